@@ -1,0 +1,111 @@
+"""What the benchmarks share: their data, timing, memory readings and tables."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+import rapidrec as rr
+from rapidrec import _native
+from workloads import Workload, write
+
+DATA = Path(__file__).parent / "data"
+CORES = 2
+DTYPES = {"int64": "int64", "float": "float32", "bytes": "bytes"}
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+
+def arguments(description: str | None, names: Iterable[str]) -> argparse.Namespace:
+    """Parses the command line, and holds the process to two cores."""
+    if _native.DEBUG_BUILD:
+        sys.exit("This is a debug build. Run `make build` first.")
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("names", nargs="*", default=list(names), metavar="WORKLOAD")
+    parser.add_argument("--rounds", type=int, default=5, help="timed passes of each contender")
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
+    return parser.parse_args()
+
+
+def files_of(name: str) -> list[str]:
+    """The workload's files, which TensorFlow writes on first need."""
+    folder = DATA / name
+    if not folder.exists():
+        print(f"writing {folder}", file=sys.stderr)
+        write(name, folder.with_suffix(".tmp"))
+        folder.with_suffix(".tmp").rename(folder)
+    return sorted(map(str, folder.glob("*.tfrecord")))
+
+
+def schema_of(workload: Workload) -> dict[str, object]:
+    schema: dict[str, object] = {
+        key: rr.VarLen(DTYPES[kind]) if shape is None else rr.Fixed(DTYPES[kind], shape)
+        for key, (kind, shape) in workload.columns.items()
+    }
+    return schema | {key: rr.Steps(rr.Fixed(DTYPES[kind], shape)) for key, (kind, shape) in workload.steps.items()}
+
+
+def count_rows(batches: Iterable[Mapping[str, Sequence[object]]]) -> int:
+    return sum(len(next(iter(batch.values()))) for batch in batches)
+
+
+def median_rates(passes: Mapping[str, Callable[[], int]], rounds: int) -> dict[str, float]:
+    """Records a second. Contenders take turns, after a warm-up, so that noise falls on all alike."""
+    rates: dict[str, list[float]] = {name: [] for name in passes}
+    for _ in range(rounds + 1):
+        for name, one_pass in passes.items():
+            start = time.perf_counter()
+            rates[name].append(one_pass() / (time.perf_counter() - start))
+    return {name: statistics.median(seen[1:]) for name, seen in rates.items()}
+
+
+def anonymous_megabytes() -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition("RssAnon:")[2].split()[0]) * 1024 / 1e6
+
+
+def peak_megabytes(work: Callable[[], object]) -> float:
+    """The most anonymous memory that this process held while `work` ran, sampled every millisecond."""
+    peak, done = anonymous_megabytes(), threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.001):
+            peak = max(peak, anonymous_megabytes())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        work()
+    finally:
+        done.set()
+        watcher.join()
+    return peak
+
+
+def in_fresh_process(module: str, call: str) -> float:
+    """The value of `module.call`, in a process that no peer has been loaded into."""
+    command = [sys.executable, "-c", f"import {module}; print({module}.{call})"]
+    return float(subprocess.check_output(command, cwd=Path(__file__).parent))
+
+
+def rate(value: float) -> str:
+    return f"{value / 1e6:.2f} M" if value >= 1e6 else f"{value / 1e3:.3g} k"
+
+
+def print_header(*titles: str) -> None:
+    print()
+    print_row(*titles)
+    print("|---" + "|--:" * (len(titles) - 1) + "|")
+
+
+def print_row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+

@@ -1,0 +1,64 @@
+"""Reading speed beside tuned tf.data on the same two cores, then memory and import time."""
+
+import statistics
+import subprocess
+import sys
+from functools import partial
+
+import harness
+import peers
+import rapidrec as rr
+from harness import CORES, print_header, print_row, rate
+from rapidrec import _native
+from workloads import WORKLOADS
+
+
+def read_batches(name: str, files: list[str], threads: int) -> int:
+    workload = WORKLOADS[name]
+    dataset = rr.Dataset(files, harness.schema_of(workload), threads=threads)
+    return harness.count_rows(dataset.batches(workload.batch_size))
+
+
+def verify_only(name: str, files: list[str]) -> int:
+    """Framing and checksums with nothing decoded: what no decoder can beat."""
+    dataset = rr.Dataset(files, threads=CORES)
+    return sum(rows for rows, _ in dataset._reader(None, WORKLOADS[name].batch_size))
+
+
+def peak_memory(name: str, times: int) -> float:
+    return harness.peak_megabytes(partial(read_batches, name, harness.files_of(name) * times, CORES))
+
+
+def import_milliseconds() -> float:
+    code = "import numpy, time; t = time.perf_counter(); import rapidrec; print(time.perf_counter() - t)"
+    return 1e3 * statistics.median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9))
+
+
+def main() -> None:
+    options = harness.arguments(__doc__, WORKLOADS)
+    print(f"Records a second, checksums on, {_native.simd()}. Memory is the process's anonymous peak.")
+    print_header("Workload", "1 thread", "2 threads", "tf.data", "Ratio", "Checksums only", "MB", "MB at 10x")
+    ratios = []
+    for name in options.names:
+        files = harness.files_of(name)
+        passes = {
+            "peer": peers.tf_data(files, WORKLOADS[name], CORES),
+            "one": partial(read_batches, name, files, 1),
+            "two": partial(read_batches, name, files, CORES),
+            "limit": partial(verify_only, name, files),
+        }
+        assert {one_pass() for one_pass in passes.values()} == {WORKLOADS[name].records}
+        rates = harness.median_rates(passes, options.rounds)
+        ratio = rates["two"] / rates["peer"]
+        if not WORKLOADS[name].compression:
+            ratios.append(ratio)
+        memory = (f"{harness.in_fresh_process('read', f'peak_memory({name!r}, {times})'):.0f}" for times in (1, 10))
+        speeds = (rate(rates[key]) for key in ("one", "two", "peer"))
+        print_row(name, *speeds, f"{ratio:.1f}x", rate(rates["limit"]), *memory)
+    if ratios:
+        print(f"\nGeometric mean of the uncompressed ratios: {statistics.geometric_mean(ratios):.1f}x")
+    print(f"`import rapidrec` after NumPy: {import_milliseconds():.1f} ms")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""A column of byte strings."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .base import Array, BaseColumn, is_scalar_index, row_number
+
+
+class BytesArray(BaseColumn):
+    """An immutable array of byte strings, which point into the file or block they were read from.
+
+    It is indexed like a NumPy array. A single element is `bytes`.
+
+    Args:
+        values: Byte strings, or nested lists or an array of them. Text is stored as UTF-8.
+    """
+
+    __slots__ = ("_is_whole", "_places", "_shape", "_strings")
+    _strings: _native.Strings
+    _shape: tuple[int, ...]
+    # Where each element is in `_strings`. A whole array has them in order, and lists them only on need.
+    _places: Array | None
+    _is_whole: bool
+
+    def __init__(self, values: Iterable[Any] = ()) -> None:
+        if isinstance(values, BytesArray):
+            self._become(values._flat(), values.shape)
+        elif isinstance(values, bytes | str):
+            raise TypeError("expected a list of strings, not one string")
+        elif isinstance(values, np.ndarray):
+            self._become(_native.Strings(values.ravel().tolist()), values.shape)
+        elif (items := list(values)) and isinstance(items[0], list | tuple | np.ndarray | BytesArray):
+            array = np.array(items, dtype=object)
+            self._become(_native.Strings(array.flat), array.shape)
+        else:
+            self._become(_native.Strings(items), (len(items),))
+
+    def _become(self, strings: _native.Strings, shape: tuple[int, ...], places: Array | None = None) -> None:
+        self._strings, self._shape, self._places, self._is_whole = strings, shape, places, places is None
+
+    @classmethod
+    def _of(cls, strings: _native.Strings, shape: tuple[int, ...], places: Array | None = None) -> BytesArray:
+        array = cls.__new__(cls)
+        array._become(strings, shape, places)
+        return array
+
+    def _all_places(self) -> Array:
+        if self._places is None:
+            self._places = np.arange(math.prod(self._shape), dtype=np.int64).reshape(self._shape)
+        return self._places
+
+    def _flat(self) -> _native.Strings:
+        """The elements in row-major order."""
+        return self._strings if self._is_whole else self._strings.take(self._all_places().ravel())
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each dimension."""
+        return self._shape
+
+    def __len__(self) -> int:
+        return self._shape[0]
+
+    def __getitem__(self, key: Any) -> Any:
+        if self._is_whole and len(self._shape) == 1 and is_scalar_index(key):
+            return self._strings.get(row_number(key, len(self)))
+        places = self._all_places()[key]
+        return self._of(self._strings, places.shape, places) if places.ndim else self._strings.get(int(places))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist()) if len(self._shape) == 1 else super().__iter__()
+
+    def memoryview(self, index: int | tuple[int, ...]) -> builtins.memoryview:
+        """One element, read-only and without a copy."""
+        place = self._all_places()[index]
+        if place.ndim:
+            raise IndexError(f"the index {index!r} is not one element of an array of shape {self._shape}")
+        return self._strings.view(int(place))
+
+    def tolist(self) -> list[Any]:
+        """The elements as (nested) lists of `bytes`."""
+        return self._flat().tolist() if len(self._shape) == 1 else list(np.asarray(self).tolist())
+
+    def decode(self) -> Array:
+        """The elements as an object array of `str`. They must be UTF-8."""
+        return self._objects(self._flat().decode())
+
+    def _objects(self, items: list[Any]) -> Array:
+        return np.fromiter(items, dtype=object, count=len(items)).reshape(self._shape)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("a BytesArray becomes a NumPy array only by copying")
+        array = self._objects(self._flat().tolist())
+        return array if dtype is None else array.astype(dtype)
+
+    def __eq__(self, other: object) -> Any:
+        """Compares element by element, as NumPy does, so that the result can select rows."""
+        return np.asarray(self) == np.asarray(other, dtype=object)
+
+    def __ne__(self, other: object) -> Any:
+        return ~(self == other)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (), (*self._flat().pack(), self._shape)
+
+    def __setstate__(self, state: tuple[Array, Array, tuple[int, ...]]) -> None:
+        offsets, data, shape = state
+        self._become(_native.Strings.unpack(offsets, data), shape)

@@ -1,0 +1,207 @@
+"""Columns that put a layer over another column: lists of its rows, or gaps in them."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._arguments import whole_number
+from .base import Array, BaseColumn, Column, is_scalar_index, row_number, row_numbers
+from .bytes_array import BytesArray
+
+
+class Ragged(BaseColumn):
+    """A list of any length for each row: row `i` is `values[row_splits[i]:row_splits[i + 1]]`.
+
+    Args:
+        values: The items of all rows, end to end: an array or another column.
+        row_splits: Where each row starts, from 0, then the number of items.
+    """
+
+    __slots__ = ("row_splits", "values")
+    values: Any
+    row_splits: Array
+
+    def __init__(self, values: Any, row_splits: Any) -> None:
+        self.values, splits = as_column(values), np.asarray(row_splits)
+        is_list = splits.ndim == 1 and splits.size > 0 and splits.dtype.kind in "iu"
+        if not is_list or splits[0] != 0 or splits[-1] != len(self.values) or (splits[1:] < splits[:-1]).any():
+            raise ValueError(f"row_splits must be integers that rise from 0 to len(values), {len(self.values)}")
+        self.row_splits = np.ascontiguousarray(splits, dtype=np.int64)
+
+    @classmethod
+    def _of(cls, values: Column, row_splits: Array) -> Ragged:
+        column = cls.__new__(cls)
+        column.values, column.row_splits = values, row_splits
+        return column
+
+    @property
+    def lengths(self) -> Array:
+        """The number of items in each row."""
+        return np.diff(self.row_splits)
+
+    def __len__(self) -> int:
+        return len(self.row_splits) - 1
+
+    def __getitem__(self, key: Any) -> Any:
+        if is_scalar_index(key):
+            row = row_number(key, len(self))
+            return self.values[self.row_splits[row] : self.row_splits[row + 1]]
+        if isinstance(key, slice) and key.step in (None, 1):
+            start, stop, _ = key.indices(len(self))
+            splits = self.row_splits[start : max(start, stop) + 1]
+            return self._of(self.values[splits[0] : splits[-1]], splits - splits[0])
+        rows = row_numbers(key, len(self))
+        starts = self.row_splits[rows]
+        lengths = self.row_splits[rows + 1] - starts
+        splits = splits_of(lengths)
+        return self._of(self.values[np.repeat(starts - splits[:-1], lengths) + np.arange(splits[-1])], splits)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self.values[start:stop] for start, stop in itertools.pairwise(self.row_splits.tolist()))
+
+    def tolist(self) -> list[Any]:
+        """The rows as Python lists."""
+        items = self.values.tolist()
+        return [items[start:stop] for start, stop in itertools.pairwise(self.row_splits.tolist())]
+
+    def mask(self, length: int | None = None) -> Array:
+        """True where `pad(length=length)` has an item: a bool array of shape `(rows, length)`."""
+        lengths = self.lengths
+        width = lengths.max(initial=0) if length is None else whole_number("length", length, least=0)
+        return np.arange(width) < lengths[:, None]
+
+    def pad(self, fill: Any = 0, length: int | Sequence[int | None] | None = None) -> Any:
+        """A dense array, or a `BytesArray`, with every ragged level filled out.
+
+        Args:
+            fill: What fills the gaps, and missing steps. For strings, 0 means the empty string.
+            length: Cut or fill the outer level to this length, or each level to its own in a tuple.
+                By default a level is as long as its longest row.
+        """
+        outer, *inner = length if isinstance(length, Sequence) else [length]
+        items = self.values
+        if isinstance(items, Masked):
+            items = items.values if isinstance(items.values, Ragged) else items.filled(fill)
+        if isinstance(items, Ragged):
+            items = items.pad(fill, inner or None)
+        mask = self.mask(outer)
+        if mask.sum() < len(items):
+            items = items[(self.row_splits[:-1, None] + np.arange(mask.shape[1]))[mask]]
+        return _scatter(items, mask, fill)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.values, self.row_splits)
+
+
+class Masked(BaseColumn):
+    """A column in which some rows are missing.
+
+    Args:
+        values: An array or another column with every row. When read, missing rows are zero or empty.
+        present: Whether each row has a value.
+    """
+
+    __slots__ = ("present", "values")
+    values: Any
+    present: Array
+
+    def __init__(self, values: Any, present: Any) -> None:
+        self.values, self.present = as_column(values), np.ascontiguousarray(present, dtype=np.bool_)
+        if isinstance(self.values, Masked) or self.present.shape != (len(self.values),):
+            raise ValueError(f"present must have one flag for each of {len(self.values)} unmasked values")
+
+    @classmethod
+    def _of(cls, values: Column, present: Array) -> Masked:
+        column = cls.__new__(cls)
+        column.values, column.present = values, present
+        return column
+
+    def __len__(self) -> int:
+        return len(self.present)
+
+    def __getitem__(self, key: Any) -> Any:
+        if is_scalar_index(key):
+            return self.values[key] if self.present[row_number(key, len(self))] else None
+        rows = key if isinstance(key, slice) else row_numbers(key, len(self))
+        return self._of(self.values[rows], self.present[rows])
+
+    def __iter__(self) -> Iterator[Any]:
+        return (value if here else None for value, here in zip(self.values, self.present.tolist(), strict=True))
+
+    def tolist(self) -> list[Any]:
+        """The rows as Python values, None where missing."""
+        rows = zip(self.values.tolist(), self.present.tolist(), strict=True)
+        return [value if here else None for value, here in rows]
+
+    def filled(self, value: Any) -> Any:
+        """The values, with `value` in the missing rows. For ragged values, `value` is a list."""
+        if not isinstance(self.values, Ragged):
+            return _scatter(self.values[self.present], self.present, value)
+        rows = np.where(self.present, np.arange(len(self)), len(self))
+        return _with_rows(self.values, [value])[rows]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.values, self.present)
+
+
+def splits_of(lengths: Any) -> Array:
+    splits = np.zeros(len(lengths) + 1, dtype=np.int64)
+    np.cumsum(lengths, out=splits[1:], dtype=np.int64)
+    return splits
+
+
+def as_column(values: Any) -> Column:
+    """Passes a column through, and makes one of a list."""
+    if isinstance(values, BytesArray | Ragged | Masked):
+        return values
+    array = np.asarray(values) if isinstance(values, np.ndarray) else np.array(values, dtype=object)
+    if array.ndim == 0:
+        raise TypeError(f"expected a list or an array of values, not {values!r}")
+    if isinstance(values, np.ndarray):
+        return array
+    # NumPy's own strings would lose trailing zero bytes.
+    if array.size and isinstance(array.flat[0], bytes | str):
+        return BytesArray(array) if isinstance(array.flat[0], bytes) else array
+    return np.asarray(values)
+
+
+def _scatter(items: Array | BytesArray, mask: Array, fill: Any) -> Array | BytesArray:
+    """Puts `items` where `mask` is true, and `fill` elsewhere."""
+    item_shape = items.shape[1:]
+    is_zero = type(fill) is int and fill == 0
+    if isinstance(items, BytesArray):
+        filler = np.broadcast_to(np.array(b"" if is_zero else fill, dtype=object), (1, *item_shape))
+        places = np.where(mask, np.cumsum(mask).reshape(mask.shape) - 1, len(items))
+        dense: BytesArray = _with_rows(items, filler)[places]
+        return dense
+    if items.dtype == object:
+        fill, dtype = "" if is_zero else fill, items.dtype
+    else:
+        # A fill that the dtype cannot hold, such as NaN for integers, widens it.
+        with np.errstate(all="ignore"):
+            fits = items.dtype.kind in "fc" or np.array_equal(np.asarray(fill).astype(items.dtype), fill)
+        dtype = items.dtype if fits else np.result_type(items.dtype, np.asarray(fill).dtype)
+    array = np.full((*mask.shape, *item_shape), fill, dtype=dtype)
+    array[mask] = items
+    return array
+
+
+def _with_rows(column: Any, rows: Any) -> Any:
+    """`column`, followed by `rows`, which are Python values."""
+    if isinstance(column, Ragged):
+        if any(isinstance(row, bytes | str) or not hasattr(row, "__len__") for row in rows):
+            raise TypeError(f"a row of a ragged column is a list, such as [], not {rows[0]!r}")
+        splits = splits_of([*column.lengths, *map(len, rows)])
+        return Ragged._of(_with_rows(column.values, [item for row in rows for item in row]), splits)
+    if isinstance(column, Masked):
+        return Masked._of(_with_rows(column.values, rows), np.append(column.present, np.ones(len(rows), bool)))
+    shape = (len(rows), *column.shape[1:])
+    if isinstance(column, BytesArray):
+        more = BytesArray(np.array(rows, dtype=object).reshape(math.prod(shape)))
+        return BytesArray._of(column._flat().chain(more._flat()), (len(column) + len(rows), *shape[1:]))
+    return np.concatenate([column, np.array(rows, dtype=column.dtype).reshape(shape)])

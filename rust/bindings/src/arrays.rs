@@ -1,0 +1,86 @@
+//! Lending Rust memory to Python without copying it.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+use std::ptr;
+
+use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
+use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use pyo3::exceptions::PyValueError;
+use pyo3::ffi;
+use pyo3::prelude::*;
+use rapidrec_core::column::{self, Span};
+use rapidrec_core::memory::Buffer;
+
+/// The base of an array: it keeps the buffer, untouched, until NumPy is done with it.
+#[pyclass(frozen, module = "rapidrec._native")]
+struct Memory(#[expect(dead_code)] Buffer);
+
+/// A writable array of `entries` entries of `shape`, which takes over `buffer`.
+pub fn into_array<'py>(
+    mut buffer: Buffer,
+    dtype: &Bound<'py, PyArrayDescr>,
+    entries: usize,
+    shape: &[usize],
+) -> PyResult<Bound<'py, PyAny>> {
+    let py = dtype.py();
+    let sizes = || std::iter::once(entries).chain(shape.iter().copied());
+    if sizes().try_fold(dtype.itemsize(), usize::checked_mul) != Some(buffer.len()) || dtype.has_object() {
+        return Err(PyValueError::new_err("the shape and dtype do not fit the decoded values"));
+    }
+    let mut dimensions = sizes().map(npy_intp::try_from).collect::<Result<Vec<_>, _>>()?;
+    let data = buffer.as_mut_ptr();
+    let base = Bound::new(py, Memory(buffer))?;
+    // SAFETY: `data` is exactly as long as the array, and the dtype holds no pointers. It points to the
+    // heap, so moving the buffer into `base` left it valid, and no Rust code reaches it there. Both
+    // calls steal the reference that they are given, even when they fail.
+    unsafe {
+        let array = PY_ARRAY_API.PyArray_NewFromDescr(
+            py,
+            npyffi::get_type_object(py, NpyTypes::PyArray_Type),
+            dtype.clone().into_dtype_ptr(),
+            dimensions.len() as c_int,
+            dimensions.as_mut_ptr(),
+            ptr::null_mut(),
+            data.cast(),
+            NPY_ARRAY_WRITEABLE,
+            ptr::null_mut(),
+        );
+        let array = Bound::from_owned_ptr_or_err(py, array)?;
+        match PY_ARRAY_API.PyArray_SetBaseObject(py, array.as_ptr().cast(), base.into_ptr()) {
+            0 => Ok(array),
+            _ => Err(PyErr::fetch(py)),
+        }
+    }
+}
+
+/// A one-dimensional array of `T`, which takes over `buffer`.
+pub fn into_vector<T: numpy::Element>(py: Python<'_>, buffer: Buffer) -> PyResult<Bound<'_, PyAny>> {
+    let entries = buffer.len() / size_of::<T>();
+    into_array(buffer, &T::get_dtype(py), entries, &[])
+}
+
+/// One string, for a read-only `memoryview`.
+#[pyclass(frozen, module = "rapidrec._native")]
+pub struct StringView(pub column::Strings, pub Span);
+
+#[pymethods]
+impl StringView {
+    unsafe fn __getbuffer__(slf: Bound<'_, Self>, view: *mut ffi::Py_buffer, flags: c_int) -> PyResult<()> {
+        let Self(strings, span) = slf.get();
+        let bytes = strings.bytes(*span);
+        // SAFETY: Python passes a valid `view`. It is marked read-only and holds a reference to `slf`,
+        // which is frozen and keeps `bytes` alive.
+        let status = unsafe {
+            ffi::PyBuffer_FillInfo(
+                view,
+                slf.as_ptr(),
+                bytes.as_ptr().cast_mut().cast(),
+                bytes.len() as isize,
+                1,
+                flags,
+            )
+        };
+        if status == 0 { Ok(()) } else { Err(PyErr::fetch(slf.py())) }
+    }
+}

@@ -1,0 +1,137 @@
+//! A schema from Python, and batches back to it.
+
+use std::sync::Arc;
+
+use numpy::PyArrayDescr;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::{PyDict, PyString};
+use rapidrec_core::column::{Batch, Column, DType, Kind, Layer, Values};
+use rapidrec_core::example::{self, Absence, Arity, Constant, Field};
+use rapidrec_core::pipeline::Crew;
+use rapidrec_core::records::Records;
+use rapidrec_core::simd::Simd;
+
+use crate::arrays::{into_array, into_vector};
+use crate::errors::OrRaise;
+use crate::strings::Strings;
+
+/// `rapidrec._fields.Field`, which documents each attribute.
+#[derive(FromPyObject)]
+struct FieldArgument {
+    key: String,
+    dtype: String,
+    shape: Vec<usize>,
+    arity: String,
+    fill: Vec<PyBackedBytes>,
+    absence: String,
+    default: Vec<PyBackedBytes>,
+    steps: Option<String>,
+    inferred: bool,
+    assemble: Option<Py<PyAny>>,
+}
+
+pub fn unknown(what: &str, name: &str) -> PyErr {
+    PyValueError::new_err(format!("unknown {what} {name:?}"))
+}
+
+impl FieldArgument {
+    fn to_field(&self) -> PyResult<Field> {
+        let dtype = DType::from_name(&self.dtype).ok_or_else(|| unknown("dtype", &self.dtype))?;
+        let constant = |parts: &[PyBackedBytes]| match dtype.kind() {
+            Kind::Bytes => Constant::Strings(parts.iter().map(|part| part.to_vec()).collect()),
+            _ => Constant::Numbers(parts.iter().flat_map(|part| part.iter().copied()).collect()),
+        };
+        let absence = |name: &str| match name {
+            "fail" => Ok(Absence::Fail),
+            "empty" => Ok(Absence::Empty),
+            "null" => Ok(Absence::Null),
+            "default" => Ok(Absence::Default(constant(&self.default))),
+            _ => Err(unknown("absence", name)),
+        };
+        let (total, item) = (self.shape.iter().product(), self.shape.iter().skip(1).product());
+        let arity = match self.arity.as_str() {
+            "exactly" => Arity::Exactly(total),
+            "items" if total > 0 => Arity::Items(total),
+            "padded" if item > 0 => Arity::Padded { item, total, fill: constant(&self.fill) },
+            name => return Err(unknown("arity", name)),
+        };
+        let steps = self.steps.as_deref().map(absence).transpose()?;
+        Ok(Field {
+            key: self.key.clone(),
+            dtype,
+            arity,
+            absence: absence(&self.absence)?,
+            steps,
+            inferred: self.inferred,
+        })
+    }
+}
+
+/// How one column is given to Python.
+struct Presentation {
+    key: Py<PyString>,
+    dtype: Py<PyArrayDescr>,
+    shape: Vec<usize>,
+    assemble: Option<Py<PyAny>>,
+}
+
+impl Presentation {
+    fn present<'py>(&self, py: Python<'py>, column: Column) -> PyResult<Bound<'py, PyAny>> {
+        let values = match column.values {
+            Values::Numbers(numbers) => {
+                into_array(numbers, self.dtype.bind(py), column.entries, &self.shape)?
+            }
+            Values::Strings(strings) => Bound::new(py, Strings(strings))?.into_any(),
+        };
+        let Some(assemble) = &self.assemble else { return Ok(values) };
+        let layers = column.layers.into_iter().map(|layer| match layer {
+            Layer::Splits(splits) => into_vector::<i64>(py, splits),
+            Layer::Presence(present) => into_vector::<bool>(py, present),
+        });
+        assemble.bind(py).call1((values, column.entries, layers.collect::<PyResult<Vec<_>>>()?))
+    }
+}
+
+/// Turns records into dicts of columns.
+#[pyclass(frozen, module = "rapidrec._native")]
+pub struct Decoder {
+    pub stage: Arc<example::Decoder>,
+    columns: Vec<Presentation>,
+}
+
+impl Decoder {
+    pub fn present<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
+        let columns = PyDict::new(py);
+        for (presentation, column) in self.columns.iter().zip(batch.columns) {
+            columns.set_item(&presentation.key, presentation.present(py, column)?)?;
+        }
+        Ok(columns)
+    }
+}
+
+#[pymethods]
+impl Decoder {
+    #[new]
+    fn new(py: Python<'_>, fields: Vec<FieldArgument>, closed: bool) -> PyResult<Self> {
+        let resolved = fields.iter().map(FieldArgument::to_field).collect::<PyResult<_>>()?;
+        let columns = fields.into_iter().map(|FieldArgument { key, dtype, shape, assemble, .. }| {
+            Ok(Presentation {
+                key: PyString::new(py, &key).unbind(),
+                dtype: PyArrayDescr::new(py, dtype)?.unbind(),
+                shape,
+                assemble,
+            })
+        });
+        Ok(Self {
+            stage: Arc::new(example::Decoder::new(resolved, closed, Simd::best())),
+            columns: columns.collect::<PyResult<_>>()?,
+        })
+    }
+
+    fn parse<'py>(&self, py: Python<'py>, records: &Strings) -> PyResult<Bound<'py, PyDict>> {
+        let batch = py.detach(|| Records::from(&records.0).process(&*self.stage, &Crew::solo()));
+        self.present(py, batch.map_err(|fault| fault.error).or_raise()?)
+    }
+}

@@ -1,0 +1,47 @@
+//! A list of files, and how to read them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use rapidrec_core::source::{Compression, ReadOptions, SourceFile};
+
+use crate::decoder::unknown;
+use crate::errors::OrRaise;
+
+pub fn compression(name: &str) -> PyResult<Compression> {
+    let known = [Compression::None, Compression::Gzip, Compression::Zlib];
+    known
+        .into_iter()
+        .find(|compression| compression.name() == name)
+        .ok_or_else(|| unknown("compression", name))
+}
+
+/// The files of a data set as they are now. Make one for each pass.
+#[pyclass(frozen, module = "rapidrec._native")]
+pub struct Files {
+    pub files: Vec<SourceFile>,
+    pub options: ReadOptions,
+}
+
+#[pymethods]
+impl Files {
+    #[new]
+    fn new(
+        py: Python<'_>,
+        paths: Vec<PathBuf>,
+        compression: &str,
+        verify: bool,
+        mmap: bool,
+    ) -> PyResult<Self> {
+        let compression = (compression != "auto").then(|| self::compression(compression)).transpose()?;
+        let paths: Vec<Arc<Path>> = paths.into_iter().map(Arc::from).collect();
+        let files = py.detach(|| SourceFile::snapshot(&paths)).or_raise()?;
+        Ok(Self { files, options: ReadOptions { compression, verify, mmap } })
+    }
+
+    #[getter]
+    fn sizes(&self) -> Vec<u64> {
+        self.files.iter().map(|file| file.identity.len).collect()
+    }
+}

@@ -1,0 +1,41 @@
+//! `rapidrec._native`: converts arguments, releases the GIL and hands buffers over.
+
+mod arrays;
+mod decoder;
+mod errors;
+mod files;
+mod reader;
+mod strings;
+mod survey;
+mod wait;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{
+        decoder::Decoder, files::Files, reader::Reader, strings::Strings, survey::survey_files,
+        survey::survey_records,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const DEBUG_BUILD: bool = cfg!(debug_assertions);
+
+    /// The cores this process may use.
+    #[pyfunction]
+    fn default_threads() -> usize {
+        rapidrec_core::pipeline::default_threads()
+    }
+
+    /// The instruction set in use.
+    #[pyfunction]
+    fn simd() -> &'static str {
+        rapidrec_core::simd::Simd::best().name()
+    }
+}

@@ -1,0 +1,94 @@
+//! One pass over some files.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use rapidrec_core::column::{Batch, Values};
+use rapidrec_core::pipeline::{Crew, Limits};
+use rapidrec_core::read::{self, Batching, InFileOrder, Payloads};
+use rapidrec_core::records::{Records, Stage};
+
+use crate::decoder::Decoder;
+use crate::errors::OrRaise;
+use crate::files::Files;
+use crate::strings::Strings;
+use crate::wait::{drain, wait_for};
+
+/// Yields `(rows, batch)`. A batch is a dict of columns or, with no decoder, the payloads as `Strings`.
+#[pyclass(module = "rapidrec._native")]
+pub struct Reader {
+    reader: std::sync::Mutex<read::Reader<Batch>>,
+    stage: Arc<dyn Stage<Output = Batch>>,
+    decoder: Option<Py<Decoder>>,
+    /// For each column, whether any record so far had its key.
+    #[pyo3(get)]
+    seen: Vec<bool>,
+}
+
+impl Reader {
+    fn present<'py>(&mut self, py: Python<'py>, mut batch: Batch) -> PyResult<(usize, Bound<'py, PyAny>)> {
+        self.seen.resize(batch.columns.len(), false);
+        self.seen.iter_mut().zip(&batch.columns).for_each(|(seen, column)| *seen |= column.seen);
+        let rows = batch.rows;
+        let presented = match &self.decoder {
+            Some(decoder) => decoder.get().present(py, batch)?.into_any(),
+            None => match batch.columns.remove(0).values {
+                Values::Strings(payloads) => Bound::new(py, Strings(payloads))?.into_any(),
+                Values::Numbers(_) => unreachable!("payloads are strings"),
+            },
+        };
+        Ok((rows, presented))
+    }
+
+    fn reader(&mut self) -> &mut read::Reader<Batch> {
+        self.reader.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner)
+    }
+}
+
+#[pymethods]
+impl Reader {
+    #[new]
+    fn new(
+        files: &Files,
+        decoder: Option<Py<Decoder>>,
+        batch_size: Option<u64>,
+        threads: usize,
+    ) -> PyResult<Self> {
+        let stage: Arc<dyn Stage<Output = Batch>> = match &decoder {
+            Some(decoder) => decoder.get().stage.clone(),
+            None => Arc::new(Payloads),
+        };
+        let order = Box::new(InFileOrder::new(files.files.clone(), files.options));
+        let batching = batch_size.map_or(Batching::Any, Batching::Rows);
+        let reader = read::Reader::start(
+            order,
+            batching,
+            files.options.verify,
+            stage.clone(),
+            Limits::for_threads(threads),
+        );
+        Ok(Self { reader: reader.or_raise()?.into(), stage, decoder, seen: Vec::new() })
+    }
+
+    fn __iter__(slf: PyRef<'_, Self>) -> PyRef<'_, Self> {
+        slf
+    }
+
+    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<(usize, Bound<'py, PyAny>)>> {
+        let reader = self.reader();
+        wait_for(py, |patience| reader.poll(patience))?.map(|batch| self.present(py, batch)).transpose()
+    }
+
+    /// All that is left, as one batch.
+    fn rest<'py>(&mut self, py: Python<'py>) -> PyResult<(usize, Bound<'py, PyAny>)> {
+        let mut whole =
+            self.stage.process(&Records::default(), &Crew::solo()).map_err(|fault| fault.error).or_raise()?;
+        drain(py, self.reader(), |batch| whole.append(batch))?;
+        self.present(py, whole)
+    }
+
+    /// Stops the workers.
+    fn close(&mut self) {
+        self.reader().close();
+    }
+}

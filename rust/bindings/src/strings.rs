@@ -1,0 +1,121 @@
+//! The flat list of byte strings behind a `BytesArray`.
+
+use numpy::PyReadonlyArray1;
+use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use pyo3::types::{PyByteArray, PyBytes, PyList, PyMemoryView, PyString};
+use rapidrec_core::column;
+use rapidrec_core::memory::Pool;
+
+use crate::arrays::{StringView, into_vector};
+use crate::errors::OrRaise;
+
+/// An immutable list of byte strings.
+#[pyclass(frozen, module = "rapidrec._native")]
+pub struct Strings(pub column::Strings);
+
+/// `value` as `bytes`, if it is text or bytes of some sort. Text becomes UTF-8.
+pub fn as_bytes<'py>(value: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyBytes>>> {
+    if let Ok(bytes) = value.cast::<PyBytes>() {
+        Ok(Some(bytes.clone()))
+    } else if let Ok(text) = value.cast::<PyString>() {
+        text.encode_utf8().map(Some)
+    } else if value.is_instance_of::<PyByteArray>() || value.is_instance_of::<PyMemoryView>() {
+        Ok(Some(value.py().get_type::<PyBytes>().call1((value,))?.cast_into()?))
+    } else {
+        Ok(None)
+    }
+}
+
+impl Strings {
+    fn one(&self, index: usize) -> PyResult<column::Strings> {
+        self.0.take([index].into_iter()).or_raise()
+    }
+}
+
+#[pymethods]
+impl Strings {
+    #[new]
+    fn new(values: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let mut held = Vec::new();
+        for value in values.try_iter()? {
+            let value = value?;
+            let Some(bytes) = as_bytes(&value)? else {
+                let found = value.get_type().name()?;
+                return Err(PyTypeError::new_err(format!(
+                    "value {} is {found}, not bytes or str",
+                    held.len()
+                )));
+            };
+            held.push(bytes);
+        }
+        column::Strings::copy_of(held.iter().map(|bytes| bytes.as_bytes())).map(Self).or_raise()
+    }
+
+    /// The inverse of `pack`.
+    #[staticmethod]
+    fn unpack(offsets: PyReadonlyArray1<'_, i64>, data: PyReadonlyArray1<'_, u8>) -> PyResult<Self> {
+        let data = data.as_slice()?;
+        let strings = offsets.as_slice()?.windows(2).map(|ends| data.get(ends[0] as usize..ends[1] as usize));
+        if strings.clone().any(|string| string.is_none()) {
+            return Err(PyValueError::new_err("the offsets do not fit the data"));
+        }
+        column::Strings::copy_of(strings.flatten()).map(Self).or_raise()
+    }
+
+    /// The strings end to end, as Arrow lays them out: int64 offsets, and uint8 data.
+    fn pack<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+        let pack = || {
+            let mut offsets = Pool::default().take(8 * (self.0.spans().len() + 1))?;
+            let mut data = Pool::default().take(self.0.iter().map(<[u8]>::len).sum())?;
+            offsets.push(0_i64)?;
+            for string in self.0.iter() {
+                data.extend(string)?;
+                offsets.push(data.len() as i64)?;
+            }
+            self.0.check_intact().map(|()| (offsets, data))
+        };
+        let (offsets, data) = py.detach(pack).or_raise()?;
+        Ok((into_vector::<i64>(py, offsets)?, into_vector::<u8>(py, data)?))
+    }
+
+    fn __len__(&self) -> usize {
+        self.0.spans().len()
+    }
+
+    fn get<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyBytes>> {
+        let span = self.0.span(index).or_raise()?;
+        let bytes = PyBytes::new(py, self.0.bytes(span));
+        self.0.check_span_intact(span).or_raise().map(|()| bytes)
+    }
+
+    fn view<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyMemoryView>> {
+        let string = self.one(index)?;
+        string.check_intact().or_raise()?;
+        let span = string.spans()[0];
+        PyMemoryView::from(Bound::new(py, StringView(string, span))?.as_any())
+    }
+
+    fn take(&self, indices: PyReadonlyArray1<'_, i64>) -> PyResult<Self> {
+        self.0.take(indices.as_array().iter().map(|index| *index as usize)).map(Self).or_raise()
+    }
+
+    /// These strings, then those of `other`.
+    fn chain(&self, other: &Self) -> PyResult<Self> {
+        let whole = |strings: &Self| strings.0.take(0..strings.__len__());
+        let mut both = whole(self).or_raise()?;
+        whole(other).and_then(|more| both.append(more)).or_raise()?;
+        Ok(Self(both))
+    }
+
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        let list = PyList::new(py, self.0.iter().map(|string| PyBytes::new(py, string)))?;
+        self.0.check_intact().or_raise().map(|()| list)
+    }
+
+    fn decode<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {
+        let list = PyList::empty(py);
+        let decoded = self.0.iter().try_for_each(|string| list.append(PyString::from_bytes(py, string)?));
+        self.0.check_intact().or_raise().and(decoded).map(|()| list)
+    }
+}

@@ -1,0 +1,50 @@
+//! What records hold, for `rapidrec._infer`.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use rapidrec_core::example::{Survey, Surveyor};
+use rapidrec_core::pipeline::{Crew, Limits};
+use rapidrec_core::read::{Batching, InFileOrder, Reader};
+use rapidrec_core::records::Records;
+
+use crate::errors::{OrRaise, exception};
+use crate::files::Files;
+use crate::strings::Strings;
+use crate::wait::drain;
+
+/// The attributes of `rapidrec._infer.FeatureStats`.
+type Stats = (String, bool, u64, u64, Option<&'static str>, Option<(usize, usize)>, Option<PyErr>);
+
+fn present(survey: Survey) -> (u64, Vec<Stats>) {
+    let features = survey.features.into_iter().map(|stats| {
+        let (kind, conflict) = (stats.kind.map(|kind| kind.name()), stats.conflict.as_ref().map(exception));
+        (stats.key, stats.is_list, stats.records, stats.kindless, kind, stats.lengths, conflict)
+    });
+    (survey.records, features.collect())
+}
+
+/// Surveys each file up to its offset in `ends`. Gives what was seen, and the error that cut it short.
+#[pyfunction]
+pub fn survey_files(
+    py: Python<'_>,
+    files: &Files,
+    ends: Vec<u64>,
+    threads: usize,
+) -> PyResult<((u64, Vec<Stats>), Option<PyErr>)> {
+    let sample = files.files.iter().cloned().zip(ends).filter(|(_, end)| *end > 0).collect();
+    let order = Box::new(InFileOrder::sample(sample, files.options));
+    let limits = Limits::for_threads(threads);
+    let mut reader =
+        Reader::start(order, Batching::Any, files.options.verify, Arc::new(Surveyor), limits).or_raise()?;
+    let mut whole = Survey::default();
+    let failure = drain(py, &mut reader, |survey| whole.merge(survey)).err();
+    Ok((present(whole), failure))
+}
+
+/// Surveys payloads that are in memory.
+#[pyfunction]
+pub fn survey_records(py: Python<'_>, records: &Strings) -> PyResult<(u64, Vec<Stats>)> {
+    let survey = py.detach(|| Records::from(&records.0).process(&Surveyor, &Crew::solo()));
+    survey.map(present).map_err(|fault| exception(&fault.error))
+}

@@ -1,0 +1,78 @@
+//! Flat values under layers of offsets and presence: the one layout that NumPy, Arrow and the writer share.
+
+mod dtype;
+mod strings;
+
+pub(crate) use dtype::{Bool, Number, with_number_type};
+pub use dtype::{DType, Kind};
+pub use strings::{Span, Strings};
+
+use crate::Result;
+use crate::memory::Buffer;
+
+/// The innermost values of a column.
+pub enum Values {
+    /// Numbers of the column's dtype.
+    Numbers(Buffer),
+    /// Byte strings.
+    Strings(Strings),
+}
+
+/// One level of structure over the entries beneath it.
+pub enum Layer {
+    /// Groups the entries into lists: an `i64` for where each starts, and one for the end.
+    Splits(Buffer),
+    /// Says which entries exist: a byte for each.
+    Presence(Buffer),
+}
+
+/// One feature of a batch.
+pub struct Column {
+    /// The values, flat.
+    pub values: Values,
+    /// How many entries the values make. All have one shape, which the schema knows.
+    pub entries: usize,
+    /// The structure above the entries, innermost first.
+    pub layers: Vec<Layer>,
+    /// Whether any record held the feature's key.
+    pub seen: bool,
+}
+
+/// Decoded records.
+pub struct Batch {
+    /// How many.
+    pub rows: usize,
+    /// A column for each field of the schema.
+    pub columns: Vec<Column>,
+}
+
+impl Batch {
+    /// Adds the rows of `other`, which has the same schema.
+    pub fn append(&mut self, other: Self) -> Result<()> {
+        self.rows += other.rows;
+        self.columns.iter_mut().zip(other.columns).try_for_each(|(column, more)| column.append(more))
+    }
+}
+
+impl Column {
+    fn append(&mut self, other: Self) -> Result<()> {
+        self.entries += other.entries;
+        self.seen |= other.seen;
+        match (&mut self.values, other.values) {
+            (Values::Numbers(numbers), Values::Numbers(more)) => numbers.extend(&more)?,
+            (Values::Strings(strings), Values::Strings(more)) => strings.append(more)?,
+            _ => unreachable!("batches of one schema have the same kinds of column"),
+        }
+        for pair in self.layers.iter_mut().zip(other.layers) {
+            match pair {
+                (Layer::Presence(present), Layer::Presence(more)) => present.extend(&more)?,
+                (Layer::Splits(splits), Layer::Splits(more)) => {
+                    let end = splits.values::<i64>().last().copied().unwrap_or(0);
+                    more.values::<i64>()[1..].iter().try_for_each(|split| splits.push(end + split))?;
+                }
+                _ => unreachable!("batches of one schema have the same layers"),
+            }
+        }
+        Ok(())
+    }
+}

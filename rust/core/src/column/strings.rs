@@ -1,0 +1,113 @@
+//! Byte strings that stay where they were read.
+
+use std::sync::Arc;
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::memory::{Buffer, Pool, Storage};
+use crate::records::shrank;
+use crate::{Error, Result};
+
+/// Where one string is. The zero span is the empty string.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Span {
+    /// Its position in its owner.
+    pub start: u64,
+    /// Its length.
+    pub len: u32,
+    /// Which of the owners holds it.
+    pub owner: u32,
+}
+
+/// A list of byte strings, which keeps the memory they point into alive.
+pub struct Strings {
+    /// The [`Span`]s.
+    pub(crate) spans: Buffer,
+    pub(crate) owners: Vec<Arc<Storage>>,
+}
+
+impl Strings {
+    /// Copies `strings` into memory of their own.
+    pub fn copy_of<'a>(strings: impl Iterator<Item = &'a [u8]> + Clone) -> Result<Self> {
+        let (count, total) =
+            strings.clone().fold((0, 0), |(count, total), string| (count + 1, total + string.len()));
+        let (mut spans, mut bytes) =
+            (Pool::default().take(count * size_of::<Span>())?, Pool::default().take(total)?);
+        for string in strings {
+            let len = i32::try_from(string.len())
+                .map_err(|_| Error::usage("a value is past the limit of 2 GiB"))?;
+            spans.push(Span { start: bytes.len() as u64, len: len as u32, owner: 0 })?;
+            bytes.extend(string)?;
+        }
+        Ok(Self { spans, owners: vec![Arc::new(Storage::Buffered(bytes))] })
+    }
+
+    /// Where each string is.
+    pub fn spans(&self) -> &[Span] {
+        self.spans.values()
+    }
+
+    /// Where the string at `index` is.
+    pub fn span(&self, index: usize) -> Result<Span> {
+        self.spans().get(index).copied().ok_or_else(|| Error::usage("string index out of range"))
+    }
+
+    /// The bytes of one of [`Self::spans`].
+    #[inline]
+    pub fn bytes(&self, span: Span) -> &[u8] {
+        match span.len {
+            0 => &[],
+            len => &self.owners[span.owner as usize][span.start as usize..][..len as usize],
+        }
+    }
+
+    /// Every string.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[u8]> + Clone {
+        self.spans().iter().map(|span| self.bytes(*span))
+    }
+
+    /// The strings at `indices`, sharing their memory.
+    pub fn take(&self, indices: impl ExactSizeIterator<Item = usize>) -> Result<Self> {
+        let mut spans = Pool::default().take(indices.len() * size_of::<Span>())?;
+        let (mut owners, mut places) = (Vec::new(), foldhash::HashMap::default());
+        for index in indices {
+            let mut span = self.span(index)?;
+            if span.len > 0 {
+                span.owner = *places.entry(span.owner).or_insert_with(|| {
+                    owners.push(Arc::clone(&self.owners[span.owner as usize]));
+                    owners.len() as u32 - 1
+                });
+            }
+            spans.push(span)?;
+        }
+        Ok(Self { spans, owners })
+    }
+
+    /// Fails if a file behind the strings has shrunk. Ask after reading them.
+    pub fn check_intact(&self) -> Result<()> {
+        if self.owners.iter().all(|owner| owner.is_intact()) { Ok(()) } else { Err(shrank()) }
+    }
+
+    /// The same, for one string.
+    pub fn check_span_intact(&self, span: Span) -> Result<()> {
+        if span.len == 0 || self.owners[span.owner as usize].is_intact() { Ok(()) } else { Err(shrank()) }
+    }
+
+    /// Adds `other`, copying it if it would keep much more than itself in memory.
+    pub fn append(&mut self, mut other: Self) -> Result<()> {
+        let on_heap = other.owners.iter().filter(|owner| !matches!(***owner, Storage::Mapped(_)));
+        let held: usize = on_heap.map(|owner| owner.len()).sum();
+        if held > 4 * other.iter().map(<[u8]>::len).sum::<usize>() {
+            let copy = Self::copy_of(other.iter())?;
+            other.check_intact()?;
+            other = copy;
+        }
+        let shift = self.owners.len() as u32;
+        for span in other.spans() {
+            self.spans.push(Span { owner: span.owner.wrapping_add(shift), ..*span })?;
+        }
+        self.owners.append(&mut other.owners);
+        Ok(())
+    }
+}

@@ -1,0 +1,138 @@
+//! One error type, which says what went wrong and where.
+
+use std::fmt;
+use std::io;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Whose fault an [`Error`] is.
+#[derive(Debug)]
+pub enum ErrorKind {
+    /// The bytes are not what was written.
+    Corrupt,
+    /// The bytes are sound, but are not what the schema describes.
+    Schema,
+    /// An argument makes no sense.
+    Usage,
+    /// An allocation was refused.
+    Memory,
+    /// The operating system reported a failure.
+    Io(io::Error),
+    /// Anything else: a replaced file, a fork, a cancelled job, a bug.
+    Other,
+}
+
+/// What an [`Error`] knows.
+#[derive(Debug)]
+pub struct Details {
+    /// The class of failure.
+    pub kind: ErrorKind,
+    /// What happened and what to do, without the place.
+    pub message: String,
+    /// The file.
+    pub path: Option<PathBuf>,
+    /// The record's number in its file, from 0.
+    pub record: Option<u64>,
+    /// Where the record's frame starts. In a compressed file this counts inflated bytes.
+    pub offset: Option<u64>,
+    /// The feature's key.
+    pub feature: Option<String>,
+}
+
+/// A failure. It is boxed so that results stay small on hot paths.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+impl Error {
+    /// An error with no place yet.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self(Box::new(Details { kind, message, path: None, record: None, offset: None, feature: None }))
+    }
+
+    pub(crate) fn corrupt(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Corrupt, message)
+    }
+
+    pub(crate) fn schema(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Schema, message)
+    }
+
+    /// An argument that makes no sense.
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    pub(crate) fn other(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Other, message)
+    }
+
+    pub(crate) fn in_file(mut self, path: &Path) -> Self {
+        self.0.path = Some(path.to_owned());
+        self
+    }
+
+    pub(crate) fn at_record(mut self, record: u64) -> Self {
+        self.0.record = Some(record);
+        self
+    }
+
+    pub(crate) fn at_offset(mut self, offset: u64) -> Self {
+        self.0.offset = Some(offset);
+        self
+    }
+
+    pub(crate) fn in_feature(mut self, key: &str) -> Self {
+        self.0.feature = Some(key.to_owned());
+        self
+    }
+
+    pub(crate) fn adding(mut self, sentence: &str) -> Self {
+        self.0.message.push(' ');
+        self.0.message.push_str(sentence);
+        self
+    }
+}
+
+impl Deref for Error {
+    type Target = Details;
+
+    fn deref(&self) -> &Details {
+        &self.0
+    }
+}
+
+impl From<io::Error> for Error {
+    fn from(error: io::Error) -> Self {
+        let message = error.to_string();
+        Self::new(ErrorKind::Io(error), message)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let place = [
+            self.path.as_ref().map(|path| path.display().to_string()),
+            self.record.map(|record| format!("record {record}")),
+            self.offset.map(|offset| format!("offset {offset}")),
+            self.feature.as_ref().map(|key| format!("feature {}", quoted(key))),
+        ];
+        let place: Vec<String> = place.into_iter().flatten().collect();
+        if !place.is_empty() {
+            write!(f, "{}: ", place.join(", "))?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// A stored key, made short and safe to print.
+pub(crate) fn quoted(key: &str) -> String {
+    let shown: String = key.chars().take(200).collect();
+    format!("'{}{}'", shown.escape_debug(), if shown.len() < key.len() { "…" } else { "" })
+}

@@ -1,0 +1,352 @@
+//! The second pass: one column at a time, from located features to values.
+
+use std::sync::Arc;
+
+use super::locate::Slot;
+use super::schema::{Absence, Arity, Field};
+use super::wire::{self, FIELD_2, FIELD_3, List};
+use crate::Error;
+use crate::column::{Column, DType, Kind, Layer, Number, Span, Strings, Values, with_number_type};
+use crate::memory::{Buffer, Pool, Storage};
+use crate::simd::{self, HIGH_BITS, Simd};
+
+/// A record that has been through the first pass.
+#[derive(Clone, Copy)]
+pub(super) struct Row<'a> {
+    /// The payload, and whatever follows it in memory.
+    pub bytes: &'a [u8],
+    /// The span of the payload, from which those of its strings are derived.
+    pub span: Span,
+}
+
+/// Why a feature did not go into its column.
+#[derive(Debug)]
+pub(super) enum Problem {
+    /// The fast path does not know the layout.
+    Unusual,
+    Absent,
+    Kind(Kind),
+    Count(usize),
+    /// The dtype cannot hold this value.
+    Inexact(String),
+    NotUtf8,
+    Failed(Error),
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// A problem, and the step of a feature list at which it arose.
+pub(super) type StepProblem = (Option<usize>, Problem);
+
+/// Constants in the form that a column's values take, so that filling is copying.
+#[derive(Default)]
+pub(super) struct Fillers {
+    pub default: Vec<u8>,
+    pub padding: Vec<u8>,
+}
+
+pub(super) struct Builder<'a> {
+    field: &'a Field,
+    fillers: &'a Fillers,
+    simd: Simd,
+    /// Numbers, or the spans of strings.
+    values: Buffer,
+    /// Features so far: one for each record, or for each step.
+    features: usize,
+    /// Items so far, where a Feature holds any number.
+    items: usize,
+    item_splits: Option<Buffer>,
+    presence: Option<Buffer>,
+    step_splits: Option<Buffer>,
+    list_presence: Option<Buffer>,
+    seen: bool,
+    integers: Vec<i64>,
+}
+
+impl<'a> Builder<'a> {
+    /// A builder with room for `rows` records and `value_bytes` of values.
+    pub fn new(
+        field: &'a Field,
+        fillers: &'a Fillers,
+        simd: Simd,
+        (rows, value_bytes): (usize, usize),
+        pool: &Pool,
+    ) -> Result<Self, Error> {
+        let splits = || pool.take(8 * (rows + 1)).and_then(|mut splits| splits.push(0_i64).map(|()| splits));
+        let presence = |absence: &Absence| matches!(absence, Absence::Null).then(|| pool.take(rows));
+        Ok(Self {
+            field,
+            fillers,
+            simd,
+            values: pool.take(value_bytes)?,
+            features: 0,
+            items: 0,
+            item_splits: field.width().is_none().then(splits).transpose()?,
+            presence: presence(&field.absence).transpose()?,
+            step_splits: field.steps.is_some().then(splits).transpose()?,
+            list_presence: field.steps.as_ref().and_then(presence).transpose()?,
+            seen: false,
+            integers: Vec::new(),
+        })
+    }
+
+    pub fn value_bytes(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn finish(self, owners: &[Arc<Storage>]) -> Column {
+        let layers = [
+            self.item_splits.map(Layer::Splits),
+            self.presence.map(Layer::Presence),
+            self.step_splits.map(Layer::Splits),
+            self.list_presence.map(Layer::Presence),
+        ];
+        let values = match self.field.dtype.kind() {
+            Kind::Bytes => Values::Strings(Strings { spans: self.values, owners: owners.to_vec() }),
+            _ => Values::Numbers(self.values),
+        };
+        let entries = if self.field.width().is_some() { self.features } else { self.items };
+        Column { values, entries, layers: layers.into_iter().flatten().collect(), seen: self.seen }
+    }
+
+    /// Adds the leading `rows` whose feature is a lone number of the column's own type, and counts them.
+    #[inline]
+    pub fn push_scalars(&mut self, rows: &[Row], slots: &[Slot], stride: usize) -> Result<usize, Error> {
+        let count = match (self.field.dtype, &self.field.arity, &self.field.steps) {
+            (DType::Float32, Arity::Exactly(1), None) => {
+                scalars(&mut self.values, rows, slots, stride, lone_float)?
+            }
+            (DType::Int64, Arity::Exactly(1), None) => {
+                scalars(&mut self.values, rows, slots, stride, lone_int)?
+            }
+            _ => return Ok(0),
+        };
+        if let Some(presence) = &mut self.presence {
+            presence.spare(count)?.fill(1_u8);
+            presence.advance::<u8>(count);
+        }
+        self.features += count;
+        self.seen |= count > 0;
+        Ok(count)
+    }
+
+    /// Adds one record's Feature or FeatureList. On a mismatch, nothing is added.
+    #[inline]
+    pub fn push(&mut self, row: &Row, slot: Slot) -> Result<(), StepProblem> {
+        let stored = slot.within(row.bytes);
+        self.seen |= stored.is_some();
+        match &self.field.steps {
+            None => self.push_feature(row, stored.unwrap_or_default()).map_err(|problem| (None, problem)),
+            Some(Absence::Fail) if stored.is_none() => Err((None, Problem::Absent)),
+            Some(_) => self.push_steps(row, stored),
+        }
+    }
+
+    fn push_steps(&mut self, row: &Row, steps: Option<&[u8]>) -> Result<(), StepProblem> {
+        let (features, items, value_bytes) = (self.features, self.items, self.values.len());
+        for (number, step) in wire::repeated(steps.unwrap_or_default()).enumerate() {
+            if let Err(problem) = step.ok_or(Problem::Unusual).and_then(|step| self.push_feature(row, step)) {
+                (self.features, self.items) = (features, items);
+                self.values.truncate(value_bytes);
+                self.item_splits.iter_mut().for_each(|splits| splits.truncate(8 * (features + 1)));
+                self.presence.iter_mut().for_each(|presence| presence.truncate(features));
+                return Err((Some(number), problem));
+            }
+        }
+        push_to(&mut self.step_splits, self.features as i64)
+            .and_then(|()| push_to(&mut self.list_presence, u8::from(steps.is_some())))
+            .map_err(|error| (None, error.into()))
+    }
+
+    #[inline(always)]
+    fn push_feature(&mut self, row: &Row, feature: &[u8]) -> Result<(), Problem> {
+        let list = List::of(feature).ok_or(Problem::Unusual)?;
+        let start = self.values.len();
+        let count = match list.kind {
+            None => self.push_absent()?,
+            Some(kind) if self.field.dtype.reads(kind) => {
+                let pushed = self.push_values(row, kind, list.body);
+                pushed.inspect_err(|_| self.values.truncate(start))?
+            }
+            Some(kind) => return Err(Problem::Kind(kind)),
+        };
+        match self.field.arity {
+            Arity::Exactly(wanted) if count == wanted => {}
+            Arity::Items(1) => self.items += count,
+            Arity::Items(item) if count % item == 0 => self.items += count / item,
+            Arity::Padded { item, total, .. } if count % item == 0 => {
+                let size = self.field.dtype.size();
+                self.values.truncate(start + total * size);
+                fill(&mut self.values, &self.fillers.padding, total.saturating_sub(count) * size)?;
+            }
+            _ => {
+                self.values.truncate(start);
+                return Err(Problem::Count(count));
+            }
+        }
+        self.features += 1;
+        push_to(&mut self.item_splits, self.items as i64)?;
+        Ok(push_to(&mut self.presence, u8::from(list.kind.is_some()))?)
+    }
+
+    /// Adds what stands in for a missing Feature, and returns the number of values.
+    fn push_absent(&mut self) -> Result<usize, Problem> {
+        let count = match self.field.absence {
+            Absence::Fail => return Err(Problem::Absent),
+            Absence::Empty => 0,
+            Absence::Null | Absence::Default(_) => self.field.width().unwrap_or(0),
+        };
+        fill(&mut self.values, &self.fillers.default, count * self.field.dtype.size())?;
+        Ok(count)
+    }
+
+    #[inline(always)]
+    fn push_values(&mut self, row: &Row, kind: Kind, body: &[u8]) -> Result<usize, Problem> {
+        match self.field.dtype {
+            DType::Float32 => {
+                self.values.extend(body)?;
+                Ok(body.len() / 4)
+            }
+            DType::Int64 => self.push_integers(row, body),
+            DType::Bytes | DType::Str => self.push_strings(row, body),
+            _ => self.push_converted(kind, body),
+        }
+    }
+
+    #[inline(always)]
+    fn push_integers(&mut self, row: &Row, packed: &[u8]) -> Result<usize, Problem> {
+        if let Arity::Exactly(1) = self.field.arity
+            && let Some(word) = row.bytes[wire::position(packed, row.bytes)..].first_chunk()
+            && let Some(value) = lone_varint(u64::from_le_bytes(*word), packed.len() as u32)
+        {
+            self.values.push(value)?;
+            return Ok(1);
+        }
+        let room = if let Arity::Exactly(wanted) = self.field.arity { wanted } else { packed.len() };
+        match self.simd.decode_varints(packed, self.values.spare(room)?) {
+            Ok(count) => {
+                self.values.advance::<i64>(count);
+                Ok(count)
+            }
+            Err(_) => Err(simd::count_varints(packed).map_or(Problem::Unusual, Problem::Count)),
+        }
+    }
+
+    #[inline(always)]
+    fn push_strings(&mut self, row: &Row, body: &[u8]) -> Result<usize, Problem> {
+        let mut count = 0;
+        for string in wire::repeated(body) {
+            let string = string.ok_or(Problem::Unusual)?;
+            if self.field.dtype == DType::Str && str::from_utf8(string).is_err() {
+                return Err(Problem::NotUtf8);
+            }
+            let start = row.span.start + wire::position(string, row.bytes) as u64;
+            self.values.push(Span { start, len: string.len() as u32, owner: row.span.owner })?;
+            count += 1;
+        }
+        Ok(count)
+    }
+
+    #[inline(never)]
+    fn push_converted(&mut self, kind: Kind, body: &[u8]) -> Result<usize, Problem> {
+        let values = &mut self.values;
+        if kind == Kind::Float {
+            let floats = body.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes));
+            return with_number_type!(self.field.dtype, T => convert(values, floats, T::from_float), Err(Problem::Kind(kind)));
+        }
+        if self.integers.len() < body.len() {
+            let count = if body.len() < 1 << 16 {
+                body.len()
+            } else {
+                simd::count_varints(body).ok_or(Problem::Unusual)?
+            };
+            self.integers.resize(count.max(self.integers.len()), 0);
+        }
+        let count = self.simd.decode_varints(body, &mut self.integers).map_err(|_| Problem::Unusual)?;
+        let integers = self.integers[..count].iter().copied();
+        with_number_type!(self.field.dtype, T => convert(values, integers, T::from_int), Err(Problem::Kind(kind)))
+    }
+}
+
+#[inline(always)]
+fn push_to<T: bytemuck::Pod>(layer: &mut Option<Buffer>, value: T) -> Result<(), Error> {
+    layer.as_mut().map_or(Ok(()), |layer| layer.push(value))
+}
+
+/// Appends `len` bytes of `pattern` repeated, or of zeros if it is empty.
+fn fill(values: &mut Buffer, pattern: &[u8], len: usize) -> Result<(), Error> {
+    let spare: &mut [u8] = values.spare(len)?;
+    match pattern.len() {
+        0 => spare.fill(0),
+        period => spare.chunks_mut(period).for_each(|part| part.copy_from_slice(&pattern[..part.len()])),
+    }
+    values.advance::<u8>(len);
+    Ok(())
+}
+
+fn convert<S: Copy + ToString, T: Number>(
+    values: &mut Buffer,
+    stored: impl ExactSizeIterator<Item = S> + Clone,
+    narrow: impl Fn(S) -> Option<T>,
+) -> Result<usize, Problem> {
+    // No early exit, so that the loop can be vectorised.
+    let mut exact = true;
+    for (target, value) in values.spare(stored.len())?.iter_mut().zip(stored.clone()) {
+        let narrowed = narrow(value);
+        exact &= narrowed.is_some();
+        *target = narrowed.unwrap_or_else(T::zeroed);
+    }
+    if !exact {
+        let culprit = stored.into_iter().find(|value| narrow(*value).is_none());
+        return Err(Problem::Inexact(culprit.map(|value| value.to_string()).unwrap_or_default()));
+    }
+    values.advance::<T>(stored.len());
+    Ok(stored.len())
+}
+
+#[inline(always)]
+fn scalars<T: bytemuck::Pod>(
+    values: &mut Buffer,
+    rows: &[Row],
+    slots: &[Slot],
+    stride: usize,
+    read: impl Fn(&[u8; 12], u32) -> Option<T>,
+) -> Result<usize, Error> {
+    let mut count = 0;
+    for (target, row) in values.spare(rows.len())?.iter_mut().zip(rows) {
+        // An absent slot has length 0, which no lone number has.
+        let slot = slots[count * stride];
+        let feature = row.bytes.get(slot.start as usize..).and_then(<[u8]>::first_chunk);
+        let Some(value) = feature.and_then(|feature| read(feature, slot.len)) else { break };
+        *target = value;
+        count += 1;
+    }
+    values.advance::<T>(count);
+    Ok(count)
+}
+
+#[inline(always)]
+fn lone_float(feature: &[u8; 12], len: u32) -> Option<u32> {
+    let [prefix, bits, _] = bytemuck::cast::<_, [u32; 3]>(*feature);
+    (len == 8 && prefix == wire::short_prefix(FIELD_2, 8)).then_some(bits)
+}
+
+#[inline(always)]
+fn lone_int(feature: &[u8; 12], len: u32) -> Option<i64> {
+    let prefix: u32 = bytemuck::pod_read_unaligned(&feature[..4]);
+    (prefix == wire::short_prefix(FIELD_3, len)).then_some(())?;
+    lone_varint(bytemuck::pod_read_unaligned(&feature[4..]), len.wrapping_sub(4))
+}
+
+/// The varint that starts `word`, if it is `len` bytes long.
+#[inline(always)]
+fn lone_varint(word: u64, len: u32) -> Option<i64> {
+    let ends = !word & HIGH_BITS;
+    let own_bytes = ends ^ ends.wrapping_sub(1);
+    (u64::from(ends.trailing_zeros()) + 1 == 8 * u64::from(len))
+        .then(|| simd::join_septets(word & own_bytes) as i64)
+}

@@ -1,0 +1,251 @@
+//! Records to columns, a tile at a time.
+//!
+//! A tile is a few records that fit the cache. Each is verified and its features are located; then
+//! every column takes its values from the whole tile in one loop.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use prost::Message;
+
+use super::builder::{Builder, Fillers, Problem, Row};
+use super::explain;
+use super::locate::{Locator, Slot};
+use super::messages::{Scope, SequenceExample};
+use super::schema::{Absence, Arity, Constant, Field};
+use crate::column::{Batch, Kind, Span};
+use crate::memory::Storage;
+use crate::pipeline::Crew;
+use crate::records::{Fault, Records, Stage};
+use crate::simd::Simd;
+use crate::{Error, Result};
+
+const TILE_ROWS: usize = 64;
+const TILE_BYTES: usize = 24 << 10;
+/// How many records ahead of the one being located are on their way into the cache.
+const PREFETCH_DISTANCE: usize = 4;
+
+/// A schema, resolved once for any number of batches and threads.
+pub struct Decoder {
+    fields: Vec<Field>,
+    fillers: Vec<Fillers>,
+    /// The bytes of default and padding strings. It is the first owner of every column of strings.
+    constants: Arc<Storage>,
+    locator: Locator,
+    simd: Simd,
+    /// The most value bytes that each column has lately needed for a record, to size the next batch's.
+    row_bytes: Vec<AtomicUsize>,
+}
+
+impl Decoder {
+    /// With `closed`, a key that `fields` lack is an error.
+    pub fn new(fields: Vec<Field>, closed: bool, simd: Simd) -> Self {
+        let mut constants = Vec::new();
+        let fillers = fields.iter().map(|field| Fillers {
+            default: if let Absence::Default(value) = &field.absence {
+                pattern(value, &mut constants)
+            } else {
+                Vec::new()
+            },
+            padding: if let Arity::Padded { fill, .. } = &field.arity {
+                pattern(fill, &mut constants)
+            } else {
+                Vec::new()
+            },
+        });
+        Self {
+            fillers: fillers.collect(),
+            constants: Arc::new(Storage::Owned(constants)),
+            locator: Locator::new(&fields, closed),
+            simd,
+            row_bytes: fields.iter().map(|_| AtomicUsize::new(0)).collect(),
+            fields,
+        }
+    }
+
+    /// The schema.
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    fn builder(&self, column: usize, records: &Records, crew: &Crew) -> Result<Builder<'_>> {
+        let (field, rows) = (&self.fields[column], records.items.len());
+        let value_bytes = match (&field.arity, &field.steps) {
+            (Arity::Exactly(_), None) => rows.saturating_mul(least_row_bytes(field)),
+            // Some room to spare saves copying a full buffer for the sake of the last few rows.
+            _ => (rows + rows / 8)
+                .saturating_mul(self.row_bytes[column].load(Relaxed).max(least_row_bytes(field))),
+        };
+        Builder::new(field, &self.fillers[column], self.simd, (rows, value_bytes), &crew.pool)
+    }
+}
+
+fn least_row_bytes(field: &Field) -> usize {
+    field.width().filter(|_| field.steps.is_none()).unwrap_or(0).saturating_mul(field.dtype.size())
+}
+
+/// `value` as column memory. Strings become spans of `constants`.
+fn pattern(value: &Constant, constants: &mut Vec<u8>) -> Vec<u8> {
+    let once = match value {
+        Constant::Numbers(memory) => memory.clone(),
+        Constant::Strings(strings) => {
+            let spans = strings.iter().map(|string| {
+                constants.extend(string);
+                Span { start: (constants.len() - string.len()) as u64, len: string.len() as u32, owner: 0 }
+            });
+            bytemuck::cast_slice(&spans.collect::<Vec<_>>()).to_vec()
+        }
+    };
+    // A longer pattern fills in fewer copies.
+    once.repeat(1024_usize.div_ceil(once.len().max(1)))
+}
+
+impl Stage for Decoder {
+    type Output = Batch;
+
+    fn process(&self, records: &Records, crew: &Crew) -> Result<Batch, Fault> {
+        let (columns, rows) = (self.fields.len(), records.items.len());
+        let chunks = records.chunks.iter().map(|chunk| Arc::clone(&chunk.storage));
+        let mut run = Run {
+            decoder: self,
+            records,
+            builders: (0..columns)
+                .map(|column| self.builder(column, records, crew))
+                .collect::<Result<_>>()?,
+            owners: std::iter::once(Arc::clone(&self.constants)).chain(chunks).collect(),
+        };
+        let tile_rows = (TILE_ROWS * 1024 / columns.max(1)).clamp(1, TILE_ROWS).min(rows);
+        let mut slots = vec![Slot::default(); tile_rows * columns];
+        let mut tile = Vec::with_capacity(tile_rows);
+
+        let mut first = 0;
+        while first < rows {
+            crew.check_wanted()?;
+            let (mut tile_bytes, mut unusual) = (0, false);
+            while first + tile.len() < rows && tile.len() < tile_rows && tile_bytes < TILE_BYTES && !unusual {
+                let number = first + tile.len();
+                records.prefetch(number + PREFETCH_DISTANCE);
+                let (bytes, len) = records.verified(number)?;
+                let own_slots = &mut slots[tile.len() * columns..][..columns];
+                own_slots.fill(Slot::default());
+                unusual = self.locator.locate(bytes, len, own_slots).is_none();
+                if !unusual {
+                    let record = records.items[number];
+                    tile.push(Row {
+                        bytes,
+                        span: Span { start: record.start as u64, len: record.len, owner: record.chunk + 1 },
+                    });
+                    tile_bytes += len;
+                }
+            }
+            run.push_tile(first, &tile, &slots)?;
+            first += tile.len();
+            tile.clear();
+            if unusual {
+                let rewritten = run.rewrite(first)?;
+                (0..columns).try_for_each(|column| run.push_rewritten(first, &rewritten, column))?;
+                first += 1;
+            }
+        }
+
+        for (builder, row_bytes) in run.builders.iter().zip(&self.row_bytes) {
+            // One long record says little about a whole batch.
+            row_bytes.store(builder.value_bytes().div_ceil(rows.max(1)).min(1 << 16), Relaxed);
+        }
+        Ok(Batch {
+            rows,
+            columns: run.builders.into_iter().map(|builder| builder.finish(&run.owners)).collect(),
+        })
+    }
+
+    fn bytes_per_row(&self) -> usize {
+        let each = self
+            .fields
+            .iter()
+            .zip(&self.row_bytes)
+            .map(|(field, seen)| seen.load(Relaxed).max(least_row_bytes(field)));
+        each.fold(0, usize::saturating_add)
+    }
+}
+
+/// The decoding of one batch.
+struct Run<'a> {
+    decoder: &'a Decoder,
+    records: &'a Records,
+    builders: Vec<Builder<'a>>,
+    owners: Vec<Arc<Storage>>,
+}
+
+/// A record that prost has put into the usual layout.
+struct Rewritten {
+    storage: Arc<Storage>,
+    owner: u32,
+    slots: Vec<Slot>,
+}
+
+impl Run<'_> {
+    fn push_tile(&mut self, first: usize, tile: &[Row], slots: &[Slot]) -> Result<(), Fault> {
+        let columns = self.builders.len();
+        let mut rewritten: Vec<Option<Rewritten>> = Vec::new();
+        for column in 0..columns {
+            let mut row = 0;
+            while row < tile.len() {
+                row += self.builders[column].push_scalars(
+                    &tile[row..],
+                    &slots[row * columns + column..],
+                    columns,
+                )?;
+                if row < tile.len()
+                    && self.builders[column].push(&tile[row], slots[row * columns + column]).is_err()
+                {
+                    // prost has the last word, both on unusual layouts and on what is wrong.
+                    rewritten.resize_with(tile.len(), || None);
+                    let record = match &mut rewritten[row] {
+                        Some(record) => record,
+                        vacant => vacant.insert(self.rewrite(first + row)?),
+                    };
+                    self.push_rewritten(first + row, record, column)?;
+                }
+                row += 1;
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn rewrite(&mut self, number: usize) -> Result<Rewritten, Fault> {
+        let Decoder { fields, locator, .. } = self.decoder;
+        let message = self.message(number, locator.scope)?;
+        let storage = Arc::new(Storage::Owned(message.encode_to_vec()));
+        let mut slots = vec![Slot::default(); fields.len()];
+        if locator.locate(&storage, storage.len(), &mut slots).is_none() {
+            return Err(self.records.fault(number, explain::new_key(fields, &message)));
+        }
+        if fields.iter().any(|field| field.dtype.kind() == Kind::Bytes) {
+            self.owners.push(Arc::clone(&storage));
+        }
+        Ok(Rewritten { storage, owner: self.owners.len() as u32 - 1, slots })
+    }
+
+    #[cold]
+    fn push_rewritten(&mut self, number: usize, record: &Rewritten, column: usize) -> Result<(), Fault> {
+        let row = Row { bytes: &record.storage, span: Span { start: 0, len: 0, owner: record.owner } };
+        let Err((step, problem)) = self.builders[column].push(&row, record.slots[column]) else {
+            return Ok(());
+        };
+        if let Problem::Failed(error) = problem {
+            return Err(error.into());
+        }
+        // The feature lists may be what explains the problem, even if the schema asks for none.
+        let message =
+            self.message(number, Scope::Sequence).or_else(|_| self.message(number, Scope::Features))?;
+        Err(self
+            .records
+            .fault(number, explain::mismatch(&self.decoder.fields[column], step, &problem, &message)))
+    }
+
+    fn message(&self, number: usize, scope: Scope) -> Result<SequenceExample, Fault> {
+        let (bytes, len) = self.records.unverified(number);
+        SequenceExample::parse(&bytes[..len], scope).map_err(|error: Error| self.records.fault(number, error))
+    }
+}

@@ -1,0 +1,151 @@
+//! Finds a key's column without guessing, since real files change key order from record to record.
+
+/// Keys up to this long are told apart by their [`Signature`] alone.
+pub(super) const SHORT_KEY: usize = 16;
+
+/// A short key's first and last eight bytes, or a long key's hash.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Signature {
+    head: u64,
+    tail: u64,
+    len: u32,
+}
+
+impl Signature {
+    /// For the short key that is the first `len` of `bytes`.
+    #[inline(always)]
+    pub fn short(bytes: &[u8; SHORT_KEY], len: usize) -> Self {
+        const MASKS: [u64; SHORT_KEY + 1] = {
+            let mut masks = [!0; SHORT_KEY + 1];
+            let mut len = 0;
+            while len < 8 {
+                masks[len] = (1 << (8 * len)) - 1;
+                len += 1;
+            }
+            masks
+        };
+        let word = |at: usize| bytemuck::pod_read_unaligned::<u64>(&bytes[at..at + 8]) & MASKS[len];
+        Self { head: word(0), tail: word(len.saturating_sub(8)), len: len as u32 }
+    }
+
+    #[inline]
+    fn of(key: &[u8]) -> Self {
+        match key.last_chunk() {
+            Some(tail) if key.len() > SHORT_KEY => {
+                let mix = |hash: u64, word: &[u8; 8]| {
+                    (hash ^ u64::from_le_bytes(*word)).wrapping_mul(ODD).rotate_left(29)
+                };
+                let head = key.as_chunks().0.iter().fold(0, mix);
+                Self { head, tail: u64::from_le_bytes(*tail), len: key.len() as u32 }
+            }
+            _ => {
+                let mut padded = [0; SHORT_KEY];
+                padded[..key.len()].copy_from_slice(key);
+                Self::short(&padded, key.len())
+            }
+        }
+    }
+
+    /// Whether a short key is ASCII.
+    #[inline(always)]
+    pub fn is_ascii(self) -> bool {
+        (self.head | self.tail) & crate::simd::HIGH_BITS == 0
+    }
+}
+
+const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+const VACANT: u32 = u32::MAX;
+
+#[derive(Clone, Copy)]
+struct Bucket {
+    head: u64,
+    tail: u64,
+    len: u32,
+    column: u32,
+}
+
+/// An open-addressed table, sparse enough that a lookup rarely needs a second probe.
+pub(super) struct KeyTable {
+    buckets: Vec<Bucket>,
+    multiplier: u64,
+    /// Each column's key, to confirm a long key's hash.
+    keys: Vec<Box<[u8]>>,
+}
+
+impl KeyTable {
+    /// `keys` has each column's key, or `None` for a column that belongs to another table.
+    pub fn new(keys: &[Option<&str>]) -> Self {
+        let signatures: Vec<(Signature, u32)> = (0..)
+            .zip(keys)
+            .filter_map(|(column, key)| Some((Signature::of((*key)?.as_bytes()), column)))
+            .collect();
+        let vacant = Bucket { head: 0, tail: 0, len: VACANT, column: VACANT };
+        let mut table = Self {
+            buckets: vec![vacant; (6 * signatures.len()).next_power_of_two().max(256)],
+            multiplier: ODD,
+            keys: keys.iter().map(|key| key.unwrap_or_default().as_bytes().into()).collect(),
+        };
+        table.choose_multiplier(&signatures);
+        for (signature, column) in signatures {
+            let mut place = table.home(signature);
+            while table.buckets[place].len != VACANT {
+                place = (place + 1) % table.buckets.len();
+            }
+            table.buckets[place] =
+                Bucket { head: signature.head, tail: signature.tail, len: signature.len, column };
+        }
+        table
+    }
+
+    /// Every collision is a mispredicted branch in every record, so a few hashes are tried.
+    fn choose_multiplier(&mut self, signatures: &[(Signature, u32)]) {
+        let mut best = (usize::MAX, ODD);
+        for _ in 0..(4096 / (signatures.len() + 1)).max(2) {
+            self.multiplier = self.multiplier.wrapping_mul(ODD).rotate_left(23) | 1;
+            let mut taken = vec![false; self.buckets.len()];
+            let collides = |(signature, _): &&(Signature, u32)| {
+                std::mem::replace(&mut taken[self.home(*signature)], true)
+            };
+            best = best.min((signatures.iter().filter(collides).count(), self.multiplier));
+            if best.0 == 0 {
+                break;
+            }
+        }
+        self.multiplier = best.1;
+    }
+
+    #[inline(always)]
+    fn home(&self, signature: Signature) -> usize {
+        let key = signature.head.wrapping_add(signature.tail.rotate_left(31)) ^ u64::from(signature.len);
+        // The product's high bits depend on the whole key.
+        ((u128::from(key.wrapping_mul(self.multiplier)) * self.buckets.len() as u128) >> 64) as usize
+    }
+
+    #[inline(always)]
+    fn probe(&self, signature: Signature, confirm: impl Fn(usize) -> bool) -> Option<usize> {
+        let mut place = self.home(signature);
+        loop {
+            let bucket = self.buckets.get(place)?;
+            let differs = (bucket.head ^ signature.head)
+                | (bucket.tail ^ signature.tail)
+                | u64::from(bucket.len ^ signature.len);
+            if differs == 0 && confirm(bucket.column as usize) {
+                return Some(bucket.column as usize);
+            }
+            if bucket.len == VACANT {
+                return None;
+            }
+            place = (place + 1) & (self.buckets.len() - 1);
+        }
+    }
+
+    #[inline(always)]
+    pub fn find_short(&self, signature: Signature) -> Option<usize> {
+        self.probe(signature, |_| true)
+    }
+
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Option<usize> {
+        self.probe(Signature::of(key), |column| *self.keys[column] == *key)
+    }
+}

@@ -1,0 +1,134 @@
+//! The first pass over a record: where is each wanted feature?
+//!
+//! No branch here depends on which wanted key comes next or on its kind, so shuffled keys cost no more
+//! than ordered ones. Unwanted features are checked, as protobuf would check them, but not decoded.
+
+use super::keys::{KeyTable, SHORT_KEY, Signature};
+use super::messages::Scope;
+use super::schema::Field;
+use super::wire::{self, FIELD_1, FIELD_2, FIELD_3, List};
+
+/// Where a record holds one field's Feature or FeatureList.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Slot {
+    /// Its position in the payload, or 0 if the key is absent.
+    pub start: u32,
+    pub len: u32,
+}
+
+impl Slot {
+    #[inline(always)]
+    pub fn within(self, payload: &[u8]) -> Option<&[u8]> {
+        (self.start != 0).then(|| &payload[self.start as usize..][..self.len as usize])
+    }
+}
+
+/// Enough for any entry with a one-byte length, so that reading one needs a single bounds check.
+const WINDOW: usize = 160;
+
+pub(super) struct Locator {
+    features: KeyTable,
+    lists: KeyTable,
+    pub scope: Scope,
+}
+
+impl Locator {
+    /// With `closed`, a record may hold no key but those of `fields`.
+    pub fn new(fields: &[Field], closed: bool) -> Self {
+        let table = |steps: bool| {
+            let keys =
+                fields.iter().map(|field| (field.steps.is_some() == steps).then_some(field.key.as_str()));
+            KeyTable::new(&keys.collect::<Vec<_>>())
+        };
+        let scope = match fields.iter().any(|field| field.steps.is_some()) {
+            _ if closed => Scope::Everything,
+            true => Scope::Sequence,
+            false => Scope::Features,
+        };
+        Self { features: table(false), lists: table(true), scope }
+    }
+
+    /// Fills the empty `slots` from the payload in the first `len` of `bytes`. `None` leaves it to prost.
+    #[inline]
+    pub fn locate(&self, bytes: &[u8], len: usize, slots: &mut [Slot]) -> Option<()> {
+        let (features, mut lists) = wire::sections(&bytes[..len])?;
+        let mut at = wire::position(features, bytes);
+        let end = at + features.len();
+        while at < end {
+            at = self.short_entries(bytes, at, end, slots)?;
+            if at < end {
+                at = self.any_entry(bytes, &bytes[at..end], slots)?;
+            }
+        }
+        while self.scope != Scope::Features && !lists.is_empty() {
+            let (key, steps) = wire::take_entry(&mut lists)?;
+            match self.lists.find(key) {
+                Some(column) => claim(slots, column, wire::position(steps, bytes), steps.len())?,
+                None => self.pass_over(key, wire::repeated(steps))?,
+            }
+        }
+        (at == end).then_some(())
+    }
+
+    /// Takes entries with a short key and a short value, and returns where the first other one starts.
+    #[inline(never)]
+    fn short_entries(&self, bytes: &[u8], mut at: usize, end: usize, slots: &mut [Slot]) -> Option<usize> {
+        let open = self.scope != Scope::Everything;
+        while at < end {
+            // FIELD_1, entry length, FIELD_1, key length, key, FIELD_2, feature length, feature
+            let Some(entry) = bytes.get(at..).and_then(<[u8]>::first_chunk::<WINDOW>) else { break };
+            let word = |at: usize| bytemuck::pod_read_unaligned::<u32>(&entry[at..at + 4]);
+            let (entry_len, key_len) = (usize::from(entry[1]), usize::from(entry[3]));
+            if word(0) & 0x00ff_80ff != u32::from_le_bytes([FIELD_1, 0, FIELD_1, 0]) || key_len > SHORT_KEY {
+                break;
+            }
+            let len = entry_len.wrapping_sub(key_len + 4);
+            if word(4 + key_len) as usize & 0xffff != usize::from(FIELD_2) | len << 8 {
+                break;
+            }
+            let signature = Signature::short(entry[4..].first_chunk()?, key_len);
+            if let Some(column) = self.features.find_short(signature) {
+                claim(slots, column, at + 6 + key_len, len)?;
+            } else {
+                let (prefix, last_byte) = (word(6 + key_len), entry[(entry_len & 0x7f) + 1]);
+                let tag = prefix as u8;
+                let whole_values = (tag == FIELD_1)
+                    | (tag == FIELD_2) & (len % 4 == 0)
+                    | (tag == FIELD_3) & (len <= 14) & (last_byte < 0x80);
+                if !(open
+                    & whole_values
+                    & signature.is_ascii()
+                    & (len >= 4)
+                    & (prefix == wire::short_prefix(tag, len as u32)))
+                {
+                    break;
+                }
+            }
+            at += 2 + entry_len;
+        }
+        Some(at)
+    }
+
+    /// Takes the first entry of `map`, and returns where it ends.
+    #[inline]
+    fn any_entry(&self, bytes: &[u8], mut map: &[u8], slots: &mut [Slot]) -> Option<usize> {
+        let (key, feature) = wire::take_entry(&mut map)?;
+        match self.features.find(key) {
+            Some(column) => claim(slots, column, wire::position(feature, bytes), feature.len())?,
+            None => self.pass_over(key, [Some(feature)].into_iter())?,
+        }
+        Some(wire::position(map, bytes))
+    }
+
+    fn pass_over<'a>(&self, key: &[u8], mut features: impl Iterator<Item = Option<&'a [u8]>>) -> Option<()> {
+        (self.scope != Scope::Everything && (key.is_ascii() || str::from_utf8(key).is_ok())).then_some(())?;
+        features.try_for_each(|feature| List::of(feature?)?.count().map(drop))
+    }
+}
+
+/// Notes where a column's value is. A repeated key is left to prost.
+#[inline(always)]
+fn claim(slots: &mut [Slot], column: usize, start: usize, len: usize) -> Option<()> {
+    let earlier = std::mem::replace(slots.get_mut(column)?, Slot { start: start as u32, len: len as u32 });
+    (earlier.start == 0).then_some(())
+}

@@ -1,0 +1,18 @@
+//! Example and SequenceExample payloads, to and from columns.
+//!
+//! The fast path understands the layout that protobuf libraries write, in any key order. prost decodes
+//! every other layout and writes it again in that one, so columns are filled in only one way.
+
+mod builder;
+mod decoder;
+mod explain;
+mod keys;
+mod locate;
+pub mod messages;
+mod schema;
+mod survey;
+mod wire;
+
+pub use decoder::Decoder;
+pub use schema::{Absence, Arity, Constant, Field};
+pub use survey::{FeatureStats, Survey, Surveyor};

@@ -1,0 +1,129 @@
+//! The protobuf layout that real writers emit: one-byte tags, keys before values, packed numbers.
+//!
+//! Everything here answers `None` for any other layout, valid or not, and leaves the verdict to prost.
+
+use crate::column::Kind;
+use crate::simd;
+
+/// The tags of length-delimited fields 1, 2 and 3.
+pub(super) const FIELD_1: u8 = 0x0a;
+pub(super) const FIELD_2: u8 = 0x12;
+pub(super) const FIELD_3: u8 = 0x1a;
+
+/// Splits a length-delimited field with `tag` off the front of `bytes`, and gives its content.
+#[inline(always)]
+pub(super) fn take_field<'a>(bytes: &mut &'a [u8], tag: u8) -> Option<&'a [u8]> {
+    let (len, rest) = match **bytes {
+        [found, len @ ..0x80, ref rest @ ..] if found == tag => (usize::from(len), rest),
+        [found, low, high @ ..0x80, ref rest @ ..] if found == tag => {
+            (usize::from(low & 0x7f) | usize::from(high) << 7, rest)
+        }
+        [found, ref rest @ ..] if found == tag => long_length(rest)?,
+        _ => return None,
+    };
+    let (content, rest) = rest.split_at_checked(len)?;
+    *bytes = rest;
+    Some(content)
+}
+
+/// A varint of at most five bytes, which is all that protobuf allows a tag or a length, and what follows.
+pub(super) fn long_length(bytes: &[u8]) -> Option<(usize, &[u8])> {
+    let (varint, rest) = bytes.split_at(bytes.iter().take(5).position(|byte| *byte < 0x80)? + 1);
+    let value = varint.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f));
+    Some((u32::try_from(value).ok()? as usize, rest))
+}
+
+/// The content of a message that is one field with `tag`, or is empty.
+#[inline(always)]
+fn sole_field(mut message: &[u8], tag: u8) -> Option<&[u8]> {
+    if message.is_empty() {
+        return Some(message);
+    }
+    take_field(&mut message, tag).filter(|_| message.is_empty())
+}
+
+/// Splits a map entry off the front of `map`, and gives its key and value.
+#[inline(always)]
+pub(super) fn take_entry<'a>(map: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    let mut entry = take_field(map, FIELD_1)?;
+    // Some writers leave out an empty key or value.
+    let key = if entry.first() == Some(&FIELD_1) { take_field(&mut entry, FIELD_1)? } else { &[] };
+    Some((key, sole_field(entry, FIELD_2)?))
+}
+
+/// The two maps of a record, in either order: its features, and its feature lists.
+#[inline(always)]
+pub(super) fn sections(mut record: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut found = [None, None];
+    while let Some(&tag) = record.first() {
+        let section = found.get_mut([FIELD_1, FIELD_2].iter().position(|known| *known == tag)?)?;
+        if section.replace(take_field(&mut record, tag)?).is_some() {
+            return None;
+        }
+    }
+    Some((found[0].unwrap_or(record), found[1].unwrap_or(record)))
+}
+
+/// The values of a Feature, still encoded.
+#[derive(Clone, Copy)]
+pub(super) struct List<'a> {
+    /// `None` for a Feature with no list set.
+    pub kind: Option<Kind>,
+    /// Packed numbers, or a field for each string.
+    pub body: &'a [u8],
+}
+
+impl<'a> List<'a> {
+    #[inline(always)]
+    pub fn of(feature: &'a [u8]) -> Option<Self> {
+        let (kind, body) = match feature.first() {
+            None => (None, feature),
+            Some(&FIELD_1) => (Some(Kind::Bytes), sole_field(feature, FIELD_1)?),
+            Some(&FIELD_2) => {
+                let floats = sole_field(sole_field(feature, FIELD_2)?, FIELD_1)?;
+                (Some(Kind::Float), (floats.len() % 4 == 0).then_some(floats)?)
+            }
+            Some(_) => (Some(Kind::Int), sole_field(sole_field(feature, FIELD_3)?, FIELD_1)?),
+        };
+        Some(Self { kind, body })
+    }
+
+    /// The number of values, all of which are checked.
+    #[inline]
+    pub fn count(self) -> Option<usize> {
+        match self.kind {
+            None => Some(0),
+            Some(Kind::Float) => Some(self.body.len() / 4),
+            Some(Kind::Int) => simd::count_varints(self.body),
+            Some(Kind::Bytes) => repeated(self.body).try_fold(0, |count, string| string.map(|_| count + 1)),
+        }
+    }
+}
+
+/// The strings of a bytes list, or the steps of a feature list. A `None` ends it.
+#[inline(always)]
+pub(super) fn repeated(mut message: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+    std::iter::from_fn(move || {
+        (!message.is_empty()).then(|| {
+            let field = take_field(&mut message, FIELD_1);
+            if field.is_none() {
+                message = &[];
+            }
+            field
+        })
+    })
+}
+
+/// The first four bytes of a Feature of `len` bytes, at most 129, whose list has `tag` and one field.
+#[inline(always)]
+pub(super) fn short_prefix(tag: u8, len: u32) -> u32 {
+    (u32::from(tag) | u32::from(FIELD_1) << 16)
+        .wrapping_add(len.wrapping_sub(2) << 8)
+        .wrapping_add(len.wrapping_sub(4) << 24)
+}
+
+/// Where `part` starts within `whole`.
+#[inline(always)]
+pub(super) fn position(part: &[u8], whole: &[u8]) -> usize {
+    part.as_ptr().addr() - whole.as_ptr().addr()
+}

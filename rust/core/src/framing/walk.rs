@@ -1,0 +1,105 @@
+//! Following the chain of frame headers, and finding one from an arbitrary offset.
+
+use std::ops::Range;
+
+use super::{HEADER_LEN, MAX_PAYLOAD, OVERHEAD, declared_len, is_sound};
+
+/// Why a walk ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    /// The next frame starts past the range.
+    RangeEnd,
+    /// The bytes end inside a header.
+    PartialHeader,
+    /// The bytes end inside a frame of this many bytes.
+    PartialFrame(usize),
+    /// A length does not match its checksum.
+    BadHeader,
+    /// A header declares a payload past [`MAX_PAYLOAD`].
+    TooLong(u64),
+}
+
+/// The whole frames that a walk passed.
+pub(crate) struct Walk {
+    /// Where each frame starts, then where the last one ends. Never empty.
+    pub bounds: Vec<usize>,
+    pub stop: Stop,
+}
+
+impl Walk {
+    pub fn end(&self) -> usize {
+        self.bounds[self.bounds.len() - 1]
+    }
+}
+
+/// Lists the frames that start within `range`, the first at its start. Payloads are not read.
+pub(crate) fn walk(bytes: &[u8], range: Range<usize>, verify: bool) -> Walk {
+    let mut bounds = Vec::with_capacity(warm_headers(bytes, range.clone()) + 16);
+    let mut at = range.start;
+    let stop = loop {
+        bounds.push(at);
+        if at >= range.end {
+            break Stop::RangeEnd;
+        }
+        let Some(header) = bytes[at..].first_chunk() else { break Stop::PartialHeader };
+        if verify && !is_sound(header) {
+            break Stop::BadHeader;
+        }
+        let len = declared_len(header);
+        if len > MAX_PAYLOAD as u64 {
+            break Stop::TooLong(len);
+        }
+        if len as usize + OVERHEAD > bytes.len() - at {
+            break Stop::PartialFrame(len as usize + OVERHEAD);
+        }
+        at += len as usize + OVERHEAD;
+    };
+    Walk { bounds, stop }
+}
+
+/// The first offset in `range` that holds a sound header. This is a guess at a frame boundary,
+/// since a payload may itself hold frames.
+pub(crate) fn find_header(bytes: &[u8], range: Range<usize>) -> Option<usize> {
+    // Bytes 4 to 7 of a header are zero, so looking at every fourth byte misses none.
+    for group in range.clone().step_by(4) {
+        if *bytes.get(group + 7)? != 0 {
+            continue;
+        }
+        for at in group..range.end.min(group + 4) {
+            let header: &[u8; HEADER_LEN] = bytes[at..].first_chunk()?;
+            if declared_len(header) <= MAX_PAYLOAD as u64 && header[8..] != [0; 4] && is_sound(header) {
+                return Some(at);
+            }
+        }
+    }
+    None
+}
+
+/// Loads the headers in `range` into the cache and estimates their number.
+///
+/// A walk waits for memory at every header, because each one locates the next. Following several
+/// guessed chains at once overlaps those waits; a wrong guess costs only time.
+fn warm_headers(bytes: &[u8], range: Range<usize>) -> usize {
+    const LANES: usize = 16;
+    let frame_len = |at: usize| {
+        let len = bytes.get(at..)?.first_chunk().map(declared_len)?;
+        (len <= MAX_PAYLOAD as u64).then(|| len as usize + OVERHEAD)
+    };
+    let lane_len = range.len() / LANES;
+    // The processor's own prefetcher keeps up with short frames, and long ones are too few to matter.
+    if !frame_len(range.start).is_some_and(|len| len > 96 && len < lane_len / 8) {
+        return 0;
+    }
+    let mut lanes: [Range<usize>; LANES] = std::array::from_fn(|lane| {
+        let (start, end) = (range.start + lane * lane_len, range.start + (lane + 1) * lane_len);
+        find_header(bytes, start..end).unwrap_or(end)..end
+    });
+    let mut count = 0;
+    while lanes.iter().any(|lane| !lane.is_empty()) {
+        for lane in lanes.iter_mut().filter(|lane| lane.start < lane.end) {
+            lane.start = frame_len(lane.start).map_or(lane.end, |len| lane.start + len);
+            count += 1;
+        }
+    }
+    count
+}

@@ -1,0 +1,73 @@
+//! A read-only view of a file that survives the file shrinking.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::ops::{Deref, Range};
+
+use memmap2::{Mmap, MmapOptions};
+
+/// How many of the file's last bytes stand for the whole.
+const TAIL_LEN: usize = 8;
+
+/// A mapped file. Pages that the file has lost read as zeros, and [`Map::is_intact`] turns false.
+pub struct Map {
+    // Declared first, so that the range is released before its addresses can be mapped again.
+    #[cfg(unix)]
+    guard: super::sigbus::Guard,
+    bytes: Mmap,
+    tail: [u8; TAIL_LEN],
+}
+
+impl Map {
+    /// Maps the first `len` bytes of `file`, or gives `None` if it has to be read instead.
+    pub(crate) fn new(file: &File, len: u64) -> Option<Self> {
+        let len = usize::try_from(len).ok().filter(|len| *len >= TAIL_LEN)?;
+        // SAFETY: another process can change mapped bytes, which no reader of a shared file can prevent.
+        // The guard keeps lost pages readable, and no unsafe code here relies on a byte's value.
+        let bytes = unsafe { MmapOptions::new().len(len).map(file) }.ok()?;
+        let mut map = Self {
+            #[cfg(unix)]
+            guard: super::sigbus::Guard::new(&bytes)?,
+            bytes,
+            tail: [0; TAIL_LEN],
+        };
+        map.tail = map.read_tail();
+        Some(map)
+    }
+
+    /// Whether the file still ends as it did when mapped, and no page of it has failed to load.
+    ///
+    /// A cut within the last page zeroes the tail. Any longer cut makes reading the tail fault.
+    pub fn is_intact(&self) -> bool {
+        let same_tail = self.read_tail() == self.tail;
+        #[cfg(unix)]
+        let same_tail = same_tail && !self.guard.has_faulted();
+        same_tail
+    }
+
+    fn read_tail(&self) -> [u8; TAIL_LEN] {
+        let tail = &self.bytes[self.bytes.len() - TAIL_LEN..];
+        // The reads that this one vouches for have to come first.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        // SAFETY: `tail` is `TAIL_LEN` readable bytes, and a byte array needs no alignment.
+        unsafe { tail.as_ptr().cast::<[u8; TAIL_LEN]>().read_volatile() }
+    }
+
+    /// Loads `range` in one system call, which is cheaper than a fault for every few pages.
+    pub(crate) fn populate(&self, range: Range<usize>) {
+        // On failure the pages fault in as they are read.
+        #[cfg(target_os = "linux")]
+        let _ = self.bytes.advise_range(memmap2::Advice::PopulateRead, range.start, range.len());
+        #[cfg(not(target_os = "linux"))]
+        let _ = range;
+    }
+}
+
+impl Deref for Map {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        &self.bytes
+    }
+}

@@ -1,0 +1,44 @@
+//! Where bytes live: aligned, recycled buffers and mapped files.
+
+mod buffer;
+mod map;
+#[cfg(unix)]
+mod sigbus;
+
+use std::ops::Deref;
+
+pub use buffer::{Buffer, Pool};
+pub use map::Map;
+
+/// Immutable bytes that records and columns point into.
+pub enum Storage {
+    /// A whole file.
+    Mapped(Map),
+    /// Bytes that were read, inflated or built.
+    Buffered(Buffer),
+    /// A small allocation.
+    Owned(Vec<u8>),
+}
+
+impl Storage {
+    /// False once a mapped file has shrunk. Ask after reading: what was read may then be zeros.
+    pub fn is_intact(&self) -> bool {
+        match self {
+            Self::Mapped(map) => map.is_intact(),
+            _ => true,
+        }
+    }
+}
+
+impl Deref for Storage {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(map) => map,
+            Self::Buffered(buffer) => buffer,
+            Self::Owned(bytes) => bytes,
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! A batch of undecoded records, each knowing where it came from.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use crate::framing::{self, FOOTER_LEN, HEADER_LEN};
+use crate::memory::Storage;
+use crate::pipeline::Crew;
+use crate::{Error, Result};
+
+/// Bytes that hold records.
+#[derive(Clone)]
+pub struct Chunk {
+    /// The bytes.
+    pub storage: Arc<Storage>,
+    /// The file they came from, if any.
+    pub path: Option<Arc<Path>>,
+    /// What to add, wrapping, to a position in `storage` to get its offset in the file.
+    pub base: u64,
+}
+
+impl Chunk {
+    pub(crate) fn offset(&self, position: usize) -> u64 {
+        self.base.wrapping_add(position as u64)
+    }
+}
+
+/// Where one payload is.
+#[derive(Clone, Copy)]
+pub struct Record {
+    /// Which of the batch's chunks holds it.
+    pub chunk: u32,
+    /// Its length.
+    pub len: u32,
+    /// Its position in that chunk.
+    pub start: usize,
+    /// Its number in its file.
+    pub number: u64,
+}
+
+/// The input of a [`Stage`].
+#[derive(Default)]
+pub struct Records {
+    /// The memory that `items` point into.
+    pub chunks: Vec<Chunk>,
+    /// The records, in order.
+    pub items: Vec<Record>,
+    /// Whether each payload is followed by a checksum that has yet to be verified.
+    pub verify: bool,
+}
+
+/// A failure at one record of a batch. The records before it may still be sound.
+#[derive(Debug)]
+pub struct Fault {
+    /// The record's place in the batch.
+    pub row: usize,
+    /// What is wrong with it.
+    pub error: Error,
+}
+
+impl From<Error> for Fault {
+    fn from(error: Error) -> Self {
+        Self { row: 0, error }
+    }
+}
+
+/// What workers do with each batch of records.
+pub trait Stage: Send + Sync + 'static {
+    /// What a batch becomes.
+    type Output: Send + 'static;
+
+    /// Processes all of `records`, reading each through [`Records::verified`].
+    fn process(&self, records: &Records, crew: &Crew) -> Result<Self::Output, Fault>;
+
+    /// The least memory that one record's output takes.
+    fn bytes_per_row(&self) -> usize {
+        0
+    }
+}
+
+impl Records {
+    /// The payload of `row`, then whatever follows it in memory, so that parsers can load whole words.
+    #[inline]
+    pub fn verified(&self, row: usize) -> Result<(&[u8], usize), Fault> {
+        let (bytes, len) = self.unverified(row);
+        if self.verify && framing::checksum(&bytes[..len]).to_le_bytes() != bytes[len..len + FOOTER_LEN] {
+            let message = "the payload does not match its checksum, so the record is damaged. \
+                           Restore the file from a good copy.";
+            return Err(self.fault(row, Error::corrupt(message)));
+        }
+        Ok((bytes, len))
+    }
+
+    #[inline]
+    pub(crate) fn unverified(&self, row: usize) -> (&[u8], usize) {
+        let record = &self.items[row];
+        (&self.chunks[record.chunk as usize].storage[record.start..], record.len as usize)
+    }
+
+    /// Starts loading the beginning of `row`, if there is one.
+    #[inline]
+    pub(crate) fn prefetch(&self, row: usize) {
+        if row < self.items.len() {
+            let (bytes, len) = self.unverified(row);
+            crate::simd::prefetch(&bytes[..len.min(2048)]);
+        }
+    }
+
+    /// Gives `error` the place of `row`.
+    #[cold]
+    pub(crate) fn fault(&self, row: usize, error: Error) -> Fault {
+        let record = &self.items[row];
+        let chunk = &self.chunks[record.chunk as usize];
+        let mut error = error.at_record(record.number);
+        if let Some(path) = &chunk.path {
+            error = error.in_file(path).at_offset(chunk.offset(record.start) - HEADER_LEN as u64);
+        }
+        Fault { row, error }
+    }
+
+    /// Runs `stage`, and disowns its result if a mapped file shrank meanwhile.
+    pub fn process<S: Stage + ?Sized>(&self, stage: &S, crew: &Crew) -> Result<S::Output, Fault> {
+        let result = stage.process(self, crew);
+        if self.chunks.iter().all(|chunk| chunk.storage.is_intact()) {
+            return result;
+        }
+        let lost = |record: &Record| !self.chunks[record.chunk as usize].storage.is_intact();
+        self.items.iter().position(lost).map_or(result, |row| Err(self.fault(row, shrank())))
+    }
+}
+
+/// The error for a file that lost bytes while we were using them.
+pub fn shrank() -> Error {
+    Error::corrupt(
+        "the file shrank, was rewritten in place or became unreadable while in use. \
+         Replace files by renaming a new one over them, as rapidrec.write does.",
+    )
+}

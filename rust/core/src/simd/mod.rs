@@ -1,0 +1,135 @@
+//! Routines with vector forms, chosen once at run time. Each has a plain twin.
+
+mod plain;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::sync::OnceLock;
+
+pub(crate) use plain::count_varints;
+
+/// Why a packed list of integers was not decoded.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct BadVarints;
+
+/// An instruction set that this processor has.
+#[derive(Clone, Copy, Debug)]
+pub struct Simd(Level);
+
+#[derive(Clone, Copy, Debug)]
+enum Level {
+    Plain,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(x86::Avx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(x86::Avx512),
+}
+
+impl Simd {
+    /// Every level this processor can run, the best last.
+    pub fn available() -> Vec<Self> {
+        let levels = [
+            Some(Level::Plain),
+            #[cfg(target_arch = "x86_64")]
+            x86::Avx2::detect().map(Level::Avx2),
+            #[cfg(target_arch = "x86_64")]
+            x86::Avx512::detect().map(Level::Avx512),
+        ];
+        levels.into_iter().flatten().map(Self).collect()
+    }
+
+    /// The best level, or the one that `RAPIDREC_SIMD` names if the processor has it.
+    pub fn best() -> Self {
+        static BEST: OnceLock<Simd> = OnceLock::new();
+        *BEST.get_or_init(|| {
+            let (levels, wanted) = (Self::available(), std::env::var("RAPIDREC_SIMD").unwrap_or_default());
+            *levels.iter().find(|level| level.name() == wanted).unwrap_or(&levels[levels.len() - 1])
+        })
+    }
+
+    /// `plain`, `avx2` or `avx512`.
+    pub fn name(self) -> &'static str {
+        match self.0 {
+            Level::Plain => "plain",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(_) => "avx2",
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(_) => "avx512",
+        }
+    }
+
+    /// Decodes all of `packed` and returns the count. Fails if a varint is unfinished or longer than ten
+    /// bytes, or if `out` is too short. Bits past the 64th are dropped, as TensorFlow drops them.
+    #[inline]
+    pub(crate) fn decode_varints(self, packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
+        match self.0 {
+            Level::Plain => plain::decode_varints(packed, out),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(cpu) => cpu.decode_varints(packed, out),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(cpu) => cpu.decode_varints(packed, out),
+        }
+    }
+}
+
+/// The continuation bit of each byte in a word.
+pub(crate) const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
+
+/// Joins the low seven bits of each byte of `word`: the value of a varint whose later bytes are zeroed.
+#[inline(always)]
+pub(crate) fn join_septets(word: u64) -> u64 {
+    let pairs = (word & 0x007f_007f_007f_007f) | (word & 0x7f00_7f00_7f00_7f00) >> 1;
+    let quads = (pairs & 0x0000_3fff_0000_3fff) | (pairs & 0x3fff_0000_3fff_0000) >> 2;
+    (quads & 0x0fff_ffff) | (quads >> 32) << 28
+}
+
+/// Asks the processor to start loading `bytes` into its cache.
+#[inline(always)]
+pub(crate) fn prefetch(bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    bytes.iter().step_by(64).for_each(x86::prefetch);
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = bytes;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The definition of a varint, a byte at a time.
+    fn obvious(packed: &[u8]) -> Option<Vec<i64>> {
+        let varints = packed.split_inclusive(|byte| *byte < 0x80);
+        let value =
+            |varint: &[u8]| varint.iter().rev().fold(0, |sum, byte| sum << 7 | i64::from(byte & 0x7f));
+        varints
+            .map(|varint| (varint.len() <= 10 && varint[varint.len() - 1] < 0x80).then(|| value(varint)))
+            .collect()
+    }
+
+    #[test]
+    fn every_level_equals_the_definition() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut refused = 0;
+        for _ in 0..20_000 {
+            let longest = rng.usize(1..=11);
+            let mut packed = Vec::new();
+            for _ in 0..rng.usize(0..150) {
+                packed.extend((1..rng.usize(1..=longest)).map(|_| rng.u8(0x80..)).collect::<Vec<_>>());
+                packed.push(rng.u8(..0x80));
+            }
+            packed.truncate(packed.len().saturating_sub(rng.usize(0..8) / 7));
+            let expected = obvious(&packed);
+            refused += usize::from(expected.is_none());
+            assert_eq!(count_varints(&packed), expected.as_ref().map(Vec::len));
+            for simd in Simd::available() {
+                let mut out = vec![0; expected.as_ref().map_or(packed.len(), Vec::len)];
+                let decoded = simd.decode_varints(&packed, &mut out).ok().map(|count| out[..count].to_vec());
+                assert_eq!(decoded, expected, "{simd:?} on {packed:02x?}");
+                if let (Some(_), Some((_, short))) = (&expected, out.split_last_mut()) {
+                    assert_eq!(simd.decode_varints(&packed, short), Err(BadVarints));
+                }
+            }
+        }
+        assert!((1_000..10_000).contains(&refused));
+    }
+}

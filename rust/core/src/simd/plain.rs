@@ -1,0 +1,54 @@
+//! Varint routines for any processor.
+
+use super::{BadVarints, HIGH_BITS, join_septets};
+
+pub(super) fn decode_varints(mut packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
+    let mut count = 0;
+    while !packed.is_empty() {
+        // Near the end of the list, a word of continuation bits sends us to the byte loop.
+        let word = packed.first_chunk().map_or(HIGH_BITS, |bytes| u64::from_le_bytes(*bytes));
+        let ends = !word & HIGH_BITS;
+        if ends == HIGH_BITS {
+            let eight = out.get_mut(count..count + 8).ok_or(BadVarints)?;
+            eight.copy_from_slice(&word.to_le_bytes().map(i64::from));
+            (count, packed) = (count + 8, &packed[8..]);
+            continue;
+        }
+        let (value, width) = match ends {
+            0 => bytewise(packed)?,
+            _ => (join_septets(word & (ends ^ (ends - 1))), ends.trailing_zeros() as usize / 8 + 1),
+        };
+        *out.get_mut(count).ok_or(BadVarints)? = value as i64;
+        (count, packed) = (count + 1, &packed[width..]);
+    }
+    Ok(count)
+}
+
+fn bytewise(packed: &[u8]) -> Result<(u64, usize), BadVarints> {
+    let mut value = 0;
+    for (index, byte) in packed.iter().take(10).enumerate() {
+        value |= u64::from(byte & 0x7f) << (7 * index);
+        if *byte < 0x80 {
+            return Ok((value, index + 1));
+        }
+    }
+    Err(BadVarints)
+}
+
+/// How many varints `packed` holds, or `None` if it would not decode.
+pub(crate) fn count_varints(packed: &[u8]) -> Option<usize> {
+    let (words, tail) = packed.as_chunks::<8>();
+    let (mut count, mut unfinished, mut longest) = (0, 0, 0);
+    for word in words {
+        let ends = !u64::from_le_bytes(*word) & HIGH_BITS;
+        longest = longest.max(unfinished + ends.trailing_zeros() as usize / 8);
+        unfinished = if ends == 0 { unfinished + 8 } else { ends.leading_zeros() as usize / 8 };
+        count += ((ends >> 7).wrapping_mul(0x0101_0101_0101_0101) >> 56) as usize;
+    }
+    for byte in tail {
+        unfinished = if *byte < 0x80 { 0 } else { unfinished + 1 };
+        longest = longest.max(unfinished);
+        count += usize::from(*byte < 0x80);
+    }
+    (unfinished == 0 && longest < 10).then_some(count)
+}

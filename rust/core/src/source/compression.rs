@@ -1,0 +1,38 @@
+//! The compressions that TFRecord files come in.
+
+use crate::framing;
+
+/// What wraps a whole file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    /// Nothing.
+    None,
+    /// One or more gzip members.
+    Gzip,
+    /// One or more zlib streams.
+    Zlib,
+}
+
+impl Compression {
+    /// Judges by a file's first bytes.
+    pub(crate) fn recognise(head: &[u8]) -> Self {
+        match *head {
+            // A record's length can look like either magic number, so its checksum is asked first.
+            _ if head.first_chunk().is_some_and(framing::is_sound) => Self::None,
+            [0x1f, 0x8b, ..] => Self::Gzip,
+            [method, flags, ..] if method & 0x8f == 8 && u16::from_be_bytes([method, flags]) % 31 == 0 => {
+                Self::Zlib
+            }
+            _ => Self::None,
+        }
+    }
+
+    /// The name that users give it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Gzip => "gzip",
+            Self::Zlib => "zlib",
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What to tell the user when the chain of frames breaks.
+
+use super::Compression;
+use crate::Error;
+use crate::framing::Stop;
+
+/// Describes the frame at `offset`, where a walk stopped. The file has `left` bytes from there on,
+/// which begin with `bytes`.
+pub(super) fn describe(stop: Stop, offset: u64, bytes: &[u8], left: u64) -> Error {
+    const CUT: &str = "Its writer was not closed, or a copy is incomplete.";
+    let foreign = if offset == 0 { foreign_format(bytes) } else { None };
+    let message = match (stop, foreign) {
+        (Stop::PartialFrame(len), _) => {
+            format!("the file is truncated: it ends {left} bytes into a record of {len}. {CUT}")
+        }
+        (_, Some(format)) => format!("not a TFRecord file: {format}"),
+        (Stop::TooLong(len), _) => format!(
+            "the record declares {len} bytes, and the limit is 2 GiB. The file is damaged, or the record must be split."
+        ),
+        (Stop::BadHeader, _) if offset == 0 => "the first record's length does not match its checksum. \
+             This is not a TFRecord file, or its start is damaged."
+            .to_owned(),
+        (Stop::BadHeader, _) => {
+            "the record's length does not match its checksum, so the file is damaged here. \
+             Restore it from a good copy."
+                .to_owned()
+        }
+        (Stop::PartialHeader | Stop::RangeEnd, _) => {
+            format!("the file is truncated: it ends {left} bytes into a record's header. {CUT}")
+        }
+    };
+    Error::corrupt(message).at_offset(offset)
+}
+
+/// Names what people mistake for a TFRecord file.
+fn foreign_format(head: &[u8]) -> Option<&'static str> {
+    const KNOWN: [(&[u8], &str); 7] = [
+        (b"version https://git-lfs", "it is a Git LFS pointer. Run `git lfs pull` to fetch the data."),
+        (b"\x28\xb5\x2f\xfd", "it is compressed with zstd. Decompress it first."),
+        (b"BZh", "it is compressed with bzip2. Decompress it first."),
+        (b"\xfd7zXZ", "it is compressed with xz. Decompress it first."),
+        (b"PK\x03\x04", "it is a zip archive. Unpack it first."),
+        (b"PAR1", "it is a Parquet file."),
+        (b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "it is a Riegeli or ArrayRecord file."),
+    ];
+    let head = &head[..head.len().min(64)];
+    if let Some((_, format)) = KNOWN.iter().find(|(magic, _)| head.starts_with(magic)) {
+        Some(format)
+    } else if head.len() > 4 && head.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
+    {
+        Some("it holds text. Check the path, and that the download succeeded.")
+    } else if Compression::recognise(head) != Compression::None {
+        Some("it looks compressed. Use compression=\"auto\", which removes one layer of gzip or zlib.")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,149 @@
+//! Compressed files, inflated a block at a time.
+
+use std::sync::Arc;
+
+use flate2::{Decompress, FlushDecompress, Status};
+
+use super::file::OpenFile;
+use super::{Compression, Piece, damage};
+use crate::framing::{self, Stop};
+use crate::memory::{Buffer, Storage};
+use crate::pipeline::Crew;
+use crate::records::Chunk;
+use crate::{Error, Result};
+
+const BLOCK_LEN: usize = 1 << 20;
+const INPUT_LEN: u64 = 256 << 10;
+
+/// A position in a compressed file, which only moves forward.
+pub(crate) struct Inflater {
+    file: OpenFile,
+    compression: Compression,
+    verify: bool,
+    /// `None` between members. Only there may the file end.
+    member: Option<Decompress>,
+    members_ended: u64,
+    input: Option<Buffer>,
+    input_used: usize,
+    file_used: u64,
+    /// The start of the frame that the last block could not finish.
+    carried: Vec<u8>,
+    /// The inflated offset of `carried`.
+    pub offset: u64,
+    pub ended: bool,
+}
+
+impl Inflater {
+    pub(super) fn new(file: OpenFile, compression: Compression, verify: bool) -> Self {
+        Self {
+            file,
+            compression,
+            verify,
+            member: None,
+            members_ended: 0,
+            input: None,
+            input_used: 0,
+            file_used: 0,
+            carried: Vec::new(),
+            offset: 0,
+            ended: false,
+        }
+    }
+
+    /// The next block of whole frames. It is empty only at the end.
+    pub fn next_piece(&mut self, crew: &Crew) -> Result<Piece> {
+        // A small file gets a small block, because columns keep their blocks alive.
+        let mut wanted = (self.file.len.saturating_mul(4).max(self.offset).clamp(4096, BLOCK_LEN as u64)
+            as usize)
+            .max(2 * self.carried.len());
+        let mut block = crew.pool.take(wanted)?;
+        block.extend(&self.carried)?;
+        let (walk, failure) = loop {
+            let failure = self.fill(&mut block, wanted, crew).err();
+            let walk = framing::walk(&block, 0..block.len(), self.verify);
+            match walk.stop {
+                // Growing by steps means that a false length costs no more memory than there is data.
+                Stop::PartialFrame(len) if walk.end() == 0 && !self.ended && failure.is_none() => {
+                    wanted = len.min(2 * wanted);
+                }
+                _ => break (walk, failure),
+            }
+        };
+
+        let rest = &block[walk.end()..];
+        let stopped_at = self.offset + walk.end() as u64;
+        let broken = || damage::describe(walk.stop, stopped_at, rest, rest.len() as u64);
+        let mut piece = Piece::starting_at(self.offset);
+        piece.damage = match (walk.stop, failure) {
+            (Stop::BadHeader | Stop::TooLong(_), _) => Some(broken()),
+            (_, Some(failure)) => Some(failure.at_offset(stopped_at)),
+            (Stop::PartialHeader | Stop::PartialFrame(_), None) if self.ended => Some(broken()),
+            _ => None,
+        };
+        self.ended |= piece.damage.is_some();
+        self.carried = rest.to_vec();
+        let (storage, path) = (Arc::new(Storage::Buffered(block)), Some(Arc::clone(&self.file.path)));
+        piece.push(Chunk { storage, path, base: self.offset }, walk.bounds);
+        self.offset = stopped_at;
+        Ok(piece)
+    }
+
+    /// Inflates until `block` holds `wanted` bytes or the file ends. What precedes a failure is kept.
+    fn fill(&mut self, block: &mut Buffer, wanted: usize, crew: &Crew) -> Result<()> {
+        let name = self.compression.name();
+        while block.len() < wanted {
+            crew.check_wanted()?;
+            self.refill_input(crew)?;
+            let input = &self.input.as_deref().unwrap_or_default()[self.input_used..];
+            if input.is_empty() && self.member.is_none() {
+                self.ended = true;
+                break;
+            }
+            let member = self.member.get_or_insert_with(|| match self.compression {
+                Compression::Gzip => Decompress::new_gzip(15),
+                _ => Decompress::new(true),
+            });
+            let before = (member.total_in(), member.total_out());
+            let room = wanted - block.len();
+            let status = member.decompress(input, block.spare(room)?, FlushDecompress::None);
+            let (read, written) = (member.total_in() - before.0, member.total_out() - before.1);
+            self.input_used += read as usize;
+            block.advance::<u8>(written as usize);
+
+            let is_fresh = member.total_out() == 0;
+            let problem = match status {
+                Ok(Status::StreamEnd) => {
+                    (self.member, self.members_ended) = (None, self.members_ended + 1);
+                    continue;
+                }
+                Ok(_) if read + written > 0 => continue,
+                _ if is_fresh && self.members_ended > 0 => {
+                    format!(
+                        "the {name} stream is followed by bytes that are not {name}, or by a truncated stream"
+                    )
+                }
+                Ok(_) => format!("the file is truncated: its {name} stream stops early"),
+                Err(error) if is_fresh => {
+                    format!("this is not a {name} file, or its start is damaged ({error})")
+                }
+                Err(error) => format!("the {name} stream is damaged ({error})"),
+            };
+            return Err(Error::corrupt(format!(
+                "{problem}. Check `compression`, or restore the file from a good copy."
+            )));
+        }
+        Ok(())
+    }
+
+    fn refill_input(&mut self, crew: &Crew) -> Result<()> {
+        if self.input.as_ref().is_none_or(|input| self.input_used == input.len()) {
+            let len = INPUT_LEN.min(self.file.len - self.file_used) as usize;
+            (self.input, self.input_used) = (None, 0);
+            let mut input = crew.pool.take(len)?;
+            self.file.append_to(&mut input, self.file_used, len)?;
+            self.file_used += len as u64;
+            self.input = Some(input);
+        }
+        Ok(())
+    }
+}

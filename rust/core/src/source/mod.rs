@@ -1,0 +1,112 @@
+//! Files as blocks of whole frames: mapped, read or inflated.
+
+mod compression;
+mod damage;
+mod file;
+mod inflate;
+mod plain;
+
+use std::ops::Range;
+
+pub use compression::Compression;
+pub use file::{Identity, SourceFile};
+pub(crate) use inflate::Inflater;
+pub(crate) use plain::PlainFile;
+
+use crate::framing::{HEADER_LEN, OVERHEAD};
+use crate::records::{Chunk, Record, Records};
+use crate::{Error, Result};
+
+/// How files are read.
+#[derive(Clone, Copy, Debug)]
+pub struct ReadOptions {
+    /// `None` recognises each file's compression by its content.
+    pub compression: Option<Compression>,
+    /// Whether checksums are verified.
+    pub verify: bool,
+    /// Whether uncompressed files are mapped.
+    pub mmap: bool,
+}
+
+/// Consecutive whole frames. Their headers have been checked, their payloads not yet.
+pub(crate) struct Block {
+    pub chunk: Chunk,
+    /// Where each frame starts in the chunk, then where the last one ends.
+    pub bounds: Vec<usize>,
+    /// The first frame's number in its file, known once the blocks before it are.
+    pub first_record: u64,
+}
+
+impl Block {
+    pub fn len(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    pub fn bytes(&self, frames: Range<usize>) -> usize {
+        self.bounds[frames.end] - self.bounds[frames.start]
+    }
+
+    /// Where `frame` starts in the file.
+    pub fn offset(&self, frame: usize) -> u64 {
+        self.chunk.offset(self.bounds[frame])
+    }
+
+    pub fn record(&self, frame: usize, chunk: u32) -> Record {
+        let len = (self.bytes(frame..frame + 1) - OVERHEAD) as u32;
+        Record {
+            chunk,
+            len,
+            start: self.bounds[frame] + HEADER_LEN,
+            number: self.first_record + frame as u64,
+        }
+    }
+
+    pub fn gather(&self, frames: Range<usize>, records: &mut Records) {
+        let chunk = records.chunks.len() as u32;
+        records.chunks.push(self.chunk.clone());
+        records.items.extend(frames.map(|frame| self.record(frame, chunk)));
+    }
+}
+
+/// What one step through a file found.
+pub(crate) struct Piece {
+    pub blocks: Vec<Block>,
+    /// The file offsets that the blocks cover.
+    pub offsets: Range<u64>,
+    /// Why nothing after the blocks can be read.
+    pub damage: Option<Error>,
+}
+
+impl Piece {
+    fn starting_at(offset: u64) -> Self {
+        Self { blocks: Vec::new(), offsets: offset..offset, damage: None }
+    }
+
+    fn push(&mut self, chunk: Chunk, bounds: Vec<usize>) {
+        let block = Block { chunk, bounds, first_record: 0 };
+        if block.len() > 0 {
+            self.offsets.end = block.offset(block.len());
+            self.blocks.push(block);
+        }
+    }
+}
+
+/// A file that is ready to be read.
+pub(crate) enum Opened {
+    Plain(PlainFile),
+    Compressed(Box<Inflater>),
+}
+
+impl Opened {
+    pub fn new(source: &SourceFile, options: ReadOptions) -> Result<Self> {
+        let file = source.open()?;
+        let compression = match options.compression {
+            Some(compression) => compression,
+            None => Compression::recognise(&file.head()?),
+        };
+        Ok(match compression {
+            Compression::None => Self::Plain(PlainFile::new(file, options)),
+            _ => Self::Compressed(Box::new(Inflater::new(file, compression, options.verify))),
+        })
+    }
+}

@@ -1,0 +1,86 @@
+//! Uncompressed files, which any number of workers can scan at once.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::file::OpenFile;
+use super::{Piece, ReadOptions, damage};
+use crate::Result;
+use crate::framing::{self, HEADER_LEN, Stop};
+use crate::memory::{Map, Pool, Storage};
+use crate::records::{Chunk, shrank};
+
+/// Reading a smaller file is cheaper than mapping it.
+const SMALLEST_MAPPED: u64 = 64 << 10;
+
+enum Access {
+    Mapped(Chunk),
+    Read(OpenFile),
+}
+
+/// An uncompressed file.
+pub(crate) struct PlainFile {
+    access: Access,
+    pub len: u64,
+    verify: bool,
+}
+
+impl PlainFile {
+    pub(super) fn new(file: OpenFile, options: ReadOptions) -> Self {
+        let len = file.len;
+        let map = (options.mmap && len >= SMALLEST_MAPPED).then(|| Map::new(&file.handle, len)).flatten();
+        let access = match map {
+            Some(map) => Access::Mapped(Chunk {
+                storage: Arc::new(Storage::Mapped(map)),
+                path: Some(file.path),
+                base: 0,
+            }),
+            None => Access::Read(file),
+        };
+        Self { access, len, verify: options.verify }
+    }
+
+    /// A chunk that covers at least `offsets`, as far as the file goes.
+    fn load(&self, offsets: Range<u64>, pool: &Pool) -> Result<Chunk> {
+        let len = (offsets.end.min(self.len) - offsets.start) as usize;
+        match &self.access {
+            Access::Mapped(chunk) => {
+                if let Storage::Mapped(map) = &*chunk.storage {
+                    map.populate(offsets.start as usize..offsets.start as usize + len);
+                }
+                Ok(chunk.clone())
+            }
+            Access::Read(file) => {
+                let mut buffer = pool.take(len)?;
+                file.append_to(&mut buffer, offsets.start, len)?;
+                let storage = Arc::new(Storage::Buffered(buffer));
+                Ok(Chunk { storage, path: Some(Arc::clone(&file.path)), base: offsets.start })
+            }
+        }
+    }
+
+    /// Finds the frames that start within `window`, which lies within the file.
+    ///
+    /// With `guess`, the window may begin inside a frame, and the piece starts at the first thing that
+    /// looks like a header. It counts only if the frames before it end exactly there.
+    pub fn scan(&self, window: Range<u64>, guess: bool, pool: &Pool) -> Result<Piece> {
+        let chunk = self.load(window.start..window.end + HEADER_LEN as u64, pool)?;
+        let mut range = (window.start - chunk.base) as usize..(window.end - chunk.base) as usize;
+        if guess {
+            range.start = framing::find_header(&chunk.storage, range.clone()).unwrap_or(range.end);
+        }
+        let mut piece = Piece::starting_at(chunk.offset(range.start));
+        let walk = framing::walk(&chunk.storage, range, self.verify);
+        let (offset, rest) = (chunk.offset(walk.end()), &chunk.storage[walk.end()..]);
+        piece.push(chunk.clone(), walk.bounds);
+        match walk.stop {
+            Stop::RangeEnd => {}
+            // The window's last frame reaches past what was read. Its length is checked before it is believed.
+            Stop::PartialFrame(len) if len as u64 <= self.len - offset => {
+                piece.push(self.load(offset..offset + len as u64, pool)?, vec![0, len]);
+            }
+            stop => piece.damage = Some(damage::describe(stop, offset, rest, self.len - offset)),
+        }
+        if chunk.storage.is_intact() { Ok(piece) } else { Err(shrank()) }
+    }
+}
