@@ -60,13 +60,7 @@ impl Reader {
         };
         let order = Box::new(InFileOrder::new(files.files.clone(), files.options));
         let batching = batch_size.map_or(Batching::Any, Batching::Rows);
-        let reader = read::Reader::start(
-            order,
-            batching,
-            files.options.verify,
-            stage.clone(),
-            Limits::for_threads(threads),
-        );
+        let reader = read::Reader::start(order, batching, stage.clone(), Limits::for_threads(threads));
         Ok(Self { reader: reader.or_raise()?.into(), stage, decoder, seen: Vec::new() })
     }
 

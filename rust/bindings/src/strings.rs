@@ -5,7 +5,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyList, PyMemoryView, PyString};
 use rapidrec_core::column;
-use rapidrec_core::memory::Pool;
+use rapidrec_core::memory::Buffer;
 
 use crate::arrays::{StringView, into_vector};
 use crate::errors::OrRaise;
@@ -66,8 +66,8 @@ impl Strings {
     /// The strings end to end, as Arrow lays them out: int64 offsets, and uint8 data.
     fn pack<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
         let pack = || {
-            let mut offsets = Pool::default().take(8 * (self.0.spans().len() + 1))?;
-            let mut data = Pool::default().take(self.0.iter().map(<[u8]>::len).sum())?;
+            let mut offsets = Buffer::with_capacity(8 * (self.0.spans().len() + 1))?;
+            let mut data = Buffer::with_capacity(self.0.iter().map(<[u8]>::len).sum())?;
             offsets.push(0_i64)?;
             for string in self.0.iter() {
                 data.extend(string)?;

@@ -35,8 +35,7 @@ pub fn survey_files(
     let sample = files.files.iter().cloned().zip(ends).filter(|(_, end)| *end > 0).collect();
     let order = Box::new(InFileOrder::sample(sample, files.options));
     let limits = Limits::for_threads(threads);
-    let mut reader =
-        Reader::start(order, Batching::Any, files.options.verify, Arc::new(Surveyor), limits).or_raise()?;
+    let mut reader = Reader::start(order, Batching::Any, Arc::new(Surveyor), limits).or_raise()?;
     let mut whole = Survey::default();
     let failure = drain(py, &mut reader, |survey| whole.merge(survey)).err();
     Ok((present(whole), failure))

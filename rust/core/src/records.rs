@@ -3,10 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::framing::{self, FOOTER_LEN, HEADER_LEN};
+use crate::framing::{self, HEADER_LEN};
 use crate::memory::Storage;
 use crate::pipeline::Crew;
 use crate::{Error, Result};
+
+pub(crate) const BAD_PAYLOAD: &str =
+    "the payload does not match its checksum, so the record is damaged. Restore the file from a good copy.";
 
 /// Bytes that hold records.
 #[derive(Clone)]
@@ -80,18 +83,19 @@ pub trait Stage: Send + Sync + 'static {
 
 impl Records {
     /// The payload of `row`, then whatever follows it in memory, so that parsers can load whole words.
-    #[inline]
+    #[inline(always)]
     pub fn verified(&self, row: usize) -> Result<(&[u8], usize), Fault> {
         let (bytes, len) = self.unverified(row);
-        if self.verify && framing::checksum(&bytes[..len]).to_le_bytes() != bytes[len..len + FOOTER_LEN] {
-            let message = "the payload does not match its checksum, so the record is damaged. \
-                           Restore the file from a good copy.";
-            return Err(self.fault(row, Error::corrupt(message)));
+        if self.verify {
+            let upcoming = (row + 2 < self.items.len()).then(|| self.unverified(row + 2));
+            if !framing::payload_is_sound(bytes, len, upcoming.map_or(&[], |(bytes, len)| &bytes[..len])) {
+                return Err(self.fault(row, Error::corrupt(BAD_PAYLOAD)));
+            }
         }
         Ok((bytes, len))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unverified(&self, row: usize) -> (&[u8], usize) {
         let record = &self.items[row];
         (&self.chunks[record.chunk as usize].storage[record.start..], record.len as usize)
@@ -102,7 +106,7 @@ impl Records {
     pub(crate) fn prefetch(&self, row: usize) {
         if row < self.items.len() {
             let (bytes, len) = self.unverified(row);
-            crate::simd::prefetch(&bytes[..len.min(2048)]);
+            crate::simd::prefetch(&bytes[..len.min(1024)]);
         }
     }
 

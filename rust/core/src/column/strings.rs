@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::memory::{Buffer, Pool, Storage};
+use crate::memory::{Buffer, Storage};
 use crate::records::shrank;
 use crate::{Error, Result};
 
@@ -33,7 +33,7 @@ impl Strings {
         let (count, total) =
             strings.clone().fold((0, 0), |(count, total), string| (count + 1, total + string.len()));
         let (mut spans, mut bytes) =
-            (Pool::default().take(count * size_of::<Span>())?, Pool::default().take(total)?);
+            (Buffer::with_capacity(count * size_of::<Span>())?, Buffer::with_capacity(total)?);
         for string in strings {
             let len = i32::try_from(string.len())
                 .map_err(|_| Error::usage("a value is past the limit of 2 GiB"))?;
@@ -69,7 +69,7 @@ impl Strings {
 
     /// The strings at `indices`, sharing their memory.
     pub fn take(&self, indices: impl ExactSizeIterator<Item = usize>) -> Result<Self> {
-        let mut spans = Pool::default().take(indices.len() * size_of::<Span>())?;
+        let mut spans = Buffer::with_capacity(indices.len() * size_of::<Span>())?;
         let (mut owners, mut places) = (Vec::new(), foldhash::HashMap::default());
         for index in indices {
             let mut span = self.span(index)?;

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::locate::Slot;
+use super::lone;
 use super::schema::{Absence, Arity, Field};
-use super::wire::{self, FIELD_2, FIELD_3, List};
+use super::wire::{self, FIELD_1, List};
 use crate::Error;
 use crate::column::{Column, DType, Kind, Layer, Number, Span, Strings, Values, with_number_type};
-use crate::memory::{Buffer, Pool, Storage};
-use crate::simd::{self, HIGH_BITS, Simd};
+use crate::memory::{Buffer, Storage};
+use crate::simd::{self, Simd, VARINT_SLACK};
 
 /// A record that has been through the first pass.
 #[derive(Clone, Copy)]
@@ -73,16 +74,19 @@ impl<'a> Builder<'a> {
         field: &'a Field,
         fillers: &'a Fillers,
         simd: Simd,
-        (rows, value_bytes): (usize, usize),
-        pool: &Pool,
+        rows: usize,
+        value_bytes: usize,
     ) -> Result<Self, Error> {
-        let splits = || pool.take(8 * (rows + 1)).and_then(|mut splits| splits.push(0_i64).map(|()| splits));
-        let presence = |absence: &Absence| matches!(absence, Absence::Null).then(|| pool.take(rows));
+        let splits = || {
+            Buffer::with_capacity(8 * (rows + 1)).and_then(|mut splits| splits.push(0_i64).map(|()| splits))
+        };
+        let presence =
+            |absence: &Absence| matches!(absence, Absence::Null).then(|| Buffer::with_capacity(rows));
         Ok(Self {
             field,
             fillers,
             simd,
-            values: pool.take(value_bytes)?,
+            values: Buffer::with_capacity(value_bytes.saturating_add(8 * VARINT_SLACK))?,
             features: 0,
             items: 0,
             item_splits: field.width().is_none().then(splits).transpose()?,
@@ -118,20 +122,16 @@ impl<'a> Builder<'a> {
     pub fn push_scalars(&mut self, rows: &[Row], slots: &[Slot], stride: usize) -> Result<usize, Error> {
         let count = match (self.field.dtype, &self.field.arity, &self.field.steps) {
             (DType::Float32, Arity::Exactly(1), None) => {
-                scalars(&mut self.values, rows, slots, stride, lone_float)?
+                scalars(&mut self.values, rows, slots, stride, lone::float)?
             }
             (DType::Int64, Arity::Exactly(1), None) => {
-                scalars(&mut self.values, rows, slots, stride, lone_int)?
+                let count = scalars(&mut self.values, rows, slots, stride, lone::septets)?;
+                self.join_last(count)
             }
             _ => return Ok(0),
         };
-        if let Some(presence) = &mut self.presence {
-            presence.spare(count)?.fill(1_u8);
-            presence.advance::<u8>(count);
-        }
-        self.features += count;
         self.seen |= count > 0;
-        Ok(count)
+        self.add_present(count).map(|()| count)
     }
 
     /// Adds one record's Feature or FeatureList. On a mismatch, nothing is added.
@@ -148,8 +148,11 @@ impl<'a> Builder<'a> {
 
     fn push_steps(&mut self, row: &Row, steps: Option<&[u8]>) -> Result<(), StepProblem> {
         let (features, items, value_bytes) = (self.features, self.items, self.values.len());
-        for (number, step) in wire::repeated(steps.unwrap_or_default()).enumerate() {
+        let unread =
+            self.push_uniform_steps(row, steps.unwrap_or_default()).map_err(|error| (None, error.into()))?;
+        for step in wire::repeated(unread) {
             if let Err(problem) = step.ok_or(Problem::Unusual).and_then(|step| self.push_feature(row, step)) {
+                let number = self.features - features;
                 (self.features, self.items) = (features, items);
                 self.values.truncate(value_bytes);
                 self.item_splits.iter_mut().for_each(|splits| splits.truncate(8 * (features + 1)));
@@ -160,6 +163,72 @@ impl<'a> Builder<'a> {
         push_to(&mut self.step_splits, self.features as i64)
             .and_then(|()| push_to(&mut self.list_presence, u8::from(steps.is_some())))
             .map_err(|error| (None, error.into()))
+    }
+
+    /// Adds the leading steps that are a fixed number of floats or a lone integer, and returns the rest.
+    #[inline]
+    fn push_uniform_steps<'s>(&mut self, row: &Row, mut steps: &'s [u8]) -> Result<&'s [u8], Error> {
+        let mut count = 0;
+        match (self.field.dtype, &self.field.arity) {
+            (DType::Float32, &Arity::Exactly(width @ 1..)) => {
+                // Every step of this width has the same bytes before its floats.
+                let mut rest = steps;
+                let first = wire::take_field(&mut rest, FIELD_1).and_then(List::of);
+                let Some(List { body, .. }) =
+                    first.filter(|list| list.kind == Some(Kind::Float) && list.body.len() == 4 * width)
+                else {
+                    return Ok(steps);
+                };
+                let (stride, lead) = (steps.len() - rest.len(), wire::position(body, steps));
+                let leading_bytes = |step: &[u8]| {
+                    let word = row.bytes[wire::position(step, row.bytes)..].first_chunk()?;
+                    Some(u128::from_le_bytes(*word) << (128 - 8 * lead.min(16)))
+                };
+                let Some(expected) = leading_bytes(steps).filter(|_| lead <= 16) else { return Ok(steps) };
+                let targets =
+                    self.values.spare::<u8>(steps.len() / stride * body.len())?.chunks_exact_mut(body.len());
+                for (target, step) in targets.zip(steps.chunks_exact(stride)) {
+                    if leading_bytes(step) != Some(expected) {
+                        break;
+                    }
+                    target.copy_from_slice(&step[lead..]);
+                    count += 1;
+                }
+                self.values.advance::<f32>(count * width);
+                steps = &steps[count * stride..];
+            }
+            (DType::Int64, Arity::Exactly(1)) => {
+                // The shortest such step has seven bytes.
+                for target in self.values.spare::<u64>(steps.len() / 7)? {
+                    let Some((&[FIELD_1, len], feature)) = steps.split_first_chunk() else { break };
+                    let Some(value) =
+                        feature.first_chunk().and_then(|feature| lone::septets(feature, len.into()))
+                    else {
+                        break;
+                    };
+                    (*target, steps, count) = (value, &feature[usize::from(len)..], count + 1);
+                }
+                self.values.advance::<u64>(count);
+                self.join_last(count);
+            }
+            _ => {}
+        }
+        self.add_present(count).map(|()| steps)
+    }
+
+    /// Turns the last `count` values from [`lone::septets`] into integers.
+    #[inline]
+    fn join_last(&mut self, count: usize) -> usize {
+        let start = self.values.len() - 8 * count;
+        self.simd.join_all(bytemuck::cast_slice_mut(&mut self.values[start..]));
+        count
+    }
+
+    /// Accounts for `count` Features whose values have been added.
+    #[inline]
+    fn add_present(&mut self, count: usize) -> Result<(), Error> {
+        self.features += count;
+        self.presence.as_mut().map_or(Ok(()), |presence| fill(presence, &[1; 64], count))
     }
 
     #[inline(always)]
@@ -211,23 +280,16 @@ impl<'a> Builder<'a> {
                 self.values.extend(body)?;
                 Ok(body.len() / 4)
             }
-            DType::Int64 => self.push_integers(row, body),
+            DType::Int64 => self.push_integers(body),
             DType::Bytes | DType::Str => self.push_strings(row, body),
             _ => self.push_converted(kind, body),
         }
     }
 
     #[inline(always)]
-    fn push_integers(&mut self, row: &Row, packed: &[u8]) -> Result<usize, Problem> {
-        if let Arity::Exactly(1) = self.field.arity
-            && let Some(word) = row.bytes[wire::position(packed, row.bytes)..].first_chunk()
-            && let Some(value) = lone_varint(u64::from_le_bytes(*word), packed.len() as u32)
-        {
-            self.values.push(value)?;
-            return Ok(1);
-        }
+    fn push_integers(&mut self, packed: &[u8]) -> Result<usize, Problem> {
         let room = if let Arity::Exactly(wanted) = self.field.arity { wanted } else { packed.len() };
-        match self.simd.decode_varints(packed, self.values.spare(room)?) {
+        match self.simd.decode_varints(packed, self.values.spare(room + VARINT_SLACK)?) {
             Ok(count) => {
                 self.values.advance::<i64>(count);
                 Ok(count)
@@ -258,13 +320,13 @@ impl<'a> Builder<'a> {
             let floats = body.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes));
             return with_number_type!(self.field.dtype, T => convert(values, floats, T::from_float), Err(Problem::Kind(kind)));
         }
-        if self.integers.len() < body.len() {
+        if self.integers.len() < body.len() + VARINT_SLACK {
             let count = if body.len() < 1 << 16 {
                 body.len()
             } else {
                 simd::count_varints(body).ok_or(Problem::Unusual)?
             };
-            self.integers.resize(count.max(self.integers.len()), 0);
+            self.integers.resize(self.integers.len().max(count + VARINT_SLACK), 0);
         }
         let count = self.simd.decode_varints(body, &mut self.integers).map_err(|_| Problem::Unusual)?;
         let integers = self.integers[..count].iter().copied();
@@ -327,26 +389,4 @@ fn scalars<T: bytemuck::Pod>(
     }
     values.advance::<T>(count);
     Ok(count)
-}
-
-#[inline(always)]
-fn lone_float(feature: &[u8; 12], len: u32) -> Option<u32> {
-    let [prefix, bits, _] = bytemuck::cast::<_, [u32; 3]>(*feature);
-    (len == 8 && prefix == wire::short_prefix(FIELD_2, 8)).then_some(bits)
-}
-
-#[inline(always)]
-fn lone_int(feature: &[u8; 12], len: u32) -> Option<i64> {
-    let prefix: u32 = bytemuck::pod_read_unaligned(&feature[..4]);
-    (prefix == wire::short_prefix(FIELD_3, len)).then_some(())?;
-    lone_varint(bytemuck::pod_read_unaligned(&feature[4..]), len.wrapping_sub(4))
-}
-
-/// The varint that starts `word`, if it is `len` bytes long.
-#[inline(always)]
-fn lone_varint(word: u64, len: u32) -> Option<i64> {
-    let ends = !word & HIGH_BITS;
-    let own_bytes = ends ^ ends.wrapping_sub(1);
-    (u64::from(ends.trailing_zeros()) + 1 == 8 * u64::from(len))
-        .then(|| simd::join_septets(word & own_bytes) as i64)
 }

@@ -21,7 +21,7 @@ use crate::simd::Simd;
 use crate::{Error, Result};
 
 const TILE_ROWS: usize = 64;
-const TILE_BYTES: usize = 24 << 10;
+const TILE_BYTES: usize = 64 << 10;
 /// How many records ahead of the one being located are on their way into the cache.
 const PREFETCH_DISTANCE: usize = 4;
 
@@ -68,7 +68,7 @@ impl Decoder {
         &self.fields
     }
 
-    fn builder(&self, column: usize, records: &Records, crew: &Crew) -> Result<Builder<'_>> {
+    fn builder(&self, column: usize, records: &Records) -> Result<Builder<'_>> {
         let (field, rows) = (&self.fields[column], records.items.len());
         let value_bytes = match (&field.arity, &field.steps) {
             (Arity::Exactly(_), None) => rows.saturating_mul(least_row_bytes(field)),
@@ -76,7 +76,7 @@ impl Decoder {
             _ => (rows + rows / 8)
                 .saturating_mul(self.row_bytes[column].load(Relaxed).max(least_row_bytes(field))),
         };
-        Builder::new(field, &self.fillers[column], self.simd, (rows, value_bytes), &crew.pool)
+        Builder::new(field, &self.fillers[column], self.simd, rows, value_bytes)
     }
 }
 
@@ -109,9 +109,7 @@ impl Stage for Decoder {
         let mut run = Run {
             decoder: self,
             records,
-            builders: (0..columns)
-                .map(|column| self.builder(column, records, crew))
-                .collect::<Result<_>>()?,
+            builders: (0..columns).map(|column| self.builder(column, records)).collect::<Result<_>>()?,
             owners: std::iter::once(Arc::clone(&self.constants)).chain(chunks).collect(),
         };
         let tile_rows = (TILE_ROWS * 1024 / columns.max(1)).clamp(1, TILE_ROWS).min(rows);

@@ -57,6 +57,7 @@ const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 const VACANT: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
+#[repr(align(32))]
 struct Bucket {
     head: u64,
     tail: u64,
@@ -68,6 +69,7 @@ struct Bucket {
 pub(super) struct KeyTable {
     buckets: Vec<Bucket>,
     multiplier: u64,
+    shift: u32,
     /// Each column's key, to confirm a long key's hash.
     keys: Vec<Box<[u8]>>,
 }
@@ -80,8 +82,10 @@ impl KeyTable {
             .filter_map(|(column, key)| Some((Signature::of((*key)?.as_bytes()), column)))
             .collect();
         let vacant = Bucket { head: 0, tail: 0, len: VACANT, column: VACANT };
+        let len = (6 * signatures.len()).next_power_of_two().max(256);
         let mut table = Self {
-            buckets: vec![vacant; (6 * signatures.len()).next_power_of_two().max(256)],
+            buckets: vec![vacant; len],
+            shift: u64::BITS - len.ilog2(),
             multiplier: ODD,
             keys: keys.iter().map(|key| key.unwrap_or_default().as_bytes().into()).collect(),
         };
@@ -116,9 +120,9 @@ impl KeyTable {
 
     #[inline(always)]
     fn home(&self, signature: Signature) -> usize {
-        let key = signature.head.wrapping_add(signature.tail.rotate_left(31)) ^ u64::from(signature.len);
+        let key = signature.head.wrapping_add(signature.tail.rotate_left(31));
         // The product's high bits depend on the whole key.
-        ((u128::from(key.wrapping_mul(self.multiplier)) * self.buckets.len() as u128) >> 64) as usize
+        (key.wrapping_mul(self.multiplier) >> self.shift) as usize
     }
 
     #[inline(always)]
@@ -126,10 +130,11 @@ impl KeyTable {
         let mut place = self.home(signature);
         loop {
             let bucket = self.buckets.get(place)?;
-            let differs = (bucket.head ^ signature.head)
-                | (bucket.tail ^ signature.tail)
-                | u64::from(bucket.len ^ signature.len);
-            if differs == 0 && confirm(bucket.column as usize) {
+            if bucket.len == signature.len
+                && bucket.head == signature.head
+                && bucket.tail == signature.tail
+                && confirm(bucket.column as usize)
+            {
                 return Some(bucket.column as usize);
             }
             if bucket.len == VACANT {

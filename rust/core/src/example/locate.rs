@@ -26,6 +26,24 @@ impl Slot {
 /// Enough for any entry with a one-byte length, so that reading one needs a single bounds check.
 const WINDOW: usize = 160;
 
+/// How a short Feature begins if it is certainly valid: by its length, by whether its last byte has the
+/// high bit, and by two bits of its tag. Other combinations hold a value that cannot match.
+static PASSABLE: [[[u32; 4]; 2]; 128] = {
+    let mut table = [[[u32::MAX, 0, 0, 0]; 2]; 128];
+    let mut len = 4;
+    while len < 128 {
+        let [string, floats, integers] = [
+            wire::short_prefix(FIELD_1, len as u32),
+            if len % 4 == 0 { wire::short_prefix(FIELD_2, len as u32) } else { 0 },
+            // Ten bytes cannot hide a varint that is too long.
+            if len <= 14 { wire::short_prefix(FIELD_3, len as u32) } else { 0 },
+        ];
+        table[len] = [[u32::MAX, string, floats, integers], [u32::MAX, string, floats, 0]];
+        len += 1;
+    }
+    table
+};
+
 pub(super) struct Locator {
     features: KeyTable,
     lists: KeyTable,
@@ -55,7 +73,10 @@ impl Locator {
         let mut at = wire::position(features, bytes);
         let end = at + features.len();
         while at < end {
-            at = self.short_entries(bytes, at, end, slots)?;
+            at = match self.scope {
+                Scope::Everything => self.short_entries::<true>(bytes, at, end, slots)?,
+                _ => self.short_entries::<false>(bytes, at, end, slots)?,
+            };
             if at < end {
                 at = self.any_entry(bytes, &bytes[at..end], slots)?;
             }
@@ -72,11 +93,17 @@ impl Locator {
 
     /// Takes entries with a short key and a short value, and returns where the first other one starts.
     #[inline(never)]
-    fn short_entries(&self, bytes: &[u8], mut at: usize, end: usize, slots: &mut [Slot]) -> Option<usize> {
-        let open = self.scope != Scope::Everything;
+    fn short_entries<const CLOSED: bool>(
+        &self,
+        bytes: &[u8],
+        mut at: usize,
+        end: usize,
+        slots: &mut [Slot],
+    ) -> Option<usize> {
+        let end = end.min(bytes.len().saturating_sub(WINDOW));
         while at < end {
             // FIELD_1, entry length, FIELD_1, key length, key, FIELD_2, feature length, feature
-            let Some(entry) = bytes.get(at..).and_then(<[u8]>::first_chunk::<WINDOW>) else { break };
+            let Some(entry) = bytes[at..].first_chunk::<WINDOW>() else { break };
             let word = |at: usize| bytemuck::pod_read_unaligned::<u32>(&entry[at..at + 4]);
             let (entry_len, key_len) = (usize::from(entry[1]), usize::from(entry[3]));
             if word(0) & 0x00ff_80ff != u32::from_le_bytes([FIELD_1, 0, FIELD_1, 0]) || key_len > SHORT_KEY {
@@ -91,16 +118,8 @@ impl Locator {
                 claim(slots, column, at + 6 + key_len, len)?;
             } else {
                 let (prefix, last_byte) = (word(6 + key_len), entry[(entry_len & 0x7f) + 1]);
-                let tag = prefix as u8;
-                let whole_values = (tag == FIELD_1)
-                    | (tag == FIELD_2) & (len % 4 == 0)
-                    | (tag == FIELD_3) & (len <= 14) & (last_byte < 0x80);
-                if !(open
-                    & whole_values
-                    & signature.is_ascii()
-                    & (len >= 4)
-                    & (prefix == wire::short_prefix(tag, len as u32)))
-                {
+                let passable = PASSABLE[len & 0x7f][usize::from(last_byte >> 7)][prefix as usize >> 3 & 3];
+                if CLOSED || prefix != passable || !signature.is_ascii() {
                     break;
                 }
             }

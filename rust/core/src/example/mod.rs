@@ -8,6 +8,7 @@ mod decoder;
 mod explain;
 mod keys;
 mod locate;
+mod lone;
 pub mod messages;
 mod schema;
 mod survey;

@@ -14,9 +14,10 @@ pub(super) const FIELD_3: u8 = 0x1a;
 #[inline(always)]
 pub(super) fn take_field<'a>(bytes: &mut &'a [u8], tag: u8) -> Option<&'a [u8]> {
     let (len, rest) = match **bytes {
-        [found, len @ ..0x80, ref rest @ ..] if found == tag => (usize::from(len), rest),
-        [found, low, high @ ..0x80, ref rest @ ..] if found == tag => {
-            (usize::from(low & 0x7f) | usize::from(high) << 7, rest)
+        // Lengths near 128 take one byte or two at random, so this does not branch on which.
+        [found, low, high, ..] if found == tag && low & high < 0x80 => {
+            let wide = usize::from(low >> 7);
+            (usize::from(low & 0x7f) | (usize::from(high) << 7 & wide.wrapping_neg()), &bytes[2 + wide..])
         }
         [found, ref rest @ ..] if found == tag => long_length(rest)?,
         _ => return None,
@@ -116,8 +117,8 @@ pub(super) fn repeated(mut message: &[u8]) -> impl Iterator<Item = Option<&[u8]>
 
 /// The first four bytes of a Feature of `len` bytes, at most 129, whose list has `tag` and one field.
 #[inline(always)]
-pub(super) fn short_prefix(tag: u8, len: u32) -> u32 {
-    (u32::from(tag) | u32::from(FIELD_1) << 16)
+pub(super) const fn short_prefix(tag: u8, len: u32) -> u32 {
+    (tag as u32 | (FIELD_1 as u32) << 16)
         .wrapping_add(len.wrapping_sub(2) << 8)
         .wrapping_add(len.wrapping_sub(4) << 24)
 }

@@ -2,7 +2,19 @@
 
 use std::ops::Range;
 
-use super::{HEADER_LEN, MAX_PAYLOAD, OVERHEAD, declared_len, is_sound};
+use super::{HEADER_LEN, MAX_PAYLOAD, OVERHEAD, declared_len, is_sound, payload_is_sound};
+
+/// How far ahead of a walk its bytes are prefetched: enough to cover the latency of memory.
+const PREFETCH_DISTANCE: usize = 6 << 10;
+
+/// Which checksums a walk verifies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Check {
+    Nothing,
+    Headers,
+    /// Streaming through the payloads costs little more than hopping over them, and caches them.
+    Everything,
+}
 
 /// Why a walk ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,6 +27,8 @@ pub(crate) enum Stop {
     PartialFrame(usize),
     /// A length does not match its checksum.
     BadHeader,
+    /// A payload does not match its checksum.
+    BadPayload,
     /// A header declares a payload past [`MAX_PAYLOAD`].
     TooLong(u64),
 }
@@ -32,9 +46,12 @@ impl Walk {
     }
 }
 
-/// Lists the frames that start within `range`, the first at its start. Payloads are not read.
-pub(crate) fn walk(bytes: &[u8], range: Range<usize>, verify: bool) -> Walk {
-    let mut bounds = Vec::with_capacity(warm_headers(bytes, range.clone()) + 16);
+/// Lists the frames that start within `range`, the first at its start.
+pub(crate) fn walk(bytes: &[u8], range: Range<usize>, check: Check) -> Walk {
+    if check != Check::Everything {
+        warm_headers(bytes, range.clone());
+    }
+    let mut bounds = Vec::with_capacity((range.len() / 256).min(4096) + 2);
     let mut at = range.start;
     let stop = loop {
         bounds.push(at);
@@ -42,7 +59,7 @@ pub(crate) fn walk(bytes: &[u8], range: Range<usize>, verify: bool) -> Walk {
             break Stop::RangeEnd;
         }
         let Some(header) = bytes[at..].first_chunk() else { break Stop::PartialHeader };
-        if verify && !is_sound(header) {
+        if check != Check::Nothing && !is_sound(header) {
             break Stop::BadHeader;
         }
         let len = declared_len(header);
@@ -51,6 +68,11 @@ pub(crate) fn walk(bytes: &[u8], range: Range<usize>, verify: bool) -> Walk {
         }
         if len as usize + OVERHEAD > bytes.len() - at {
             break Stop::PartialFrame(len as usize + OVERHEAD);
+        }
+        let upcoming = bytes.get(at + PREFETCH_DISTANCE..).unwrap_or_default();
+        if check == Check::Everything && !payload_is_sound(&bytes[at + HEADER_LEN..], len as usize, upcoming)
+        {
+            break Stop::BadPayload;
         }
         at += len as usize + OVERHEAD;
     };
@@ -75,11 +97,11 @@ pub(crate) fn find_header(bytes: &[u8], range: Range<usize>) -> Option<usize> {
     None
 }
 
-/// Loads the headers in `range` into the cache and estimates their number.
+/// Loads the headers in `range` into the cache.
 ///
 /// A walk waits for memory at every header, because each one locates the next. Following several
 /// guessed chains at once overlaps those waits; a wrong guess costs only time.
-fn warm_headers(bytes: &[u8], range: Range<usize>) -> usize {
+fn warm_headers(bytes: &[u8], range: Range<usize>) {
     const LANES: usize = 16;
     let frame_len = |at: usize| {
         let len = bytes.get(at..)?.first_chunk().map(declared_len)?;
@@ -88,18 +110,16 @@ fn warm_headers(bytes: &[u8], range: Range<usize>) -> usize {
     let lane_len = range.len() / LANES;
     // The processor's own prefetcher keeps up with short frames, and long ones are too few to matter.
     if !frame_len(range.start).is_some_and(|len| len > 96 && len < lane_len / 8) {
-        return 0;
+        return;
     }
     let mut lanes: [Range<usize>; LANES] = std::array::from_fn(|lane| {
         let (start, end) = (range.start + lane * lane_len, range.start + (lane + 1) * lane_len);
         find_header(bytes, start..end).unwrap_or(end)..end
     });
-    let mut count = 0;
     while lanes.iter().any(|lane| !lane.is_empty()) {
         for lane in lanes.iter_mut().filter(|lane| lane.start < lane.end) {
             lane.start = frame_len(lane.start).map_or(lane.end, |len| lane.start + len);
-            count += 1;
         }
     }
-    count
+    std::hint::black_box(lanes);
 }

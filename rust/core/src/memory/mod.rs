@@ -2,13 +2,15 @@
 
 mod buffer;
 mod map;
+mod recycle;
 #[cfg(unix)]
 mod sigbus;
 
 use std::ops::Deref;
 
-pub use buffer::{Buffer, Pool};
+pub use buffer::Buffer;
 pub use map::Map;
+pub(crate) use recycle::Allowance;
 
 /// Immutable bytes that records and columns point into.
 pub enum Storage {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use super::lock;
 use super::task::Errand;
-use crate::memory::Pool;
+use crate::memory::Allowance;
 use crate::{Error, Result};
 
 /// How much of the machine a pipeline may use.
@@ -47,8 +47,7 @@ pub(super) enum Turn {
 pub struct Crew {
     /// What the pipeline may use.
     pub limits: Limits,
-    /// Where its buffers come from.
-    pub pool: Pool,
+    _recycling: Allowance,
     board: Mutex<Board>,
     wake: Condvar,
     cancelled: AtomicBool,
@@ -57,12 +56,12 @@ pub struct Crew {
 impl Crew {
     pub(super) fn new(limits: Limits) -> Self {
         let (board, wake, cancelled) = Default::default();
-        Self { limits, pool: Pool::new(limits.bytes), board, wake, cancelled }
+        Self { limits, _recycling: Allowance::new(limits.bytes), board, wake, cancelled }
     }
 
     /// A crew of the calling thread alone, whose tasks run when they are waited for.
     pub fn solo() -> Self {
-        Self { pool: Pool::default(), ..Self::new(Limits::for_threads(1)) }
+        Self::new(Limits::for_threads(1))
     }
 
     /// Fails once the consumer has gone. Long loops call it, so that abandoned threads end soon.

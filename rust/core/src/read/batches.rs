@@ -11,7 +11,7 @@ use crate::records::{Fault, Records, Stage};
 use crate::{Error, Result};
 
 /// Small batches are grouped into jobs of about this size, which makes handing them over cheap.
-const JOB_BYTES: usize = 2 << 20;
+const JOB_BYTES: usize = 4 << 20;
 const MOST_BATCHES_IN_JOB: usize = 64;
 /// What a record costs in bookkeeping, however short it is.
 const ROW_OVERHEAD: usize = 64;
@@ -35,7 +35,6 @@ struct BatchPlan<S: ?Sized> {
     rest: Option<Run>,
     failure: Option<Error>,
     batching: Batching,
-    verify: bool,
     stage: Arc<S>,
 }
 
@@ -88,14 +87,13 @@ impl<S: Stage + ?Sized> Plan<Outputs<S::Output>> for BatchPlan<S> {
             bytes = runs.iter().map(|run| self.weight(run)).fold(bytes, usize::saturating_add);
             batches.push(runs);
         }
-        let (stage, verify, failure) = (Arc::clone(&self.stage), self.verify, self.failure.take());
+        let (stage, failure) = (Arc::clone(&self.stage), self.failure.take());
         if batches.is_empty() && failure.is_none() {
             return None;
         }
         let work = move |crew: &Crew| {
             let mut outputs = Outputs::new();
-            let outcome =
-                batches.into_iter().try_for_each(|runs| process(runs, verify, &*stage, crew, &mut outputs));
+            let outcome = batches.into_iter().try_for_each(|runs| process(runs, &*stage, crew, &mut outputs));
             outputs.extend(outcome.err().or(failure).map(Err));
             outputs
         };
@@ -106,12 +104,11 @@ impl<S: Stage + ?Sized> Plan<Outputs<S::Output>> for BatchPlan<S> {
 /// Adds one batch to `outputs`. If a record is bad, the batch is the sound records before it.
 fn process<S: Stage + ?Sized>(
     runs: Vec<Run>,
-    verify: bool,
     stage: &S,
     crew: &Crew,
     outputs: &mut Outputs<S::Output>,
 ) -> Result<()> {
-    let mut records = Records { verify, ..Records::default() };
+    let mut records = Records::default();
     records.items.reserve(runs.iter().map(Run::len).sum::<u64>() as usize);
     let mut outcome = runs.into_iter().try_for_each(|run| run.shelf.gather(run.range, &mut records, crew));
     while !records.items.is_empty() {
@@ -141,11 +138,10 @@ impl<T: Send + 'static> Reader<T> {
     pub fn start<S: Stage<Output = T> + ?Sized>(
         order: Box<dyn Order>,
         batching: Batching,
-        verify: bool,
         stage: Arc<S>,
         limits: Limits,
     ) -> Result<Self> {
-        let plan = BatchPlan { order: Some(order), rest: None, failure: None, batching, verify, stage };
+        let plan = BatchPlan { order: Some(order), rest: None, failure: None, batching, stage };
         Ok(Self { pipeline: Some(Pipeline::start(plan, limits)?), ready: Outputs::new() })
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::column::{Batch, Column, Span, Strings, Values};
-use crate::memory::Storage;
+use crate::memory::{Buffer, Storage};
 use crate::pipeline::Crew;
 use crate::records::{Chunk, Fault, Record, Records, Stage};
 
@@ -15,10 +15,9 @@ impl Stage for Payloads {
 
     fn process(&self, records: &Records, crew: &Crew) -> Result<Batch, Fault> {
         let rows = records.items.len();
-        let mut spans = crew.pool.take(rows * size_of::<Span>())?;
+        let mut spans = Buffer::with_capacity(rows * size_of::<Span>())?;
         for (row, record) in records.items.iter().enumerate() {
             crew.check_wanted()?;
-            records.prefetch(row + 4);
             records.verified(row)?;
             spans.push(Span { start: record.start as u64, len: record.len, owner: record.chunk })?;
         }

@@ -36,8 +36,7 @@ impl Windows {
         }
         self.posted = end.min(start + self.window_len);
         let (file, window, guess) = (Arc::clone(&self.file), start..self.posted, start != self.reached);
-        self.pending
-            .push_back((window.clone(), Task::post(crew, move |crew| file.scan(window, guess, &crew.pool))));
+        self.pending.push_back((window.clone(), Task::post(crew, move |_| file.scan(window, guess))));
         true
     }
 
@@ -50,7 +49,7 @@ impl Windows {
         let piece = match task.wait(crew) {
             Ok(piece) if piece.offsets.start == self.reached => piece,
             // The guess fell inside a payload, or passed over a damaged header.
-            _ => self.file.scan(self.reached..window.end, false, &crew.pool)?,
+            _ => self.file.scan(self.reached..window.end, false)?,
         };
         self.passed(&piece);
         Ok(Some(piece))
@@ -79,7 +78,7 @@ impl Feed {
         match Opened::new(source, options)? {
             Opened::Compressed(inflater) => Self::inflate(inflater, crew),
             Opened::Plain(file) => {
-                let piece = file.scan(0..SMALLEST_WINDOW.min(file.len).min(end), false, &crew.pool)?;
+                let piece = file.scan(0..SMALLEST_WINDOW.min(file.len).min(end), false)?;
                 let mut windows = Windows {
                     file: Arc::new(file),
                     reached: 0,

@@ -39,6 +39,7 @@ impl Simd {
     }
 
     /// The best level, or the one that `RAPIDREC_SIMD` names if the processor has it.
+    #[inline]
     pub fn best() -> Self {
         static BEST: OnceLock<Simd> = OnceLock::new();
         *BEST.get_or_init(|| {
@@ -58,8 +59,47 @@ impl Simd {
         }
     }
 
+    /// The CRC-32C of `bytes`. About as much of `upcoming` starts loading into the cache meanwhile.
+    #[inline]
+    pub(crate) fn crc32c(self, bytes: &[u8], upcoming: &[u8]) -> u32 {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(cpu) => cpu.crc32c(bytes, upcoming),
+            _ => {
+                prefetch(&upcoming[..upcoming.len().min(bytes.len() + 64).min(8192)]);
+                // This makes its own choice of hardware instructions, on Arm too.
+                crc_fast::crc32_iscsi(bytes)
+            }
+        }
+    }
+
+    /// [`join_septets`] for each of `words`, whose high bits are clear.
+    #[inline]
+    pub(crate) fn join_all(self, words: &mut [u64]) {
+        match self.0 {
+            Level::Plain => plain::join_all(words),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(cpu) => cpu.join_all(words),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(cpu) => cpu.avx2().join_all(words),
+        }
+    }
+
+    /// The CRC-32C of eight bytes.
+    #[inline]
+    pub(crate) fn crc32c_of_word(self, word: u64) -> u32 {
+        match self.0 {
+            Level::Plain => crc_fast::crc32_iscsi(&word.to_le_bytes()),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(cpu) => cpu.crc32c_of_word(word),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(cpu) => cpu.avx2().crc32c_of_word(word),
+        }
+    }
+
     /// Decodes all of `packed` and returns the count. Fails if a varint is unfinished or longer than ten
-    /// bytes, or if `out` is too short. Bits past the 64th are dropped, as TensorFlow drops them.
+    /// bytes, or if `out` is too short, which it is not if it has [`VARINT_SLACK`] to spare.
+    /// Bits past the 64th are dropped, as TensorFlow drops them.
     #[inline]
     pub(crate) fn decode_varints(self, packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
         match self.0 {
@@ -71,6 +111,9 @@ impl Simd {
         }
     }
 }
+
+/// Vector routines write values in whole groups of this many.
+pub(crate) const VARINT_SLACK: usize = 8;
 
 /// The continuation bit of each byte in a word.
 pub(crate) const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
@@ -106,8 +149,31 @@ mod tests {
             .collect()
     }
 
+    fn bitwise_crc(bytes: &[u8]) -> u32 {
+        let step = |crc: u32, _| crc >> 1 ^ ((crc & 1) * 0x82f6_3b78);
+        !bytes.iter().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), step))
+    }
+
     #[test]
-    fn every_level_equals_the_definition() {
+    fn every_level_gives_the_defined_crc_at_every_length() {
+        assert_eq!(bitwise_crc(b"123456789"), 0xe306_9283);
+        let mut rng = fastrand::Rng::with_seed(2);
+        let noise: Vec<u8> = (0..70_000).map(|_| rng.u8(..)).collect();
+        for len in (0..2_200).chain([4_095, 4_096, 65_537]) {
+            let (bytes, word) = (&noise[rng.usize(..64)..][..len], rng.u64(..));
+            for simd in Simd::available() {
+                assert_eq!(
+                    simd.crc32c(bytes, &noise[..rng.usize(..999)]),
+                    bitwise_crc(bytes),
+                    "{simd:?}, {len}"
+                );
+                assert_eq!(simd.crc32c_of_word(word), bitwise_crc(&word.to_le_bytes()), "{simd:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_level_decodes_varints_as_defined() {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut refused = 0;
         for _ in 0..20_000 {
@@ -122,11 +188,12 @@ mod tests {
             refused += usize::from(expected.is_none());
             assert_eq!(count_varints(&packed), expected.as_ref().map(Vec::len));
             for simd in Simd::available() {
-                let mut out = vec![0; expected.as_ref().map_or(packed.len(), Vec::len)];
+                let mut out = vec![0; expected.as_ref().map_or(packed.len(), Vec::len) + VARINT_SLACK];
                 let decoded = simd.decode_varints(&packed, &mut out).ok().map(|count| out[..count].to_vec());
                 assert_eq!(decoded, expected, "{simd:?} on {packed:02x?}");
-                if let (Some(_), Some((_, short))) = (&expected, out.split_last_mut()) {
-                    assert_eq!(simd.decode_varints(&packed, short), Err(BadVarints));
+                if let Some([.., _]) = expected.as_deref() {
+                    let too_few = out.len() - VARINT_SLACK - 1;
+                    assert_eq!(simd.decode_varints(&packed, &mut out[..too_few]), Err(BadVarints));
                 }
             }
         }

@@ -24,7 +24,7 @@ pub(super) fn decode_varints(mut packed: &[u8], out: &mut [i64]) -> Result<usize
     Ok(count)
 }
 
-fn bytewise(packed: &[u8]) -> Result<(u64, usize), BadVarints> {
+pub(super) fn bytewise(packed: &[u8]) -> Result<(u64, usize), BadVarints> {
     let mut value = 0;
     for (index, byte) in packed.iter().take(10).enumerate() {
         value |= u64::from(byte & 0x7f) << (7 * index);
@@ -33,6 +33,10 @@ fn bytewise(packed: &[u8]) -> Result<(u64, usize), BadVarints> {
         }
     }
     Err(BadVarints)
+}
+
+pub(super) fn join_all(words: &mut [u64]) {
+    words.iter_mut().for_each(|word| *word = join_septets(*word));
 }
 
 /// How many varints `packed` holds, or `None` if it would not decode.

@@ -3,6 +3,7 @@
 use super::Compression;
 use crate::Error;
 use crate::framing::Stop;
+use crate::records::BAD_PAYLOAD;
 
 /// Describes the frame at `offset`, where a walk stopped. The file has `left` bytes from there on,
 /// which begin with `bytes`.
@@ -13,6 +14,7 @@ pub(super) fn describe(stop: Stop, offset: u64, bytes: &[u8], left: u64) -> Erro
         (Stop::PartialFrame(len), _) => {
             format!("the file is truncated: it ends {left} bytes into a record of {len}. {CUT}")
         }
+        (Stop::BadPayload, _) => BAD_PAYLOAD.to_owned(),
         (_, Some(format)) => format!("not a TFRecord file: {format}"),
         (Stop::TooLong(len), _) => format!(
             "the record declares {len} bytes, and the limit is 2 GiB. The file is damaged, or the record must be split."

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use crate::memory::{Buffer, Pool};
+use crate::memory::Buffer;
 use crate::records::shrank;
 use crate::{Error, Result};
 
@@ -94,7 +94,7 @@ pub(crate) struct OpenFile {
 impl OpenFile {
     /// Enough of the file's start to recognise it.
     pub fn head(&self) -> Result<Buffer> {
-        let mut head = Pool::default().take(64)?;
+        let mut head = Buffer::with_capacity(64)?;
         self.append_to(&mut head, 0, self.len.min(64) as usize)?;
         Ok(head)
     }

@@ -6,7 +6,7 @@ use flate2::{Decompress, FlushDecompress, Status};
 
 use super::file::OpenFile;
 use super::{Compression, Piece, damage};
-use crate::framing::{self, Stop};
+use crate::framing::{self, Check, Stop};
 use crate::memory::{Buffer, Storage};
 use crate::pipeline::Crew;
 use crate::records::Chunk;
@@ -56,11 +56,13 @@ impl Inflater {
         let mut wanted = (self.file.len.saturating_mul(4).max(self.offset).clamp(4096, BLOCK_LEN as u64)
             as usize)
             .max(2 * self.carried.len());
-        let mut block = crew.pool.take(wanted)?;
+        let mut block = Buffer::with_capacity(wanted)?;
         block.extend(&self.carried)?;
+        // Payloads are verified with the decoding, which any number of threads can share.
+        let check = if self.verify { Check::Headers } else { Check::Nothing };
         let (walk, failure) = loop {
             let failure = self.fill(&mut block, wanted, crew).err();
-            let walk = framing::walk(&block, 0..block.len(), self.verify);
+            let walk = framing::walk(&block, 0..block.len(), check);
             match walk.stop {
                 // Growing by steps means that a false length costs no more memory than there is data.
                 Stop::PartialFrame(len) if walk.end() == 0 && !self.ended && failure.is_none() => {
@@ -83,7 +85,7 @@ impl Inflater {
         self.ended |= piece.damage.is_some();
         self.carried = rest.to_vec();
         let (storage, path) = (Arc::new(Storage::Buffered(block)), Some(Arc::clone(&self.file.path)));
-        piece.push(Chunk { storage, path, base: self.offset }, walk.bounds);
+        piece.push(Chunk { storage, path, base: self.offset }, walk.bounds, self.verify);
         self.offset = stopped_at;
         Ok(piece)
     }
@@ -93,7 +95,7 @@ impl Inflater {
         let name = self.compression.name();
         while block.len() < wanted {
             crew.check_wanted()?;
-            self.refill_input(crew)?;
+            self.refill_input()?;
             let input = &self.input.as_deref().unwrap_or_default()[self.input_used..];
             if input.is_empty() && self.member.is_none() {
                 self.ended = true;
@@ -135,11 +137,11 @@ impl Inflater {
         Ok(())
     }
 
-    fn refill_input(&mut self, crew: &Crew) -> Result<()> {
+    fn refill_input(&mut self) -> Result<()> {
         if self.input.as_ref().is_none_or(|input| self.input_used == input.len()) {
             let len = INPUT_LEN.min(self.file.len - self.file_used) as usize;
             (self.input, self.input_used) = (None, 0);
-            let mut input = crew.pool.take(len)?;
+            let mut input = Buffer::with_capacity(len)?;
             self.file.append_to(&mut input, self.file_used, len)?;
             self.file_used += len as u64;
             self.input = Some(input);

@@ -28,13 +28,15 @@ pub struct ReadOptions {
     pub mmap: bool,
 }
 
-/// Consecutive whole frames. Their headers have been checked, their payloads not yet.
+/// Consecutive whole frames.
 pub(crate) struct Block {
     pub chunk: Chunk,
     /// Where each frame starts in the chunk, then where the last one ends.
     pub bounds: Vec<usize>,
     /// The first frame's number in its file, known once the blocks before it are.
     pub first_record: u64,
+    /// Whether the payloads' checksums have yet to be verified.
+    pub verify: bool,
 }
 
 impl Block {
@@ -63,6 +65,7 @@ impl Block {
 
     pub fn gather(&self, frames: Range<usize>, records: &mut Records) {
         let chunk = records.chunks.len() as u32;
+        records.verify |= self.verify;
         records.chunks.push(self.chunk.clone());
         records.items.extend(frames.map(|frame| self.record(frame, chunk)));
     }
@@ -82,8 +85,8 @@ impl Piece {
         Self { blocks: Vec::new(), offsets: offset..offset, damage: None }
     }
 
-    fn push(&mut self, chunk: Chunk, bounds: Vec<usize>) {
-        let block = Block { chunk, bounds, first_record: 0 };
+    fn push(&mut self, chunk: Chunk, bounds: Vec<usize>, verify: bool) {
+        let block = Block { chunk, bounds, first_record: 0, verify };
         if block.len() > 0 {
             self.offsets.end = block.offset(block.len());
             self.blocks.push(block);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::file::OpenFile;
 use super::{Piece, ReadOptions, damage};
 use crate::Result;
-use crate::framing::{self, HEADER_LEN, Stop};
-use crate::memory::{Map, Pool, Storage};
+use crate::framing::{self, Check, HEADER_LEN, Stop};
+use crate::memory::{Buffer, Map, Storage};
 use crate::records::{Chunk, shrank};
 
 /// Reading a smaller file is cheaper than mapping it.
@@ -41,7 +41,7 @@ impl PlainFile {
     }
 
     /// A chunk that covers at least `offsets`, as far as the file goes.
-    fn load(&self, offsets: Range<u64>, pool: &Pool) -> Result<Chunk> {
+    fn load(&self, offsets: Range<u64>) -> Result<Chunk> {
         let len = (offsets.end.min(self.len) - offsets.start) as usize;
         match &self.access {
             Access::Mapped(chunk) => {
@@ -51,7 +51,7 @@ impl PlainFile {
                 Ok(chunk.clone())
             }
             Access::Read(file) => {
-                let mut buffer = pool.take(len)?;
+                let mut buffer = Buffer::with_capacity(len)?;
                 file.append_to(&mut buffer, offsets.start, len)?;
                 let storage = Arc::new(Storage::Buffered(buffer));
                 Ok(Chunk { storage, path: Some(Arc::clone(&file.path)), base: offsets.start })
@@ -63,21 +63,25 @@ impl PlainFile {
     ///
     /// With `guess`, the window may begin inside a frame, and the piece starts at the first thing that
     /// looks like a header. It counts only if the frames before it end exactly there.
-    pub fn scan(&self, window: Range<u64>, guess: bool, pool: &Pool) -> Result<Piece> {
-        let chunk = self.load(window.start..window.end + HEADER_LEN as u64, pool)?;
+    pub fn scan(&self, window: Range<u64>, guess: bool) -> Result<Piece> {
+        let chunk = self.load(window.start..window.end + HEADER_LEN as u64)?;
         let mut range = (window.start - chunk.base) as usize..(window.end - chunk.base) as usize;
         if guess {
             range.start = framing::find_header(&chunk.storage, range.clone()).unwrap_or(range.end);
         }
         let mut piece = Piece::starting_at(chunk.offset(range.start));
-        let walk = framing::walk(&chunk.storage, range, self.verify);
+        let walk = framing::walk(
+            &chunk.storage,
+            range,
+            if self.verify { Check::Everything } else { Check::Nothing },
+        );
         let (offset, rest) = (chunk.offset(walk.end()), &chunk.storage[walk.end()..]);
-        piece.push(chunk.clone(), walk.bounds);
+        piece.push(chunk.clone(), walk.bounds, false);
         match walk.stop {
             Stop::RangeEnd => {}
             // The window's last frame reaches past what was read. Its length is checked before it is believed.
             Stop::PartialFrame(len) if len as u64 <= self.len - offset => {
-                piece.push(self.load(offset..offset + len as u64, pool)?, vec![0, len]);
+                piece.push(self.load(offset..offset + len as u64)?, vec![0, len], self.verify);
             }
             stop => piece.damage = Some(damage::describe(stop, offset, rest, self.len - offset)),
         }

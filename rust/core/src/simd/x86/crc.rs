@@ -1,0 +1,96 @@
+//! CRC-32C by carry-less multiplication, in one forward stream.
+//!
+//! `crc-fast` is as quick on cached bytes, but reads several parts of its input at once, which halves
+//! the speed of memory. Records come from memory.
+
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+
+const BLOCK: usize = 128;
+
+/// x to the `power`, modulo the CRC polynomial, bit-reflected.
+const fn x_to_the(mut power: usize) -> u64 {
+    let mut remainder: u32 = 1 << 31;
+    while power > 0 {
+        remainder = remainder >> 1 ^ ((remainder & 1) * 0x82f6_3b78);
+        power -= 1;
+    }
+    remainder as u64
+}
+
+/// What to multiply the halves of four 16-byte lanes by, to move each lane so many lanes on.
+/// A lane that stays where it is gets zeros.
+const fn shifts(lanes: [usize; 4]) -> [u64; 8] {
+    let mut factors = [0; 8];
+    let mut lane = 0;
+    while lane < 4 && lanes[lane] > 0 {
+        factors[2 * lane] = x_to_the(128 * lanes[lane] + 31);
+        factors[2 * lane + 1] = x_to_the(128 * lanes[lane] - 33);
+        lane += 1;
+    }
+    factors
+}
+
+#[target_feature(enable = "sse4.2")]
+pub(super) fn of_word(word: u64) -> u32 {
+    !(_mm_crc32_u64(u32::MAX.into(), word) as u32)
+}
+
+#[inline]
+#[target_feature(enable = "avx512f,vpclmulqdq")]
+fn fold(lanes: __m512i, factors: [u64; 8], onto: __m512i) -> __m512i {
+    let (low, high) = (
+        _mm512_clmulepi64_epi128::<0x00>(lanes, cast(factors)),
+        _mm512_clmulepi64_epi128::<0x11>(lanes, cast(factors)),
+    );
+    _mm512_ternarylogic_epi64::<0x96>(low, high, onto)
+}
+
+/// The CRC of `bytes`. As much of `upcoming` is prefetched along the way.
+#[target_feature(enable = "avx512f,avx512bw,vpclmulqdq,sse4.2")]
+pub(super) fn folded(mut bytes: &[u8], upcoming: &[u8]) -> u32 {
+    let mut state = u32::MAX;
+    // The state is added to the first four bytes, so the leading part has to hold at least four.
+    while let [byte, rest @ ..] = bytes
+        && (1..4).contains(&(bytes.len() % BLOCK))
+    {
+        (state, bytes) = (_mm_crc32_u8(state, *byte), rest);
+    }
+    if bytes.is_empty() {
+        return !state;
+    }
+
+    // Zeros in front change no CRC, so the leading part is padded to a block and there is no tail.
+    let (lead, blocks) = bytes.split_at((bytes.len() - 1) % BLOCK + 1);
+    let padding = BLOCK - lead.len();
+    let (own_bytes, first_four) = (u128::MAX << padding, 0xf_u128 << padding);
+    let state = _mm512_set1_epi32(state.rotate_left(8 * padding as u32) as i32);
+    let [mut front, mut back] = [0, 64].map(|half: usize| {
+        let from = lead.as_ptr().wrapping_sub(padding).wrapping_add(half);
+        // SAFETY: the mask selects only bytes within `lead`, and the others are not accessed.
+        let data = unsafe { _mm512_maskz_loadu_epi8((own_bytes >> half) as u64, from.cast()) };
+        _mm512_xor_si512(data, _mm512_maskz_mov_epi8((first_four >> half) as u64, state))
+    });
+    let prefetch = |at: usize| {
+        if let Some(lines) = upcoming.get(at..at + 65) {
+            super::prefetch(&lines[0]);
+            super::prefetch(&lines[64]);
+        }
+    };
+    prefetch(0);
+    for (number, block) in blocks.as_chunks::<BLOCK>().0.iter().enumerate() {
+        prefetch((number + 1) * BLOCK);
+        let [first, second]: [__m512i; 2] = cast(*block);
+        front = fold(front, const { shifts([8; 4]) }, first);
+        back = fold(back, const { shifts([8; 4]) }, second);
+    }
+
+    let last_lane = _mm512_maskz_mov_epi64(0xc0, back);
+    let lanes =
+        fold(front, const { shifts([7, 6, 5, 4]) }, fold(back, const { shifts([3, 2, 1, 0]) }, last_lane));
+    let halves = _mm256_xor_si256(_mm512_castsi512_si256(lanes), _mm512_extracti64x4_epi64::<1>(lanes));
+    let [low, high]: [u64; 2] =
+        cast(_mm_xor_si128(_mm256_castsi256_si128(halves), _mm256_extracti128_si256::<1>(halves)));
+    !(_mm_crc32_u64(_mm_crc32_u64(0, low), high) as u32)
+}

@@ -1,0 +1,80 @@
+//! AVX2 and AVX-512 routines. Holding an [`Avx2`] or [`Avx512`] proves that the processor has them.
+#![allow(unsafe_code)]
+
+mod crc;
+mod varints;
+
+use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+
+use super::BadVarints;
+
+#[inline(always)]
+pub(super) fn prefetch(byte: &u8) {
+    // SAFETY: SSE is part of x86-64, and a prefetch reads nothing.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast()) }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Avx2(());
+
+impl Avx2 {
+    pub(super) fn detect() -> Option<Self> {
+        let present = is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("sse4.2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("bmi2")
+            && is_x86_feature_detected!("lzcnt")
+            && is_x86_feature_detected!("popcnt");
+        present.then_some(Self(()))
+    }
+
+    #[inline]
+    pub(super) fn decode_varints(self, packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
+        // SAFETY: `self` exists only if `detect` found every feature that the function enables.
+        unsafe { varints::decode_avx2(packed, out) }
+    }
+
+    #[inline]
+    pub(super) fn join_all(self, words: &mut [u64]) {
+        // SAFETY: `self` exists only if `detect` found AVX2.
+        unsafe { varints::join_all(words) }
+    }
+
+    #[inline]
+    pub(super) fn crc32c_of_word(self, word: u64) -> u32 {
+        // SAFETY: `self` exists only if `detect` found SSE4.2.
+        unsafe { crc::of_word(word) }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Avx512(());
+
+impl Avx512 {
+    pub(super) fn detect() -> Option<Self> {
+        let present = Avx2::detect().is_some()
+            && is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512bw")
+            && is_x86_feature_detected!("avx512vbmi")
+            && is_x86_feature_detected!("vpclmulqdq")
+            && is_x86_feature_detected!("avx512vbmi2");
+        present.then_some(Self(()))
+    }
+
+    #[inline]
+    pub(super) fn decode_varints(self, packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
+        // SAFETY: `self` exists only if `detect` found every feature that the function enables.
+        unsafe { varints::decode_avx512(packed, out) }
+    }
+
+    #[inline]
+    pub(super) fn crc32c(self, bytes: &[u8], upcoming: &[u8]) -> u32 {
+        // SAFETY: `self` exists only if `detect` found every feature that the function enables.
+        unsafe { crc::folded(bytes, upcoming) }
+    }
+
+    #[inline]
+    pub(super) fn avx2(self) -> Avx2 {
+        Avx2(())
+    }
+}

@@ -1,0 +1,188 @@
+//! Packed varints, a block at a time.
+//!
+//! A block is 64 bytes, and owns the varints that start in its first [`STRIDE`]. Blocks overlap so that
+//! the next one's position never waits for this one's content.
+
+use std::arch::x86_64::*;
+
+use bytemuck::{cast, pod_read_unaligned};
+
+use crate::simd::{BadVarints, HIGH_BITS, VARINT_SLACK, plain};
+
+/// The longest varint, ten bytes, still ends within the block.
+const STRIDE: usize = 54;
+
+/// The position in a list of varints.
+struct Cursor<'a> {
+    unread: &'a [u8],
+    /// 1 if a varint starts at the first unread byte.
+    at_start: u64,
+    count: usize,
+}
+
+/// What one block holds, as a bit for each byte.
+struct Block {
+    starts: u64,
+    /// Whether some varint has more than eight bytes.
+    has_long: bool,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    fn new(packed: &'a [u8]) -> Result<Self, BadVarints> {
+        let finished = packed.last().is_none_or(|byte| *byte < 0x80);
+        finished.then_some(Self { unread: packed, at_start: 1, count: 0 }).ok_or(BadVarints)
+    }
+
+    /// Takes the next block if it is 64 one-byte values, as masks and small labels are.
+    #[inline(always)]
+    fn take_bytes(&mut self, continued: u64, out: &mut [i64]) -> Result<bool, BadVarints> {
+        let Some((block, rest)) =
+            self.unread.split_first_chunk::<64>().filter(|_| continued == 0 && self.at_start == 1)
+        else {
+            return Ok(false);
+        };
+        let values = out.get_mut(self.count..self.count + 64).ok_or(BadVarints)?;
+        values.iter_mut().zip(block).for_each(|(value, byte)| *value = i64::from(*byte));
+        (self.unread, self.count) = (rest, self.count + 64);
+        Ok(true)
+    }
+
+    /// Moves past a block whose continuation bits are `continued`.
+    #[inline(always)]
+    fn take_block(&mut self, continued: u64) -> Result<Block, BadVarints> {
+        let twos = continued & continued >> 1;
+        let fours = twos & twos >> 2;
+        let eights = fours & fours >> 4;
+        let owned = if self.unread.len() <= 64 { self.unread.len() } else { STRIDE };
+        let starts = (!continued << 1 | self.at_start) & u64::MAX >> (64 - owned);
+        self.at_start = !continued >> (STRIDE - 1) & 1;
+        self.unread = &self.unread[owned..];
+        (eights & eights >> 2 == 0).then_some(Block { starts, has_long: eights != 0 }).ok_or(BadVarints)
+    }
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+pub(super) fn decode_avx2(packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
+    let mut cursor = Cursor::new(packed)?;
+    while !cursor.unread.is_empty() {
+        // Eight spare bytes let a word be loaded from any of the 64 positions.
+        let mut padded;
+        let bytes: &[u8; 72] = match cursor.unread.first_chunk() {
+            Some(bytes) => bytes,
+            None => {
+                padded = [0; 72];
+                padded[..cursor.unread.len()].copy_from_slice(cursor.unread);
+                &padded
+            }
+        };
+        let half =
+            |at: usize| u64::from(_mm256_movemask_epi8(pod_read_unaligned(&bytes[at..at + 32])) as u32);
+        let continued = half(0) | half(32) << 32;
+        if cursor.take_bytes(continued, out)? {
+            continue;
+        }
+        let Block { mut starts, has_long } = cursor.take_block(continued)?;
+        let count = starts.count_ones() as usize;
+        let values = out
+            .get_mut(cursor.count..cursor.count + count.next_multiple_of(VARINT_SLACK))
+            .ok_or(BadVarints)?;
+        cursor.count += count;
+        if has_long {
+            for value in &mut values[..count] {
+                *value = plain::bytewise(&bytes[starts.trailing_zeros() as usize..])?.0 as i64;
+                starts = _blsr_u64(starts);
+            }
+            continue;
+        }
+        for group in values.as_chunks_mut::<4>().0 {
+            let words = [(); 4].map(|()| {
+                let word: u64 = pod_read_unaligned(&bytes[starts.trailing_zeros() as usize..][..8]);
+                starts = _blsr_u64(starts);
+                word
+            });
+            let (words, high_bits): (__m256i, _) = (cast(words), _mm256_set1_epi64x(HIGH_BITS as i64));
+            let stops = _mm256_andnot_si256(words, high_bits);
+            let own_bytes = _mm256_xor_si256(stops, _mm256_sub_epi64(stops, _mm256_set1_epi64x(1)));
+            *group = cast(join_four(_mm256_and_si256(_mm256_andnot_si256(high_bits, words), own_bytes)));
+        }
+    }
+    Ok(cursor.count)
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn join_four(septets: __m256i) -> __m256i {
+    let pairs = _mm256_maddubs_epi16(_mm256_set1_epi16(0x8001_u16 as i16), septets);
+    let quads = _mm256_madd_epi16(pairs, _mm256_set1_epi32(0x4000_0001));
+    let upper = _mm256_slli_epi64::<28>(_mm256_srli_epi64::<32>(quads));
+    _mm256_or_si256(_mm256_and_si256(quads, _mm256_set1_epi64x(0xffff_ffff)), upper)
+}
+
+#[target_feature(enable = "avx2")]
+pub(super) fn join_all(words: &mut [u64]) {
+    let (groups, rest) = words.as_chunks_mut::<4>();
+    groups.iter_mut().for_each(|group| *group = cast(join_four(cast(*group))));
+    plain::join_all(rest);
+}
+
+/// Moves each varint of a block into a 64-bit lane of its own, then joins its septets there.
+#[target_feature(enable = "avx512f,avx512bw,avx512vbmi,avx512vbmi2,bmi1,bmi2,lzcnt,popcnt")]
+pub(super) fn decode_avx512(packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
+    let positions: __m512i = cast::<[u8; 64], _>(std::array::from_fn(|byte| byte as u8));
+    let lane_of_byte: __m512i = cast::<[u8; 64], _>(std::array::from_fn(|byte| byte as u8 / 8));
+    let place_in_lane = _mm512_set1_epi64(0x0706_0504_0302_0100);
+    let high_bits = _mm512_set1_epi64(HIGH_BITS as i64);
+    let eight = _mm512_set1_epi8(8);
+
+    let mut cursor = Cursor::new(packed)?;
+    while !cursor.unread.is_empty() {
+        let valid = _bzhi_u64(!0, cursor.unread.len().min(64) as u32);
+        // SAFETY: the mask selects only bytes within `unread`, and the others are not accessed.
+        let bytes = unsafe { _mm512_maskz_loadu_epi8(valid, cursor.unread.as_ptr().cast()) };
+        let continued = _mm512_movepi8_mask(bytes);
+        if cursor.take_bytes(continued, out)? {
+            continue;
+        }
+        let Block { starts, has_long } = cursor.take_block(continued)?;
+        let count = starts.count_ones() as usize;
+        let values = out
+            .get_mut(cursor.count..cursor.count + count.next_multiple_of(VARINT_SLACK))
+            .ok_or(BadVarints)?;
+        cursor.count += count;
+
+        let (starts, mut ordinals) = (_mm512_maskz_compress_epi8(starts, positions), lane_of_byte);
+        for group in values.as_chunks_mut::<8>().0 {
+            let sources = _mm512_add_epi8(_mm512_permutexvar_epi8(ordinals, starts), place_in_lane);
+            let words = _mm512_permutexvar_epi8(sources, bytes);
+            let stops = _mm512_andnot_si512(words, high_bits);
+            let own_bytes = _mm512_xor_si512(stops, _mm512_sub_epi64(stops, _mm512_set1_epi64(1)));
+            let mut joined = join_eight(_mm512_and_si512(_mm512_andnot_si512(high_bits, words), own_bytes));
+            if has_long {
+                let top = top_byte(_mm512_permutexvar_epi8(_mm512_add_epi8(sources, eight), bytes));
+                joined = _mm512_mask_or_epi64(joined, _mm512_testn_epi64_mask(stops, stops), joined, top);
+            }
+            *group = cast(joined);
+            ordinals = _mm512_add_epi8(ordinals, eight);
+        }
+    }
+    Ok(cursor.count)
+}
+
+#[inline]
+#[target_feature(enable = "avx512f,avx512bw")]
+fn join_eight(septets: __m512i) -> __m512i {
+    let pairs = _mm512_maddubs_epi16(_mm512_set1_epi16(0x8001_u16 as i16), septets);
+    let quads = _mm512_madd_epi16(pairs, _mm512_set1_epi32(0x4000_0001));
+    // Bits 0 to 27 of the lane, and the rest from the lane moved down by four.
+    _mm512_ternarylogic_epi64::<0xca>(_mm512_set1_epi64(0x0fff_ffff), quads, _mm512_srli_epi64::<4>(quads))
+}
+
+/// Bits 56 to 63 of varints, from lanes that begin with their ninth and tenth bytes.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn top_byte(rest: __m512i) -> __m512i {
+    // The ninth byte's continuation bit lands on bit 63, and stays only if the tenth byte is odd.
+    let keep = _mm512_or_si512(_mm512_srli_epi64::<1>(rest), _mm512_set1_epi64(0x7f));
+    _mm512_slli_epi64::<56>(_mm512_and_si512(rest, keep))
+}
