@@ -43,6 +43,16 @@ def files_of(name: str) -> list[str]:
     return sorted(map(str, folder.glob("*.tfrecord")))
 
 
+def warm(files: list[str]) -> None:
+    """Puts the page cache in a known state: the one that reading the files from disk leaves."""
+    for path in files:
+        with open(path, "rb", buffering=0) as file:
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            while file.read(1 << 20):
+                pass
+
+
 def schema_of(workload: Workload) -> dict[str, object]:
     schema: dict[str, object] = {
         key: rr.VarLen(DTYPES[kind]) if shape is None else rr.Fixed(DTYPES[kind], shape)

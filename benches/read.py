@@ -31,7 +31,9 @@ def peak_memory(name: str, times: int) -> float:
 
 def import_milliseconds() -> float:
     code = "import numpy, time; t = time.perf_counter(); import rapidrec; print(time.perf_counter() - t)"
-    return 1e3 * statistics.median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(9))
+    # -E lets Python cache bytecode, as an installed package has it.
+    command = [sys.executable, "-E", "-c", code]
+    return 1e3 * statistics.median(float(subprocess.check_output(command)) for _ in range(9))
 
 
 def main() -> None:
@@ -41,6 +43,7 @@ def main() -> None:
     ratios = []
     for name in options.names:
         files = harness.files_of(name)
+        harness.warm(files)
         passes = {
             "peer": peers.tf_data(files, WORKLOADS[name], CORES),
             "one": partial(read_batches, name, files, 1),

@@ -101,10 +101,10 @@ impl Records {
         (&self.chunks[record.chunk as usize].storage[record.start..], record.len as usize)
     }
 
-    /// Starts loading the beginning of `row`, if there is one.
+    /// Starts loading the beginning of `row`, if there is one and verifying will not.
     #[inline]
     pub(crate) fn prefetch(&self, row: usize) {
-        if row < self.items.len() {
+        if !self.verify && row < self.items.len() {
             let (bytes, len) = self.unverified(row);
             crate::simd::prefetch(&bytes[..len.min(1024)]);
         }

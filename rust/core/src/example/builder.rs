@@ -388,5 +388,7 @@ fn scalars<T: bytemuck::Pod>(
         count += 1;
     }
     values.advance::<T>(count);
+    // A tile writes to too many columns for the processor to see the next write coming.
+    values.prefetch_spare(count * size_of::<T>() + 64);
     Ok(count)
 }

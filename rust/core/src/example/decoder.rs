@@ -10,6 +10,7 @@ use prost::Message;
 
 use super::builder::{Builder, Fillers, Problem, Row};
 use super::explain;
+use super::layout::Layout;
 use super::locate::{Locator, Slot};
 use super::messages::{Scope, SequenceExample};
 use super::schema::{Absence, Arity, Constant, Field};
@@ -21,7 +22,7 @@ use crate::simd::Simd;
 use crate::{Error, Result};
 
 const TILE_ROWS: usize = 64;
-const TILE_BYTES: usize = 64 << 10;
+const TILE_BYTES: usize = 32 << 10;
 /// How many records ahead of the one being located are on their way into the cache.
 const PREFETCH_DISTANCE: usize = 4;
 
@@ -116,6 +117,7 @@ impl Stage for Decoder {
         let mut slots = vec![Slot::default(); tile_rows * columns];
         let mut tile = Vec::with_capacity(tile_rows);
 
+        let mut layout: Option<Layout> = None;
         let mut first = 0;
         while first < rows {
             crew.check_wanted()?;
@@ -125,8 +127,20 @@ impl Stage for Decoder {
                 records.prefetch(number + PREFETCH_DISTANCE);
                 let (bytes, len) = records.verified(number)?;
                 let own_slots = &mut slots[tile.len() * columns..][..columns];
-                own_slots.fill(Slot::default());
-                unusual = self.locator.locate(bytes, len, own_slots).is_none();
+                match layout.as_ref().filter(|layout| layout.fits(&bytes[..len])) {
+                    Some(layout) => own_slots.copy_from_slice(&layout.slots),
+                    None => {
+                        own_slots.fill(Slot::default());
+                        unusual = self.locator.locate(bytes, len, own_slots).is_none();
+                    }
+                }
+                if number == 0
+                    && !unusual
+                    && rows > 8
+                    && records.items[..4].iter().all(|other| other.len as usize == len)
+                {
+                    layout = Layout::of(&bytes[..len], own_slots);
+                }
                 if !unusual {
                     let record = records.items[number];
                     tile.push(Row {

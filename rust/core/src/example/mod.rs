@@ -7,6 +7,7 @@ mod builder;
 mod decoder;
 mod explain;
 mod keys;
+mod layout;
 mod locate;
 mod lone;
 pub mod messages;

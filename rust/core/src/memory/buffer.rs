@@ -65,6 +65,13 @@ impl Buffer {
         self.end = self.start + len.min(self.end - self.start);
     }
 
+    /// Starts loading up to `len` bytes of spare capacity into the cache.
+    #[inline]
+    pub(crate) fn prefetch_spare(&self, len: usize) {
+        let spare = &self.memory[self.end..];
+        crate::simd::prefetch(&spare[..len.min(spare.len())]);
+    }
+
     /// The content as whole values.
     pub fn values<T: Pod>(&self) -> &[T] {
         bytemuck::cast_slice(self)

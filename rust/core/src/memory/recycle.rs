@@ -64,10 +64,12 @@ fn shelf(size: usize) -> Option<MutexGuard<'static, Vec<Vec<u8>>>> {
 /// Frees from each size in turn, so that sizes no longer in demand cannot fill the store for good.
 fn make_room(bytes: usize) {
     static HAND: AtomicUsize = AtomicUsize::new(0);
-    let over = |_: &usize| KEPT.load(Relaxed) + bytes > ALLOWED.load(Relaxed);
-    for _ in (0..SHELVES.len()).take_while(over) {
+    let mut empty_shelves = 0;
+    while KEPT.load(Relaxed) + bytes > ALLOWED.load(Relaxed) && empty_shelves < SHELVES.len() {
         let shelf = &SHELVES[HAND.fetch_add(1, Relaxed) % SHELVES.len()];
-        let freed = shelf.try_lock().map(|mut shelf| std::mem::take(&mut *shelf)).unwrap_or_default();
-        KEPT.fetch_sub(freed.iter().map(Vec::len).sum(), Relaxed);
+        match shelf.try_lock().ok().and_then(|mut shelf| shelf.pop()) {
+            Some(freed) => (_, empty_shelves) = (KEPT.fetch_sub(freed.len(), Relaxed), 0),
+            None => empty_shelves += 1,
+        }
     }
 }

@@ -24,7 +24,7 @@ impl Limits {
     /// Enough work in hand to keep `threads` busy.
     pub fn for_threads(threads: usize) -> Self {
         let threads = threads.clamp(1, 1024);
-        Self { threads, jobs: 3 * threads + 1, bytes: (threads * (40 << 20)).clamp(64 << 20, 1 << 30) }
+        Self { threads, jobs: 3 * threads + 1, bytes: (threads * (32 << 20)).clamp(64 << 20, 1 << 30) }
     }
 }
 

@@ -12,7 +12,8 @@ use crate::pipeline::Crew;
 use crate::records::Chunk;
 use crate::{Error, Result};
 
-const BLOCK_LEN: usize = 1 << 20;
+/// With its alignment, this is a size that is recycled without waste.
+const BLOCK_LEN: usize = (1 << 20) - 64;
 const INPUT_LEN: u64 = 256 << 10;
 
 /// A position in a compressed file, which only moves forward.

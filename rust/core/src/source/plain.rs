@@ -13,6 +13,10 @@ use crate::records::{Chunk, shrank};
 /// Reading a smaller file is cheaper than mapping it.
 const SMALLEST_MAPPED: u64 = 64 << 10;
 
+/// Walking shorter records loads most of their bytes anyway, so their payloads are verified on the way.
+/// Longer ones are verified as they are decoded, which fetches them from memory only once.
+const SHORTEST_HOPPED: u64 = 1024;
+
 enum Access {
     Mapped(Chunk),
     Read(OpenFile),
@@ -69,14 +73,16 @@ impl PlainFile {
         if guess {
             range.start = framing::find_header(&chunk.storage, range.clone()).unwrap_or(range.end);
         }
+        let first_len = chunk.storage[range.start..].first_chunk().map_or(0, framing::declared_len);
+        let check = match first_len {
+            _ if !self.verify => Check::Nothing,
+            ..SHORTEST_HOPPED => Check::Everything,
+            _ => Check::Headers,
+        };
         let mut piece = Piece::starting_at(chunk.offset(range.start));
-        let walk = framing::walk(
-            &chunk.storage,
-            range,
-            if self.verify { Check::Everything } else { Check::Nothing },
-        );
+        let walk = framing::walk(&chunk.storage, range, check);
         let (offset, rest) = (chunk.offset(walk.end()), &chunk.storage[walk.end()..]);
-        piece.push(chunk.clone(), walk.bounds, false);
+        piece.push(chunk.clone(), walk.bounds, check == Check::Headers);
         match walk.stop {
             Stop::RangeEnd => {}
             // The window's last frame reaches past what was read. Its length is checked before it is believed.

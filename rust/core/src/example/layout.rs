@@ -1,0 +1,57 @@
+//! Records that differ only in their values, as those of fixed-width tables do.
+//!
+//! Comparing such a record with an earlier one finds all its features at once.
+
+use super::locate::Slot;
+use super::wire::{self, List};
+use crate::column::Kind;
+
+/// With entries longer than this on average, hopping between them is quicker than comparing bytes.
+const LONGEST_MEAN_ENTRY: usize = 64;
+
+/// A record that has been located, and which of its bits gave it its structure.
+pub(super) struct Layout {
+    payload: Vec<u8>,
+    structure: Vec<u8>,
+    pub slots: Vec<Slot>,
+}
+
+impl Layout {
+    /// The layout of a `payload` whose features are at `slots`, if it is worth remembering.
+    pub fn of(payload: &[u8], slots: &[Slot]) -> Option<Self> {
+        let (mut features, _) = wire::sections(payload)?;
+        let (mut values, mut entries) = (Vec::new(), 0);
+        while !features.is_empty() {
+            let list = List::of(wire::take_entry(&mut features)?.1)?;
+            match list.kind {
+                Some(Kind::Bytes) => {
+                    wire::repeated(list.body).flatten().for_each(|string| values.push((string, 0)))
+                }
+                // A varint's high bits say where it ends.
+                Some(Kind::Int) => values.push((list.body, 0x80)),
+                _ => values.push((list.body, 0)),
+            }
+            entries += 1;
+        }
+        (payload.len() <= entries * LONGEST_MEAN_ENTRY).then(|| {
+            let mut structure = vec![0xff; payload.len()];
+            for (value, bits) in values {
+                structure[wire::position(value, payload)..][..value.len()].fill(bits);
+            }
+            Self { payload: payload.to_vec(), structure, slots: slots.to_vec() }
+        })
+    }
+
+    #[inline]
+    pub fn fits(&self, payload: &[u8]) -> bool {
+        let same = |((new, old), structure): ((&[u8], &[u8]), &[u8])| {
+            new.iter()
+                .zip(old)
+                .zip(structure)
+                .fold(0, |differs, ((new, old), bits)| differs | (new ^ old) & bits)
+                == 0
+        };
+        payload.len() == self.payload.len()
+            && payload.chunks(512).zip(self.payload.chunks(512)).zip(self.structure.chunks(512)).all(same)
+    }
+}
