@@ -1,5 +1,8 @@
 """Fast, safe TFRecord reading and writing, without TensorFlow."""
 
+import importlib as _importlib
+import typing as _typing
+
 from . import _native
 from ._columns import BytesArray, Masked, Ragged
 from ._dataset import Dataset, infer_schema
@@ -8,25 +11,65 @@ from ._loader import Loader
 from ._parse import parse
 from ._specs import Fixed, Nullable, Steps, VarLen
 
+if _typing.TYPE_CHECKING:
+    from ._messages import (
+        BytesList,
+        Example,
+        Feature,
+        FeatureList,
+        FeatureLists,
+        Features,
+        FloatList,
+        Int64List,
+        SequenceExample,
+    )
+    from ._write import Writer, serialize, write
+
 __version__: str = _native.VERSION
 
 __all__ = [
     "BytesArray",
+    "BytesList",
     "CorruptRecordError",
     "Dataset",
     "Error",
+    "Example",
+    "Feature",
+    "FeatureList",
+    "FeatureLists",
+    "Features",
     "Fixed",
+    "FloatList",
+    "Int64List",
     "Loader",
     "Masked",
     "Nullable",
     "Ragged",
     "SchemaError",
+    "SequenceExample",
     "Steps",
     "VarLen",
+    "Writer",
     "infer_schema",
     "parse",
+    "serialize",
+    "write",
 ]
 
 # Pickles and tracebacks then use the public names, which stay the same between releases.
-for _name in __all__:
+for _name in globals().keys() & __all__:
     globals()[_name].__module__ = __name__
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """Loads the writer and the protobuf classes on first use, which keeps the import quick."""
+        if name not in __all__:
+            raise AttributeError(f"module 'rapidrec' has no attribute {name!r}")
+        home = "._write" if name in ("Writer", "serialize", "write") else "._messages"
+        globals()[name] = getattr(_importlib.import_module(home, __name__), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
-from typing import Any
+from typing import Any, TypeVar
 
 from . import _native
 from ._arguments import compression_name, thread_count, whole_number
@@ -16,6 +16,8 @@ from ._loader import Loader
 from ._selection import FeatureRequest, Selection
 from ._sources import Source, find_files
 from ._specs import Schema
+
+_T = TypeVar("_T")
 
 
 class Dataset:
@@ -66,13 +68,22 @@ class Dataset:
 
     def read(self) -> Batch:
         """Every record, as one batch. An inferred schema is widened if its sample was not enough."""
-        try:
-            return self._read_all()
-        except SchemaError:
-            if self._selection is not None and not self._selection.sampled:
-                raise
-        self._selection = self._request.infer(self._survey, sampled=False)
-        return self._read_all()
+        return self._widening(lambda features: self._read_all(features, features.schema)[1])
+
+    def to_arrow(self) -> Any:
+        """Every record, as a `pyarrow.Table`. Needs the `arrow` extra."""
+        return self._widening(lambda features: self._arrow_stream(features).read_all())
+
+    def to_pandas(self) -> Any:
+        """Every record, as a `pandas.DataFrame`. Needs the `pandas` extra."""
+        from ._tables.pandas import frame_of
+
+        rows, batch = self._widening(lambda features: self._read_all(features, features.table_schema))
+        return frame_of(batch, rows)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """A new, lazy pass as an Arrow stream, which is how Polars and DuckDB read a dataset."""
+        return self._arrow_stream(self._features()).__arrow_c_stream__(requested_schema)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Each record, as a dict of scalars, arrays and `bytes`."""
@@ -102,22 +113,39 @@ class Dataset:
             self._selection = self._request.infer(self._survey)
         return self._selection
 
-    def _reader(self, features: Selection | None, batch_size: int | None) -> _native.Reader:
-        stage = features and decoder(features.schema, features.inferred, features.closed)
+    def _widening(self, read: Callable[[Selection], _T]) -> _T:
+        """Calls `read`, and again with the schema of all records if one contradicts the sample."""
+        try:
+            return read(self._features())
+        except SchemaError:
+            if self._selection is not None and not self._selection.sampled:
+                raise
+        self._selection = self._request.infer(self._survey, sampled=False)
+        return read(self._selection)
+
+    def _reader(self, stage: _native.Decoder | None, batch_size: int | None) -> _native.Reader:
         return _native.Reader(self._snapshot(), stage, batch_size, thread_count(self._threads))
 
-    def _decoded(self, batch_size: int | None) -> Iterator[tuple[int, Batch]]:
-        features = self._features()
-        with closing(self._reader(features, batch_size)) as reader:
+    def _decoded(self, batch_size: int | None, for_arrow: Selection | None = None) -> Iterator[tuple[int, Batch]]:
+        features = for_arrow or self._features()
+        schema = features.table_schema if for_arrow else features.schema
+        stage = decoder(schema, features.inferred, features.closed, text_as_bytes=bool(for_arrow))
+        with closing(self._reader(stage, batch_size)) as reader:
             yield from reader
         self._warn_of_typos(features, reader)
 
-    def _read_all(self) -> Batch:
-        features = self._features()
-        with closing(self._reader(features, None)) as reader:
-            batch: Batch = reader.rest()[1]
+    def _read_all(self, features: Selection, schema: Schema) -> tuple[int, Batch]:
+        with closing(self._reader(decoder(schema, features.inferred, features.closed), None)) as reader:
+            whole = reader.rest()
         self._warn_of_typos(features, reader)
-        return batch
+        return whole
+
+    def _arrow_stream(self, features: Selection) -> Any:
+        from ._tables.arrow import pa, record_batch, table_schema
+
+        schema = table_schema(features.table_schema)
+        batches = (record_batch(batch, schema) for _, batch in self._decoded(None, features))
+        return pa.RecordBatchReader.from_batches(schema, batches)
 
     def _warn_of_typos(self, features: Selection, reader: _native.Reader) -> None:
         """A misspelt key whose spec allows absence raises nothing, and reads as missing everywhere."""

@@ -1,5 +1,6 @@
 """Specs, flattened for the native code, and its output put together as columns."""
 
+import math
 from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -27,13 +28,26 @@ class Field(NamedTuple):
     steps: Absence | None
     """For a feature list, what an absent list becomes."""
     inferred: bool
-    assemble: Callable[[Any, int, list[Array]], Column] | None
-    """Makes the column from values, their number of entries and layers. None if the values are it."""
+    assemble: Callable[[Any, int, bool, list[Array]], Column] | None
+    """Makes the column from values, their entries, whether any had no kind, and layers."""
+
+    @property
+    def item_size(self) -> int:
+        """A Feature holds this many values, or a multiple of it."""
+        return math.prod(self.shape[self.arity == "padded" :])
 
 
-def decoder(schema: Schema, inferred: Collection[str] = (), closed: bool = False) -> _native.Decoder:
+def decoder(
+    schema: Schema, inferred: Collection[str] = (), closed: bool = False, text_as_bytes: bool = False
+) -> _native.Decoder:
     """Records must match the `inferred` keys' specs strictly and, if `closed`, have no other keys."""
-    return _native.Decoder([flatten(key, spec, key in inferred) for key, spec in schema.items()], closed)
+    fields = []
+    for key, spec in schema.items():
+        field = flatten(key, spec, key in inferred)
+        if field.steps or field.arity == "items" or field.absence == "null" or field.dtype in STRING_DTYPES:
+            field = field._replace(assemble=partial(_assemble, field, field.dtype == "str" and not text_as_bytes))
+        fields.append(field)
+    return _native.Decoder(fields, closed)
 
 
 def flatten(key: str, spec: Spec, inferred: bool = False) -> Field:
@@ -55,9 +69,6 @@ def flatten(key: str, spec: Spec, inferred: bool = False) -> Field:
         if spec.pad_to is not None:
             fill = [] if spec.fill == 0 else _memory(spec.fill, spec.dtype)
             field = field._replace(arity="padded", shape=(spec.pad_to, *spec.shape), fill=fill)
-    has_layers = field.steps or field.arity == "items" or field.absence == "null"
-    if has_layers or field.dtype in STRING_DTYPES:
-        return field._replace(assemble=partial(_assemble, field.dtype, field.shape))
     return field
 
 
@@ -67,11 +78,14 @@ def _memory(value: Any, dtype: str) -> list[bytes]:
     return [np.array(value, dtype=dtype).tobytes()]
 
 
-def _assemble(dtype: str, shape: tuple[int, ...], values: Any, entries: int, layers: list[Array]) -> Column:
+def _assemble(field: Field, as_text: bool, values: Any, entries: int, kindless: bool, layers: list[Array]) -> Column:
     column: Column = values
-    if dtype in STRING_DTYPES:
-        strings = BytesArray._of(values, (entries, *shape))
-        column = strings.decode() if dtype == "str" else strings
-    for layer in layers:
-        column = Masked._of(column, layer) if layer.dtype == np.bool_ else Ragged._of(column, layer)
+    if field.dtype in STRING_DTYPES:
+        strings = BytesArray._of(values, (entries, *field.shape))
+        column = strings.decode() if as_text else strings
+    for depth, layer in enumerate(layers):
+        if layer.dtype == np.bool_:
+            column = Masked._of(column, layer, keeps_key=kindless and not field.steps)
+        else:
+            column = Ragged._of(column, layer, is_steps=depth > 0 or field.arity != "items")
     return column

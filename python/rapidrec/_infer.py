@@ -22,6 +22,7 @@ class FeatureStats(NamedTuple):
     kindless: int
     kind: str | None
     lengths: tuple[int, int] | None
+    is_text: bool
     conflict: Exception | None
 
 
@@ -43,8 +44,11 @@ class Survey:
             raise failure
         return cls(*seen)
 
-    def schema(self, wanted: Collection[str] | None = None, given: Collection[str] = ()) -> Schema:
-        """The specs of the `wanted` keys, or of all, but for those whose spec is `given`."""
+    def schema(self, wanted: Collection[str] | None = None, given: Collection[str] = (), text: bool = False) -> Schema:
+        """The specs of the `wanted` keys, or of all, but for those whose spec is `given`.
+
+        With `text`, strings that are text get the dtype "str".
+        """
         schema: Schema = {}
         for stats in self.features:
             if stats.key in given or (wanted is not None and stats.key not in wanted):
@@ -55,13 +59,14 @@ class Survey:
                     "Choose one with `overrides`, or leave it out with `columns`.",
                     feature=stats.key,
                 )
-            schema[stats.key] = self._spec(stats)
+            schema[stats.key] = self._spec(stats, text)
         return schema
 
-    def _spec(self, stats: FeatureStats) -> Spec:
+    def _spec(self, stats: FeatureStats, text: bool) -> Spec:
         if stats.conflict:
             raise stats.conflict
         dtype, (fewest, most) = stats.kind or "bytes", stats.lengths or (1, 1)
+        dtype = "str" if dtype == "bytes" and text and stats.is_text else dtype
         spec: Spec = Fixed(dtype, () if most == 1 else most) if fewest == most > 0 else VarLen(dtype)
         sometimes_absent = stats.records < self.records
         if stats.is_list:

@@ -1,18 +1,18 @@
 """Settling which features a data set decodes, from `schema`, `columns`, `overrides` and a sample."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ._infer import DEFAULT_SAMPLE_BYTES, Survey, unknown_key
 from ._specs import Schema, as_schema
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """The features to decode."""
 
     schema: Schema
+    table_schema: Schema
+    """As `schema`, but inferred text has the dtype "str"."""
     inferred: frozenset[str] = frozenset()
     closed: bool = False
     """Whether these are meant to be all the features there are."""
@@ -38,9 +38,9 @@ class FeatureRequest:
             for key in [*(self.columns or ()), *self.overrides]:
                 if key not in self.schema:
                     raise unknown_key(key, list(self.schema), "the schema")
-            return Selection(self._chosen(self.schema | self.overrides))
+            return Selection(*[self._chosen(self.schema | self.overrides)] * 2)
         if self.columns and all(key in self.overrides for key in self.columns):
-            return Selection(self._chosen(self.overrides))
+            return Selection(*[self._chosen(self.overrides)] * 2)
         return None
 
     def infer(self, survey_of: Callable[[int | None], Survey], *, sampled: bool = True) -> Selection:
@@ -49,7 +49,7 @@ class FeatureRequest:
         seen = set(survey.keys)
         unseen = [key for key in [*(self.columns or ()), *self.overrides] if key not in seen]
         if not survey.records:
-            return self.infer(survey_of, sampled=False) if sampled else Selection(dict(self.overrides))
+            return self.infer(survey_of, sampled=False) if sampled else Selection(self.overrides, self.overrides)
         if unseen and sampled:
             # Reading everything could take hours, so a likely typo is reported at once.
             error = unknown_key(unseen[0], survey.keys, "the sampled records")
@@ -58,9 +58,10 @@ class FeatureRequest:
             return self.infer(survey_of, sampled=False)
         if unseen:
             raise unknown_key(unseen[0], survey.keys, "the data")
-        inferred = survey.schema(self.columns and set(self.columns), self.overrides)
-        schema = self._chosen(dict(sorted((inferred | self.overrides).items())))
-        return Selection(schema, frozenset(inferred), closed=self.columns is None, sampled=sampled)
+        wanted = self.columns and set(self.columns)
+        inferred, as_text = (survey.schema(wanted, self.overrides, text) for text in (False, True))
+        schema, for_tables = (self._chosen(dict(sorted((specs | self.overrides).items()))) for specs in (inferred, as_text))
+        return Selection(schema, for_tables, frozenset(inferred), closed=self.columns is None, sampled=sampled)
 
     def _chosen(self, schema: Schema) -> Schema:
         return schema if self.columns is None else {key: schema[key] for key in self.columns}

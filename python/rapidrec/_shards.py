@@ -6,10 +6,19 @@ import re
 SHARD_NAME = r"(?s)(?P<stem>.*)-(?P<number>[0-9]+)-of-(?P<count>[0-9]+)(?P<suffix>(\.[^/\\]*)?)"
 
 
+COMMIT_SUFFIX = ".rapidrec-commit"
+
+
 def split_name(name: str) -> tuple[str, str]:
     """Splits a file name where its shard number goes: before the extension and any compression suffix."""
     parts = re.fullmatch(r"(?is)(.+?)((?:\.[a-z]\w*)??(?:\.(?:gz|gzip|zz|zlib|z))?)", name)
     return (parts[1], parts[2]) if parts else (name, "")
+
+
+def shard_name(path: str, number: int, count: int) -> str:
+    folder, name = os.path.split(path)
+    stem, suffix = split_name(name)
+    return os.path.join(folder, f"{stem}-{number:05}-of-{count:05}{suffix}")
 
 
 def shards_of(path: str) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from ._errors import Error, suggestion, warn
-from ._shards import SHARD_NAME, shards_of
+from ._shards import COMMIT_SUFFIX, SHARD_NAME, shards_of
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = PathLike | Iterable[PathLike]
@@ -44,13 +44,33 @@ def local_path(name: str) -> str:
     return os.path.expanduser(name)
 
 
+def _matches(path: str) -> list[str]:
+    if os.path.isdir(path):
+        return [os.path.join(path, entry) for entry in os.listdir(path)]
+    return [path] if os.path.exists(path) else shards_of(path) or glob.glob(path, recursive=True)
+
+
+def _settled_matches(path: str) -> list[str]:
+    """The matches, once no write is half-way through replacing them."""
+    matches = _matches(path)
+    folders = {os.path.dirname(match) or "." for match in (path, *matches)}
+    busy = [
+        folder
+        for folder in folders
+        if os.path.isdir(folder) and os.access(folder, os.R_OK) and any(name.endswith(COMMIT_SUFFIX) for name in os.listdir(folder))
+    ]
+    for folder in busy:
+        from ._staging import finish_commits
+
+        finish_commits(folder)
+    return _matches(path) if busy else matches
+
+
 def _expand(name: str) -> list[str]:
     path = local_path(name)
-    if os.path.isdir(path):
-        matches = [os.path.join(path, entry) for entry in os.listdir(path)]
-    elif os.path.exists(path):
+    if os.path.exists(path) and not os.path.isdir(path):
         return [path]
-    elif not (matches := shards_of(path) or glob.glob(path, recursive=True)):
+    if not (matches := _settled_matches(path)) and not os.path.isdir(path):
         raise _not_found(path)
     is_not_data = re.compile(_NOT_DATA).fullmatch
     is_written_name = not os.path.isdir(path) and not glob.has_magic(path)

@@ -1,7 +1,7 @@
 """The columns of a batch that are not plain arrays."""
 
-from .base import Array, Batch, Column
+from .base import Array, Batch
 from .bytes_array import BytesArray
-from .nested import Masked, Ragged, as_column
+from .nested import Column, Masked, Ragged
 
-__all__ = ["Array", "Batch", "BytesArray", "Column", "Masked", "Ragged", "as_column"]
+__all__ = ["Array", "Batch", "BytesArray", "Column", "Masked", "Ragged"]

@@ -3,16 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from .bytes_array import BytesArray
-    from .nested import Masked, Ragged
-
-Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
-Column: TypeAlias = "Array | BytesArray | Ragged | Masked"
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 # Which kind of column a key has is known to the caller, but not to a type checker.
 Batch: TypeAlias = dict[str, Any]
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._arguments import whole_number
-from .base import Array, BaseColumn, Column, is_scalar_index, row_number, row_numbers
+from .base import Array, BaseColumn, is_scalar_index, row_number, row_numbers
 from .bytes_array import BytesArray
 
 
@@ -22,22 +22,28 @@ class Ragged(BaseColumn):
         row_splits: Where each row starts, from 0, then the number of items.
     """
 
-    __slots__ = ("row_splits", "values")
+    __slots__ = ("_is_steps", "row_splits", "values")
     values: Any
     row_splits: Array
+    # Whether the items are the steps of a feature list, to be written as such. None: the layers decide.
+    _is_steps: bool | None
 
     def __init__(self, values: Any, row_splits: Any) -> None:
-        self.values, splits = as_column(values), np.asarray(row_splits)
+        self.values, splits = _given_column(values), np.asarray(row_splits)
         is_list = splits.ndim == 1 and splits.size > 0 and splits.dtype.kind in "iu"
         if not is_list or splits[0] != 0 or splits[-1] != len(self.values) or (splits[1:] < splits[:-1]).any():
             raise ValueError(f"row_splits must be integers that rise from 0 to len(values), {len(self.values)}")
         self.row_splits = np.ascontiguousarray(splits, dtype=np.int64)
+        self._is_steps = None
 
     @classmethod
-    def _of(cls, values: Column, row_splits: Array) -> Ragged:
+    def _of(cls, values: Column, row_splits: Array, is_steps: bool | None = False) -> Ragged:
         column = cls.__new__(cls)
-        column.values, column.row_splits = values, row_splits
+        column.values, column.row_splits, column._is_steps = values, row_splits, is_steps
         return column
+
+    def _holds_steps(self) -> bool:
+        return isinstance(self.values, Ragged | Masked) if self._is_steps is None else self._is_steps
 
     @property
     def lengths(self) -> Array:
@@ -54,12 +60,13 @@ class Ragged(BaseColumn):
         if isinstance(key, slice) and key.step in (None, 1):
             start, stop, _ = key.indices(len(self))
             splits = self.row_splits[start : max(start, stop) + 1]
-            return self._of(self.values[splits[0] : splits[-1]], splits - splits[0])
+            return self._of(self.values[splits[0] : splits[-1]], splits - splits[0], self._is_steps)
         rows = row_numbers(key, len(self))
         starts = self.row_splits[rows]
         lengths = self.row_splits[rows + 1] - starts
         splits = splits_of(lengths)
-        return self._of(self.values[np.repeat(starts - splits[:-1], lengths) + np.arange(splits[-1])], splits)
+        items = np.repeat(starts - splits[:-1], lengths) + np.arange(splits[-1])
+        return self._of(self.values[items], splits, self._is_steps)
 
     def __iter__(self) -> Iterator[Any]:
         return (self.values[start:stop] for start, stop in itertools.pairwise(self.row_splits.tolist()))
@@ -95,7 +102,7 @@ class Ragged(BaseColumn):
         return _scatter(items, mask, fill)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.values, self.row_splits)
+        return type(self), (self.values, self.row_splits), (None, {"_is_steps": self._is_steps})
 
 
 class Masked(BaseColumn):
@@ -106,19 +113,22 @@ class Masked(BaseColumn):
         present: Whether each row has a value.
     """
 
-    __slots__ = ("present", "values")
+    __slots__ = ("_keeps_key", "present", "values")
     values: Any
     present: Array
+    # Whether missing rows were stored as a key with no kind, to be written as such.
+    _keeps_key: bool
 
     def __init__(self, values: Any, present: Any) -> None:
-        self.values, self.present = as_column(values), np.ascontiguousarray(present, dtype=np.bool_)
+        self.values, self.present = _given_column(values), np.ascontiguousarray(present, dtype=np.bool_)
         if isinstance(self.values, Masked) or self.present.shape != (len(self.values),):
             raise ValueError(f"present must have one flag for each of {len(self.values)} unmasked values")
+        self._keeps_key = False
 
     @classmethod
-    def _of(cls, values: Column, present: Array) -> Masked:
+    def _of(cls, values: Column, present: Array, keeps_key: bool = False) -> Masked:
         column = cls.__new__(cls)
-        column.values, column.present = values, present
+        column.values, column.present, column._keeps_key = values, present, keeps_key
         return column
 
     def __len__(self) -> int:
@@ -128,7 +138,7 @@ class Masked(BaseColumn):
         if is_scalar_index(key):
             return self.values[key] if self.present[row_number(key, len(self))] else None
         rows = key if isinstance(key, slice) else row_numbers(key, len(self))
-        return self._of(self.values[rows], self.present[rows])
+        return self._of(self.values[rows], self.present[rows], self._keeps_key)
 
     def __iter__(self) -> Iterator[Any]:
         return (value if here else None for value, here in zip(self.values, self.present.tolist(), strict=True))
@@ -146,7 +156,10 @@ class Masked(BaseColumn):
         return _with_rows(self.values, [value])[rows]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.values, self.present)
+        return type(self), (self.values, self.present), (None, {"_keeps_key": self._keeps_key})
+
+
+Column: TypeAlias = Array | BytesArray | Ragged | Masked
 
 
 def splits_of(lengths: Any) -> Array:
@@ -155,7 +168,7 @@ def splits_of(lengths: Any) -> Array:
     return splits
 
 
-def as_column(values: Any) -> Column:
+def _given_column(values: Any) -> Column:
     """Passes a column through, and makes one of a list."""
     if isinstance(values, BytesArray | Ragged | Masked):
         return values
@@ -197,7 +210,7 @@ def _with_rows(column: Any, rows: Any) -> Any:
         if any(isinstance(row, bytes | str) or not hasattr(row, "__len__") for row in rows):
             raise TypeError(f"a row of a ragged column is a list, such as [], not {rows[0]!r}")
         splits = splits_of([*column.lengths, *map(len, rows)])
-        return Ragged._of(_with_rows(column.values, [item for row in rows for item in row]), splits)
+        return Ragged._of(_with_rows(column.values, [item for row in rows for item in row]), splits, column._is_steps)
     if isinstance(column, Masked):
         return Masked._of(_with_rows(column.values, rows), np.append(column.present, np.ones(len(rows), bool)))
     shape = (len(rows), *column.shape[1:])

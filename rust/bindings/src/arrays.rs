@@ -1,11 +1,11 @@
-//! Lending Rust memory to Python without copying it.
+//! Lending memory between Rust and Python without copying it.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
 use std::ptr;
 
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
-use numpy::{PyArrayDescr, PyArrayDescrMethods};
+use numpy::{Element, PyArrayDescr, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -55,7 +55,7 @@ pub fn into_array<'py>(
 }
 
 /// A one-dimensional array of `T`, which takes over `buffer`.
-pub fn into_vector<T: numpy::Element>(py: Python<'_>, buffer: Buffer) -> PyResult<Bound<'_, PyAny>> {
+pub fn into_vector<T: Element>(py: Python<'_>, buffer: Buffer) -> PyResult<Bound<'_, PyAny>> {
     let entries = buffer.len() / size_of::<T>();
     into_array(buffer, &T::get_dtype(py), entries, &[])
 }
@@ -82,5 +82,43 @@ impl StringView {
             )
         };
         if status == 0 { Ok(()) } else { Err(PyErr::fetch(slf.py())) }
+    }
+}
+
+/// Calls `read` with the elements of `value`, if it is a plain, contiguous, aligned array of `T`.
+#[inline]
+pub fn with_elements<T: Element, R>(value: &Bound<'_, PyAny>, read: impl FnOnce(&[T]) -> R) -> Option<R> {
+    let array = value.cast_exact::<PyArrayDyn<T>>().ok().filter(|array| array.is_c_contiguous())?;
+    // SAFETY: the GIL is held throughout, `read` runs no Python code, and we never write to an array
+    // that Python holds. `as_slice` checks the alignment.
+    unsafe { array.as_slice() }.ok().map(read)
+}
+
+/// The elements of an array, for threads that do not hold the GIL.
+pub struct Lent<T> {
+    elements: *const [T],
+    _array: Py<PyAny>,
+}
+
+// SAFETY: the elements are only read, and `Py` may be sent, shared and dropped anywhere.
+unsafe impl<T: Sync> Send for Lent<T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: Sync> Sync for Lent<T> {}
+
+impl<T: Element> Lent<T> {
+    pub fn new(array: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let elements = with_elements(array, ptr::from_ref::<[T]>);
+        let elements =
+            elements.ok_or_else(|| PyValueError::new_err("expected a contiguous, aligned array"))?;
+        Ok(Self { elements, _array: array.clone().unbind() })
+    }
+}
+
+impl<T> AsRef<[T]> for Lent<T> {
+    fn as_ref(&self) -> &[T] {
+        // SAFETY: our reference keeps the array's memory alive, and stops NumPy from resizing it. A
+        // Python thread that writes to it meanwhile races, as with any NumPy call that releases the GIL;
+        // every bit pattern is a valid `T`, and no unsafe code relies on the values.
+        unsafe { &*self.elements }
     }
 }

@@ -90,7 +90,12 @@ impl Presentation {
             Layer::Splits(splits) => into_vector::<i64>(py, splits),
             Layer::Presence(present) => into_vector::<bool>(py, present),
         });
-        assemble.bind(py).call1((values, column.entries, layers.collect::<PyResult<Vec<_>>>()?))
+        assemble.bind(py).call1((
+            values,
+            column.entries,
+            column.kindless,
+            layers.collect::<PyResult<Vec<_>>>()?,
+        ))
     }
 }
 

@@ -1,13 +1,16 @@
 //! `rapidrec._native`: converts arguments, releases the GIL and hands buffers over.
 
 mod arrays;
+mod columns;
 mod decoder;
 mod errors;
 mod files;
 mod reader;
+mod rows;
 mod strings;
 mod survey;
 mod wait;
+mod writer;
 
 use pyo3::prelude::*;
 
@@ -17,8 +20,8 @@ mod _native {
 
     #[pymodule_export]
     use super::{
-        decoder::Decoder, files::Files, reader::Reader, strings::Strings, survey::survey_files,
-        survey::survey_records,
+        columns::serialize, decoder::Decoder, files::Files, reader::Reader, rows::Rule, strings::Strings,
+        survey::survey_files, survey::survey_records, writer::Writer,
     };
 
     #[pymodule_export]

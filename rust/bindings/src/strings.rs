@@ -67,7 +67,7 @@ impl Strings {
     fn pack<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
         let pack = || {
             let mut offsets = Buffer::with_capacity(8 * (self.0.spans().len() + 1))?;
-            let mut data = Buffer::with_capacity(self.0.iter().map(<[u8]>::len).sum())?;
+            let mut data = Buffer::with_capacity(self.total_len())?;
             offsets.push(0_i64)?;
             for string in self.0.iter() {
                 data.extend(string)?;
@@ -81,6 +81,16 @@ impl Strings {
 
     fn __len__(&self) -> usize {
         self.0.spans().len()
+    }
+
+    /// The bytes in all the strings.
+    fn total_len(&self) -> usize {
+        self.0.iter().map(<[u8]>::len).sum()
+    }
+
+    /// The index of the first string that is not UTF-8.
+    fn first_not_utf8(&self) -> Option<usize> {
+        self.0.iter().position(|string| str::from_utf8(string).is_err())
     }
 
     fn get<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyBytes>> {
@@ -102,9 +112,8 @@ impl Strings {
 
     /// These strings, then those of `other`.
     fn chain(&self, other: &Self) -> PyResult<Self> {
-        let whole = |strings: &Self| strings.0.take(0..strings.__len__());
-        let mut both = whole(self).or_raise()?;
-        whole(other).and_then(|more| both.append(more)).or_raise()?;
+        let mut both = self.0.share().or_raise()?;
+        other.0.share().and_then(|more| both.append(more)).or_raise()?;
         Ok(Self(both))
     }
 

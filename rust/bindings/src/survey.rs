@@ -14,12 +14,21 @@ use crate::strings::Strings;
 use crate::wait::drain;
 
 /// The attributes of `rapidrec._infer.FeatureStats`.
-type Stats = (String, bool, u64, u64, Option<&'static str>, Option<(usize, usize)>, Option<PyErr>);
+type Stats = (String, bool, u64, u64, Option<&'static str>, Option<(usize, usize)>, bool, Option<PyErr>);
 
 fn present(survey: Survey) -> (u64, Vec<Stats>) {
     let features = survey.features.into_iter().map(|stats| {
         let (kind, conflict) = (stats.kind.map(|kind| kind.name()), stats.conflict.as_ref().map(exception));
-        (stats.key, stats.is_list, stats.records, stats.kindless, kind, stats.lengths, conflict)
+        (
+            stats.key,
+            stats.is_list,
+            stats.records,
+            stats.kindless,
+            kind,
+            stats.lengths,
+            stats.is_text,
+            conflict,
+        )
     });
     (survey.records, features.collect())
 }

@@ -76,7 +76,8 @@ impl Error {
         self
     }
 
-    pub(crate) fn at_record(mut self, record: u64) -> Self {
+    /// Names the record.
+    pub fn at_record(mut self, record: u64) -> Self {
         self.0.record = Some(record);
         self
     }

@@ -1,6 +1,6 @@
 //! The TFRecord format and the engine that reads and writes it. Nothing here knows Python.
 //!
-//! Modules depend on those listed after them: [`read`], [`example`], [`source`], [`column`],
+//! Modules depend on those listed after them: [`read`], [`write`], [`example`], [`source`], [`column`],
 //! [`framing`], [`pipeline`], [`memory`], [`simd`].
 
 #[cfg(target_endian = "big")]
@@ -16,5 +16,6 @@ pub mod read;
 pub mod records;
 pub mod simd;
 pub mod source;
+pub mod write;
 
 pub use error::{Error, ErrorKind, Result};

@@ -36,6 +36,8 @@ pub struct Column {
     pub layers: Vec<Layer>,
     /// Whether any record held the feature's key.
     pub seen: bool,
+    /// Whether any record held the key of a plain feature with no kind.
+    pub kindless: bool,
 }
 
 /// Decoded records.
@@ -58,6 +60,7 @@ impl Column {
     fn append(&mut self, other: Self) -> Result<()> {
         self.entries += other.entries;
         self.seen |= other.seen;
+        self.kindless |= other.kindless;
         match (&mut self.values, other.values) {
             (Values::Numbers(numbers), Values::Numbers(more)) => numbers.extend(&more)?,
             (Values::Strings(strings), Values::Strings(more)) => strings.append(more)?,

@@ -67,6 +67,13 @@ impl Strings {
         self.spans().iter().map(|span| self.bytes(*span))
     }
 
+    /// The same strings, sharing their memory.
+    pub fn share(&self) -> Result<Self> {
+        let mut spans = Buffer::with_capacity(self.spans.len())?;
+        spans.extend(&self.spans)?;
+        Ok(Self { spans, owners: self.owners.clone() })
+    }
+
     /// The strings at `indices`, sharing their memory.
     pub fn take(&self, indices: impl ExactSizeIterator<Item = usize>) -> Result<Self> {
         let mut spans = Buffer::with_capacity(indices.len() * size_of::<Span>())?;

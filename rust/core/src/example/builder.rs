@@ -65,6 +65,7 @@ pub(super) struct Builder<'a> {
     step_splits: Option<Buffer>,
     list_presence: Option<Buffer>,
     seen: bool,
+    kindless: bool,
     integers: Vec<i64>,
 }
 
@@ -94,6 +95,7 @@ impl<'a> Builder<'a> {
             step_splits: field.steps.is_some().then(splits).transpose()?,
             list_presence: field.steps.as_ref().and_then(presence).transpose()?,
             seen: false,
+            kindless: false,
             integers: Vec::new(),
         })
     }
@@ -114,7 +116,13 @@ impl<'a> Builder<'a> {
             _ => Values::Numbers(self.values),
         };
         let entries = if self.field.width().is_some() { self.features } else { self.items };
-        Column { values, entries, layers: layers.into_iter().flatten().collect(), seen: self.seen }
+        Column {
+            values,
+            entries,
+            layers: layers.into_iter().flatten().collect(),
+            seen: self.seen,
+            kindless: self.kindless,
+        }
     }
 
     /// Adds the leading `rows` whose feature is a lone number of the column's own type, and counts them.
@@ -139,6 +147,7 @@ impl<'a> Builder<'a> {
     pub fn push(&mut self, row: &Row, slot: Slot) -> Result<(), StepProblem> {
         let stored = slot.within(row.bytes);
         self.seen |= stored.is_some();
+        self.kindless |= stored.is_some_and(<[u8]>::is_empty);
         match &self.field.steps {
             None => self.push_feature(row, stored.unwrap_or_default()).map_err(|problem| (None, problem)),
             Some(Absence::Fail) if stored.is_none() => Err((None, Problem::Absent)),

@@ -5,6 +5,7 @@
 
 mod builder;
 mod decoder;
+mod encode;
 mod explain;
 mod keys;
 mod layout;
@@ -16,5 +17,6 @@ mod survey;
 mod wire;
 
 pub use decoder::Decoder;
+pub use encode::{List, RecordBuilder};
 pub use schema::{Absence, Arity, Constant, Field};
 pub use survey::{FeatureStats, Survey, Surveyor};

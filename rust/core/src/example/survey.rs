@@ -28,6 +28,8 @@ pub struct FeatureStats {
     pub kind: Option<Kind>,
     /// The fewest and the most values in those.
     pub lengths: Option<(usize, usize)>,
+    /// Whether every string is text: UTF-8, without the control codes below tab.
+    pub is_text: bool,
     /// The first Feature of another kind, as the error to raise if this key is wanted.
     pub conflict: Option<Error>,
     /// Where `kind` was first seen, which makes the conflict when two surveys disagree.
@@ -87,6 +89,7 @@ impl Survey {
             let stats = &mut self.features[place];
             stats.records += more.records;
             stats.kindless += more.kindless;
+            stats.is_text &= more.is_text;
             more.lengths.into_iter().for_each(|lengths| stats.widen(lengths));
             more.kind.zip(more.origin).into_iter().for_each(|(kind, origin)| stats.meet_kind(kind, origin));
             stats.conflict = stats.conflict.take().or(more.conflict);
@@ -115,6 +118,7 @@ impl Survey {
             is_list,
             records: 0,
             kindless: 0,
+            is_text: true,
             kind,
             lengths,
             conflict,
@@ -133,9 +137,12 @@ impl Survey {
             while !map.is_empty() {
                 let Some((key, value)) = wire::take_entry(&mut map) else { return Ok(false) };
                 let Some(place) = self.place(key, is_list)? else { return Ok(false) };
+                let was_text = self.features[place].is_text;
                 let mut note = |feature: Option<&[u8]>| {
                     let list = List::of(feature?)?;
-                    found.features.push((place, list.kind, list.count()?));
+                    let is_text = list.kind != Some(Kind::Bytes)
+                        || was_text && wire::repeated(list.body).flatten().all(is_text);
+                    found.features.push((place, list.kind, list.count()?, is_text));
                     Some(())
                 };
                 let noted =
@@ -152,11 +159,16 @@ impl Survey {
     }
 }
 
+/// Arrays of small numbers are valid UTF-8 too, but are full of low bytes.
+fn is_text(string: &[u8]) -> bool {
+    str::from_utf8(string).is_ok() && string.iter().fold(true, |text, byte| text & (*byte >= b'\t'))
+}
+
 /// The content of one record, as places in a survey.
 #[derive(Default)]
 struct Found {
     keys: Vec<usize>,
-    features: Vec<(usize, Option<Kind>, usize)>,
+    features: Vec<(usize, Option<Kind>, usize, bool)>,
 }
 
 /// The stage that turns records into a [`Survey`].
@@ -178,7 +190,8 @@ impl Stage for Surveyor {
                 survey.list(&message.encode_to_vec(), row, &mut found).map_err(fault)?;
             }
             found.keys.iter().for_each(|place| survey.features[*place].records += 1);
-            for &(place, kind, count) in &found.features {
+            for &(place, kind, count, is_text) in &found.features {
+                survey.features[place].is_text &= is_text;
                 survey.features[place].add(kind, count, |error| fault(error).error);
             }
         }

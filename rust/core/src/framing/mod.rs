@@ -1,7 +1,10 @@
 //! The frame around each record: `u64 length, u32 checksum, payload, u32 checksum`. No I/O happens here.
 
+mod frames;
 mod walk;
 
+pub use frames::Frames;
+pub(crate) use frames::check_payload_len;
 pub(crate) use walk::{Check, Stop, find_header, walk};
 
 use crate::simd::Simd;
@@ -40,7 +43,7 @@ pub(crate) fn is_sound(header: &[u8; HEADER_LEN]) -> bool {
 }
 
 /// Fills in the header and footer of `frame`, whose payload is in place between them.
-pub fn seal(frame: &mut [u8]) {
+fn seal(frame: &mut [u8]) {
     let (header, rest) = frame.split_at_mut(HEADER_LEN);
     let (payload, footer) = rest.split_at_mut(rest.len() - FOOTER_LEN);
     let length = (payload.len() as u64).to_le_bytes();

@@ -45,6 +45,14 @@ impl Buffer {
         self.end += count * size_of::<T>();
     }
 
+    /// Adds `len` bytes of arbitrary content, for the caller to overwrite.
+    #[inline]
+    pub fn append_spare(&mut self, len: usize) -> Result<&mut [u8]> {
+        self.spare::<u8>(len)?;
+        self.end += len;
+        Ok(&mut self.memory[self.end - len..self.end])
+    }
+
     /// Appends one value.
     #[inline]
     pub fn push<T: Pod>(&mut self, value: T) -> Result<()> {

@@ -7,6 +7,7 @@
 
 mod crew;
 mod task;
+mod team;
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -19,6 +20,7 @@ use std::time::Duration;
 use crew::Turn;
 pub use crew::{Crew, Limits};
 pub use task::Task;
+pub use team::Team;
 
 use crate::{Error, Result};
 
@@ -129,6 +131,10 @@ fn hire<T: Send + 'static>(shared: &Arc<Shared<T>>, wanted: usize) -> std::io::R
             }
         }
     };
+    spawn_worker(worker)
+}
+
+fn spawn_worker(worker: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
     std::thread::Builder::new().name("rapidrec".into()).spawn(worker).map(drop)
 }
 

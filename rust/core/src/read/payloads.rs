@@ -23,7 +23,10 @@ impl Stage for Payloads {
         }
         let owners = records.chunks.iter().map(|chunk| Arc::clone(&chunk.storage)).collect();
         let values = Values::Strings(Strings { spans, owners });
-        Ok(Batch { rows, columns: vec![Column { values, entries: rows, layers: Vec::new(), seen: true }] })
+        Ok(Batch {
+            rows,
+            columns: vec![Column { values, entries: rows, layers: Vec::new(), seen: true, kindless: false }],
+        })
     }
 }
 

@@ -1,0 +1,199 @@
+"""The public ways to write."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from types import TracebackType
+from typing import Any, Self
+
+from .. import _native
+from .._arguments import thread_count, whole_number
+from .._columns import BytesArray
+from .._dataset import Dataset
+from .._errors import Error, warn
+from .._loader import Loader
+from .._progress import progress_bar
+from .._sources import PathLike
+from .._tables import table_batches
+from .encoder import Encoder
+from .job import Job
+
+_MOST_SHARDS = 99_999
+_ROWS_BETWEEN_UPDATES = 4096
+
+
+def write(
+    path: PathLike,
+    data: Any,
+    schema: Mapping[str, Any] | None = None,
+    *,
+    shards: int | None = None,
+    compression: str | None = "auto",
+    overwrite: bool = False,
+    threads: int | None = None,
+    progress: bool = False,
+) -> list[str]:
+    """Writes a file or a set of shards, which appear only when complete, and returns their paths.
+
+    Args:
+        path: The file's name. `train.tfrecord.gz` shards as `train-00003-of-00008.tfrecord.gz`.
+        data: A dict of columns, a pandas or Polars DataFrame, an Arrow table or stream, a `Dataset`,
+            a `Loader`, or an iterable of rows: dicts, serialized bytes or protobuf messages.
+        schema: How the columns that it lists are stored. The rest are stored by their type.
+        shards: The number of files. Rows keep their order, but a stream of unknown length is dealt out.
+        compression: "auto" goes by the suffix of `path`; or "none", "gzip" or "zlib".
+        overwrite: Whether to replace an existing file or shard set of this name.
+        threads: The most threads. By default, the cores that this process may use.
+        progress: Whether to show a progress bar.
+    """
+    if shards is not None and whole_number("shards", shards) > _MOST_SHARDS:
+        raise ValueError(f"shards must be at most {_MOST_SHARDS}, not {shards}")
+    job = Job(path, schema, compression, overwrite, thread_count(threads), shards)
+    try:
+        with job.step():
+            batches, rows = _batches_of(data, job.encoder)
+            with progress_bar(progress, rows) as advance:
+                if batches is None:
+                    _write_rows(job, iter(data), rows, shards or 1, advance)
+                else:
+                    _write_batches(job, batches, rows, shards or 1, advance)
+        return job.commit()
+    except BaseException:
+        job.discard()
+        raise
+
+
+def _batches_of(data: Any, encoder: Encoder) -> tuple[Iterable[Mapping[str, Any]] | None, int | None]:
+    """The batches in `data`, or None if it holds rows; and its number of rows, if that is known."""
+    if isinstance(data, Dataset):
+        return (batch for _, batch in data._decoded(None)), None
+    if isinstance(data, Loader):
+        return data, None
+    if isinstance(data, Mapping):
+        columns, rows = encoder.columns(data, 0)
+        return [columns], rows
+    if isinstance(data, str | bytes | os.PathLike) or not (isinstance(data, Iterable) or table_batches(data)):
+        raise TypeError(f"data must be a dict of columns, a table or an iterable of rows, not {type(data).__name__}")
+    batches = table_batches(data)
+    # Asking a lazy table for its length would run its query.
+    has_length = isinstance(data, Sized) and (batches is None or not hasattr(data, "fetchall"))
+    return batches, len(data) if has_length else None
+
+
+def _shard_ends(rows: int, shards: int) -> list[int]:
+    return [-(-rows * (shard + 1) // shards) for shard in range(shards)]
+
+
+def _write_rows(job: Job, rows: Iterator[Any], count: int | None, shards: int, advance: Callable[[int], object]) -> None:
+    # The last shard takes whatever is left, in case `len` was wrong.
+    ends = [] if count is None else _shard_ends(count, shards)[:-1]
+    for shard, end in enumerate([*ends, 2**63]):
+        job.native.select(None if count is None else shard)
+        while written := job.native.write_rows(rows, min(end - job.native.rows, _ROWS_BETWEEN_UPDATES)):
+            advance(written)
+
+
+def _write_batches(
+    job: Job, batches: Iterable[Mapping[str, Any]], count: int | None, shards: int, advance: Callable[[int], object]
+) -> None:
+    ends = [] if count is None else _shard_ends(count, shards)[:-1]
+    shard = 0
+    for turn, batch in zip(itertools.count(), batches):
+        if not isinstance(batch, Mapping):
+            raise TypeError(f"a batch must be a dict of columns, not {type(batch).__name__}")
+        first = job.native.rows
+        columns, rows = job.encoder.columns(batch, first)
+        while (start := job.native.rows - first) < rows:
+            while shard < len(ends) and ends[shard] <= job.native.rows:
+                shard += 1
+            stop = min(rows, ends[shard] - first) if shard < len(ends) else rows
+            job.native.select(turn if count is None else shard)
+            job.write_columns(columns, range(start, stop), advance)
+
+
+class Writer:
+    """Writes rows and batches as they come. The files appear on `close`, or at the end of `with`.
+
+    A row that is refused is not written, and the writer can go on. An exception that leaves `with`,
+    a batch that fails part-way or an I/O error discards everything.
+
+    Args:
+        path: The file's name.
+        schema: How the features that it lists are stored. The rest are stored by their type.
+        compression: "auto" goes by the suffix of `path`; or "none", "gzip" or "zlib".
+        shard_bytes: Start a new shard before one would pass this size, counted before compression.
+        overwrite: Whether to replace an existing file or shard set of this name.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        schema: Mapping[str, Any] | None = None,
+        *,
+        compression: str | None = "auto",
+        shard_bytes: int | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        size = None if shard_bytes is None else whole_number("shard_bytes", shard_bytes)
+        self._paths: list[str] | None = None
+        self._job = Job(path, schema, compression, overwrite, thread_count(None), shard_bytes=size)
+
+    def write(self, row: Any) -> None:
+        """Adds one record: a dict, serialized bytes, or a protobuf message."""
+        self._job.write_row(row)
+
+    def write_batch(self, data: Any) -> None:
+        """Adds a dict of columns, a DataFrame, or an Arrow table or stream."""
+        with self._job.step():
+            _write_batches(self._job, _table_or_columns(data), None, 1, lambda _: None)
+
+    def close(self) -> list[str]:
+        """Makes the files visible and returns their paths. Closing again does nothing."""
+        if self._paths is None:
+            if not self._job.is_open:
+                raise Error(f"nothing was written to {self._job.path}, because of an earlier error", self._job.path)
+            self._paths = self._job.commit()
+        return list(self._paths)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if kind is not None:
+            self._job.discard()
+        elif self._job.process == os.getpid():
+            self.close()
+
+    # Bound here, because module globals may be gone when the interpreter exits.
+    def __del__(self, getpid: Callable[[], int] = os.getpid, warn: Callable[[str], None] = warn) -> None:
+        job = getattr(self, "_job", None)
+        if job is not None and job.is_open and job.process == getpid():
+            job.discard()
+            warn(
+                f"the Writer of {job.path} was never closed, so its {job.native.rows} rows were discarded "
+                "and no file was made. Use `with`, or call close()."
+            )
+
+
+def _table_or_columns(data: Any) -> Iterable[Mapping[str, Any]]:
+    batches = [data] if isinstance(data, Mapping) else table_batches(data)
+    if batches is None:
+        raise TypeError(f"expected a dict of columns, a DataFrame or an Arrow table, not {type(data).__name__}")
+    return batches
+
+
+def serialize(columns: Any, schema: Mapping[str, Any] | None = None) -> BytesArray:
+    """Each row as a serialized Example or SequenceExample: the inverse of `parse`.
+
+    Args:
+        columns: A dict of columns, a DataFrame or an Arrow table.
+        schema: How the columns that it lists are stored. The rest are stored by their type.
+    """
+    encoder, payloads = Encoder(schema), _native.Strings(())
+    for batch in _table_or_columns(columns):
+        converted, rows = encoder.columns(batch, len(payloads))
+        more = _native.serialize(encoder.lower(converted, len(payloads)), rows, thread_count(None))
+        payloads = payloads.chain(more) if len(payloads) else more
+    return BytesArray._of(payloads, (len(payloads),))

@@ -1,0 +1,151 @@
+"""What a writer knows about each key, whether it arrives in rows or in columns."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from .. import _native
+from .._columns import BytesArray, Column, Masked, Ragged
+from .._errors import SchemaError, suggestion, warn
+from .._fields import flatten
+from .._specs import STRING_DTYPES, as_schema
+from .._tables import foreign_column
+from .lower import Lowered, integer_range, lower, no_values, stored_kind
+from .._columns.convert import BadValue, as_column
+
+
+class Encoder:
+    """Checks and converts values. `path` is what errors name."""
+
+    def __init__(self, schema: Mapping[str, Any] | None, path: str | None = None) -> None:
+        self.schema = {key: flatten(key, spec) for key, spec in as_schema(schema or {}).items()}
+        # What the native code may encode without asking.
+        self.rules: dict[str, _native.Rule] = {}
+        self._required = {key for key, field in self.schema.items() if (field.steps or field.absence) == "fail"}
+        self._kinds: dict[str, str] = {}
+        self._has_steps: dict[str, bool] = {}
+        self._has_rounded = False
+        self._path = path
+
+    def columns(self, data: Mapping[Any, Any], first_row: int) -> tuple[dict[str, Column], int]:
+        """`data` as columns of one length, and that length."""
+        self._check_keys(data, first_row)
+        columns = {}
+        for key, values in data.items():
+            with self._naming(key, first_row):
+                if isinstance(values, str | bytes | Mapping | set) or not _has_rows(values):
+                    raise BadValue(0, f"a column needs a value for each row, but this is {type(values).__name__}.")
+                columns[key] = as_column(foreign_column(values))
+        first = next(iter(columns), "")
+        rows = len(columns[first]) if columns else 0
+        for key, column in columns.items():
+            if len(column) != rows:
+                problem = f"the column has {len(column)} rows, but {first!r} has {rows}."
+                raise self._error(problem, key, first_row + min(rows, len(column)))
+        return columns, rows
+
+    def lower(self, columns: Mapping[str, Column], first_row: int) -> list[Lowered]:
+        lowered = []
+        for key, column in columns.items():
+            with self._naming(key, first_row):
+                lowered.append(self._keep_kind(lower(key, column, self.schema.get(key), self._warn_of_rounding)))
+        return lowered
+
+    def plain_row(self, row: Any, number: int) -> dict[Any, Any] | bytes:
+        """`row` as a dict or as a payload."""
+        if isinstance(row, dict | Mapping):
+            if not row.keys() >= self._required:
+                self._check_keys(row, number)
+            return row if type(row) is dict else dict(row)
+        if isinstance(row, bytes | bytearray | memoryview):
+            return bytes(row)
+        if hasattr(row, "SerializeToString"):
+            return bytes(row.SerializeToString(deterministic=True))
+        problem = f"a row must be a dict, bytes or a protobuf message, not {type(row).__name__}."
+        raise self._error(problem, None, number)
+
+    def lower_value(self, key: Any, value: Any, number: int) -> Lowered:
+        """One value of a row. Later values like it are encoded natively."""
+        self._check_key(key, number)
+        with self._naming(key, number):
+            column = as_column([value])
+            if isinstance(value, Ragged | Masked) and isinstance(column, Ragged):
+                column._is_steps = True
+        [lowered] = self.lower({key: column}, number)
+        if lowered.kind and lowered.step_splits is None:
+            field = self.schema.get(key)
+            dtype = field.dtype if field else lowered.kind
+            is_integer = lowered.kind == "int64"
+            self.rules[key] = _native.Rule(
+                key,
+                dtype if dtype in STRING_DTYPES else stored_kind(dtype),
+                integer_range(dtype) if is_integer else (0, 0),
+                self._has_rounded or (field is not None and dtype != "float64"),
+                field.item_size if field else 1,
+                field is None or field.arity != "exactly",
+            )
+        return lowered
+
+    def _keep_kind(self, lowered: Lowered) -> Lowered:
+        key, has_steps = lowered.key, lowered.step_splits is not None
+        if lowered.kind is None and not has_steps and self._has_steps.get(key):
+            return lowered._replace(keep_key=False)
+        if (lowered.kind or has_steps) and self._has_steps.setdefault(key, has_steps) != has_steps:
+            raise BadValue(0, "it is a feature list in some rows and not in others. Describe it in the schema.")
+        known = self._kinds.get(key)
+        if known and known != lowered.kind:
+            if lowered.kind and math.prod(getattr(lowered.values, "shape", None) or [len(lowered.values)]):
+                raise BadValue(
+                    0,
+                    f"found {lowered.kind} values after {known} values. A key keeps one kind throughout: "
+                    "convert the values, or give a schema.",
+                )
+            return lowered._replace(kind=known, values=no_values(known))
+        if lowered.kind:
+            self._kinds[key] = lowered.kind
+        return lowered
+
+    def _check_key(self, key: Any, row: int) -> None:
+        if not isinstance(key, str):
+            raise self._error(f"a key must be str, not {key!r}.", None, row)
+
+    def _check_keys(self, data: Mapping[Any, Any], row: int) -> None:
+        for key in data:
+            self._check_key(key, row)
+        for key in sorted(self._required - data.keys()):
+            guess = suggestion(key, [other for other in data if other not in self.schema])
+            advice = "If it may be, give the spec a default or wrap it in Nullable."
+            raise self._error(f"the schema lists it, but it is missing.{guess} {advice}", key, row)
+
+    def _warn_of_rounding(self, key: str) -> None:
+        if not self._has_rounded:
+            self._has_rounded = True
+            warn(
+                f"float64 values, as in {key!r}, are stored as float32. To keep them exactly, describe them "
+                'as Raw("float64") in the schema; to accept the rounding, as Fixed or VarLen of "float32".'
+            )
+
+    @contextmanager
+    def _naming(self, key: str, first_row: int) -> Iterator[None]:
+        try:
+            yield
+        except BadValue as bad:
+            raise self._error(bad.problem, key, first_row + bad.index) from None
+
+    def _error(self, problem: str, key: str | None, row: int) -> SchemaError:
+        place = [self._path, f"row {row}", None if key is None else f"column {key!r}"]
+        return SchemaError(f"{', '.join(filter(None, place))}: {problem}", self._path, row, None, key)
+
+
+def _has_rows(values: Any) -> bool:
+    return hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
+
+
+def bytes_in(column: Column) -> int:
+    """About the memory that `column` takes once it is lowered."""
+    if isinstance(column, Ragged | Masked):
+        return 8 * len(column) + bytes_in(column.values)
+    if isinstance(column, BytesArray):
+        return 16 * math.prod(column.shape) + column._flat().total_len()
+    return int(column.size * (4 if column.dtype.kind == "f" else 8))

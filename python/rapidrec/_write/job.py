@@ -1,0 +1,124 @@
+"""One set of files being written."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from .. import _native
+from .._arguments import compression_name
+from .._columns import Column
+from .._errors import Error
+from .._sources import PathLike, local_path
+from .._staging import Staging
+from .encoder import Encoder, bytes_in
+
+# Columns are converted and encoded a slice at a time, which bounds memory and answers Ctrl-C.
+_SLICE_BYTES_PER_THREAD = 8 << 20
+_SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zz": "zlib", ".zlib": "zlib", ".z": "zlib"}
+
+
+class Job:
+    """Writes to hidden files, which `commit` makes visible and `discard` removes."""
+
+    def __init__(
+        self,
+        path: PathLike,
+        schema: Mapping[str, Any] | None,
+        compression: str | None,
+        overwrite: bool,
+        threads: int,
+        shards: int | None = None,
+        shard_bytes: int | None = None,
+    ) -> None:
+        name = local_path(os.fsdecode(path))
+        self.path = os.path.abspath(name)
+        if name.endswith(("/", os.sep)) or os.path.isdir(self.path):
+            raise IsADirectoryError(f"{name} is a folder. Name a file in it, such as data.tfrecord.")
+        if (compression := compression_name(compression)) == "auto":
+            compression = _SUFFIXES.get(os.path.splitext(self.path)[1].lower(), "none")
+        self.encoder = Encoder(schema, self.path)
+        self.is_open = True
+        self.process = os.getpid()
+        # Waiting for a Python lock lets go of the GIL, which the thread that is writing may need.
+        self._lock = threading.RLock()
+        self._is_sharded = shards is not None or shard_bytes is not None
+        self._slice_bytes = threads * _SLICE_BYTES_PER_THREAD
+        self._staging = Staging(self.path, overwrite)
+        try:
+            self.native = _native.Writer(self._staging.folder, compression, shards or 1, shard_bytes, threads, self.encoder)
+        except BaseException:
+            self._staging.discard()
+            raise
+
+    def check_open(self) -> None:
+        if self.process != os.getpid():
+            raise Error("this writer belongs to the parent process. Give each process its own file.", self.path)
+        if not self.is_open:
+            raise ValueError(f"the writer of {self.path} is closed")
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        """Work that may fail. If it fails with some of it done, nothing can be committed any more."""
+        self.check_open()
+        with self._lock:
+            rows = self.native.rows
+            try:
+                yield
+            except BaseException as error:
+                self._failed(error, rows)
+                raise
+
+    def write_row(self, row: Any) -> None:
+        # As `step`, which would cost more than encoding the row.
+        self.check_open()
+        with self._lock:
+            try:
+                self.native.write_row(row)
+            except BaseException as error:
+                self._failed(error, self.native.rows)
+                raise
+
+    def _failed(self, error: BaseException, rows_before: int) -> None:
+        if isinstance(error, OSError) and error.errno and error.filename is None and not self.native.is_usable():
+            error.filename = self.path
+        if self.native.rows != rows_before or not self.native.is_usable():
+            self.discard()
+
+    def write_columns(
+        self, columns: Mapping[str, Column], rows: range, advance: Callable[[int], object] | None = None
+    ) -> None:
+        if not rows:
+            return
+        columns = _sliced(columns, rows)
+        size = sum(bytes_in(column) + len(rows) * (len(key) + 12) for key, column in columns.items())
+        stride = max(len(rows) * self._slice_bytes // size, 1)
+        for start in range(0, len(rows), stride):
+            part = range(start, min(start + stride, len(rows)))
+            self.native.write_columns(self.encoder.lower(_sliced(columns, part), self.native.rows), len(part))
+            if advance:
+                advance(len(part))
+
+    def commit(self) -> list[str]:
+        with self.step():
+            try:
+                shards = self.native.finish()
+                self.is_open = False
+                return self._staging.commit(shards if self._is_sharded else None)
+            except BaseException:
+                self._staging.discard()
+                raise
+
+    def discard(self) -> None:
+        if self.process == os.getpid():
+            with self._lock:
+                self.is_open = False
+                self.native.abandon()
+                self._staging.discard()
+
+
+def _sliced(columns: Mapping[str, Column], rows: range) -> dict[str, Column]:
+    return {
+        key: column if len(rows) == len(column) else column[rows.start : rows.stop] for key, column in columns.items()
+    }

@@ -1,0 +1,169 @@
+"""From a column to the flat arrays that the native encoder takes, checked against its spec."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._columns import Array, BytesArray, Column, Masked, Ragged
+from .._fields import Field
+from .._specs import STRING_DTYPES
+from .._columns.convert import BadValue, beneath, check_int64, refuse_any
+
+_MISSING = "the value is missing. If it may be, give the spec a default or wrap it in Nullable."
+
+
+class Lowered(NamedTuple):
+    """One feature of some rows. A layer that is None is not there."""
+
+    key: str
+    kind: str | None
+    """ "int64", "float32", "bytes", or None if there is no value to tell by."""
+    values: Any
+    width: int
+    """How many values make an entry."""
+    item_splits: Array | None
+    """Where each Feature's entries start. Without it, each has one entry."""
+    presence: Array | None
+    step_splits: Array | None
+    list_presence: Array | None
+    keep_key: bool
+    """Whether a missing Feature is written with no kind, instead of being left out."""
+
+
+def stored_kind(dtype: str) -> str:
+    return "bytes" if dtype in STRING_DTYPES else "float32" if dtype.startswith("float") else "int64"
+
+
+def lower(key: str, column: Column, field: Field | None, on_rounding: Callable[[str], None]) -> Lowered:
+    """`on_rounding(key)` is told when float64 values become float32."""
+    keep_key = isinstance(column, Masked) and column._keeps_key
+    presence, column = _unmask(column)
+    list_presence = step_splits = None
+    if field.steps if field else isinstance(column, Ragged) and column._holds_steps():
+        if field and field.steps == "fail" and presence is not None:
+            refuse_any(presence == 0, None, _MISSING)
+        list_presence, (step_splits, column) = presence, _split_steps(column)
+        presence, column = _unmask(column)
+
+    with beneath(step_splits):
+        item_splits, values = _flatten(column)
+        width = math.prod(values.shape[1:])
+        if field:
+            _check_counts(field, len(column), width, item_splits, presence, step_splits, list_presence)
+        with beneath(item_splits):
+            if presence is not None and item_splits is None and isinstance(values, np.ndarray):
+                values = values.copy()
+                values[presence == 0] = 0
+            kind, flat = _stored_values(values, field and field.dtype, lambda: on_rounding(key))
+    splits = [None if level is None else np.require(level, np.int64, "CAE") for level in (item_splits, step_splits)]
+    return Lowered(key, kind, flat, width, splits[0], presence, splits[1], list_presence, keep_key)
+
+
+def _unmask(column: Column) -> tuple[Array | None, Any]:
+    if isinstance(column, Masked):
+        return np.ascontiguousarray(column.present).view(np.uint8), column.values
+    return None, column
+
+
+def _split_steps(column: Any) -> tuple[Array, Column]:
+    if isinstance(column, Ragged):
+        return column.row_splits, column.values
+    if len(column.shape) < 2:
+        raise BadValue(0, "Steps needs a list of steps in each row, not a single value.")
+    rows, steps, *rest = column.shape
+    shape = (rows * steps, *rest)
+    flat = BytesArray._of(column._flat(), shape) if isinstance(column, BytesArray) else column.reshape(shape)
+    return np.arange(rows + 1, dtype=np.int64) * steps, flat
+
+
+def _flatten(column: Column) -> tuple[Array | None, Array | BytesArray]:
+    """Merges nested lists into one for each row, provided that they are rectangular."""
+    if isinstance(column, Masked):
+        refuse_any(~column.present, None, "a list holds a missing value, which only a step of Steps can be.")
+        return _flatten(column.values)
+    if not isinstance(column, Ragged):
+        return None, column
+    outer = column.row_splits
+    with beneath(outer):
+        inner, values = _flatten(column.values)
+        if inner is None:
+            return outer, values
+        lengths = np.diff(inner)
+        first_of_row = np.repeat(outer[:-1], np.diff(outer))
+        problem = "its inner lists differ in length. Describe it as Steps(VarLen(dtype)) in the schema."
+        refuse_any(lengths != lengths[first_of_row], None, problem)
+    return inner[outer], values
+
+
+def _check_counts(
+    field: Field,
+    features: int,
+    width: int,
+    item_splits: Array | None,
+    presence: Array | None,
+    step_splits: Array | None,
+    list_presence: Array | None,
+) -> None:
+    written = np.ones(features, dtype=bool)
+    if step_splits is not None and list_presence is not None:
+        written = np.repeat(list_presence != 0, np.diff(step_splits))
+    if presence is not None:
+        if field.absence == "fail":
+            refuse_any(written & (presence == 0), None, _MISSING)
+        written &= presence != 0
+    counts = np.full(features, width) if item_splits is None else np.diff(item_splits) * width
+    size = field.item_size
+    wrong = written & (counts != size if field.arity == "exactly" else counts % size != 0)
+    if wrong.any():
+        expected = size if field.arity == "exactly" else f"a multiple of {size}"
+        raise BadValue(wrong.argmax(), f"expected {expected} values, found {counts[wrong.argmax()]}.")
+
+
+def _stored_values(
+    values: Array | BytesArray, dtype: str | None, on_rounding: Callable[[], None]
+) -> tuple[str | None, Any]:
+    if 0 in values.shape and (dtype or getattr(values, "dtype", None) == np.dtype(object)):
+        return dtype and stored_kind(dtype), no_values(dtype and stored_kind(dtype))
+    if dtype and (dtype in STRING_DTYPES) != isinstance(values, BytesArray):
+        found = "text or bytes" if isinstance(values, BytesArray) else "numbers"
+        raise BadValue(0, f"the schema says {dtype}, but the values are {found}.")
+    if isinstance(values, BytesArray):
+        strings = values._flat()
+        if dtype == "str" and (index := strings.first_not_utf8()) is not None:
+            raise BadValue(index // math.prod(values.shape[1:]), "the value is not UTF-8. Use the dtype 'bytes'.")
+        return "bytes", strings
+    if stored_kind(dtype or values.dtype.name) == "int64":
+        return "int64", _integers(values, dtype)
+    with np.errstate(over="ignore"):
+        singles = np.require(values, np.float32, "CAE")
+    if values.dtype.itemsize > 4:
+        refuse_any(np.isinf(singles) & np.isfinite(values), values, "is beyond float32. Use Raw('float64').")
+        if dtype in (None, "float64"):
+            on_rounding()
+    return "float32", singles
+
+
+def _integers(values: Array, dtype: str | None) -> Array:
+    check_int64(values)
+    if dtype and not np.can_cast(values.dtype, dtype):
+        low, high = integer_range(dtype)
+        if values.dtype.kind == "f":
+            # Compared as floats, where `high` itself may round up.
+            doubles = values.astype(np.float64)
+            fits = (doubles >= low) & (doubles < float(high + 1)) & (doubles == np.trunc(doubles))
+        else:
+            integers = values.astype(np.int64, copy=False)
+            fits = (integers >= low) & (integers <= high)
+        refuse_any(~fits, values, f"does not fit {dtype}, which the schema asks for.")
+    return np.require(values, np.int64, "CAE")
+
+
+def integer_range(dtype: str) -> tuple[int, int]:
+    """The values of `dtype` that an int64 list can hold."""
+    return (0, 1) if dtype == "bool" else (int(np.iinfo(dtype).min), min(int(np.iinfo(dtype).max), 2**63 - 1))
+
+
+def no_values(kind: str | None) -> Any:
+    return BytesArray()._flat() if kind == "bytes" else np.empty(0, dtype=kind)

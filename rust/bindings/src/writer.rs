@@ -1,0 +1,178 @@
+//! Rows and columns into numbered files.
+
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::PyIterator;
+use rapidrec_core::framing::Frames;
+use rapidrec_core::pipeline::Team;
+use rapidrec_core::write::ShardWriter;
+
+use crate::columns::{Lowered, table};
+use crate::errors::OrRaise;
+use crate::files::compression;
+use crate::rows::RowEncoder;
+
+/// Rows are collected until they come to about this many bytes for each shard that shares them.
+const ROW_BYTES_PER_SHARD: usize = 512 << 10;
+const MOST_ROW_BYTES: usize = 32 << 20;
+
+struct Output {
+    files: ShardWriter,
+    team: Team,
+    /// Rows that have been encoded and not yet written.
+    rows: Frames,
+    /// Whether rows are shared out among all shards, instead of going to the selected one.
+    dealing: bool,
+}
+
+impl Output {
+    fn flush_rows(&mut self) -> rapidrec_core::Result<()> {
+        let (count, shares) = (self.rows.count(), self.shares());
+        for share in (0..shares).filter(|_| count > 0) {
+            if self.dealing {
+                self.files.select(&mut self.team, self.files.emptiest())?;
+            }
+            let bound = |share: usize| (count * share).div_ceil(shares);
+            self.files.write(&mut self.team, &self.rows, bound(share)..bound(share + 1))?;
+        }
+        self.rows.clear();
+        Ok(())
+    }
+
+    fn shares(&self) -> usize {
+        if self.dealing { self.files.shards() } else { 1 }
+    }
+
+    fn is_full(&self) -> bool {
+        self.rows.slice(0..self.rows.count()).len()
+            >= (self.shares() * ROW_BYTES_PER_SHARD).min(MOST_ROW_BYTES)
+    }
+}
+
+/// Writes the files `0`, `1`, … in a folder.
+#[pyclass(module = "rapidrec._native")]
+pub struct Writer {
+    /// `None` once it has finished, or has failed part-way through writing.
+    output: Mutex<Option<Output>>,
+    row_encoder: RowEncoder,
+    has_schema: bool,
+    process: u32,
+    /// Rows accepted so far.
+    #[pyo3(get)]
+    rows: u64,
+}
+
+fn unusable() -> PyErr {
+    PyValueError::new_err("the writer has failed or is closed")
+}
+
+impl Writer {
+    fn output(&mut self) -> &mut Option<Output> {
+        self.output.get_mut().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs `work` without the GIL, after any waiting rows. A failure ends the writer.
+    fn with_files(
+        &mut self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut Output) -> rapidrec_core::Result<()> + Send,
+    ) -> PyResult<()> {
+        let mut output = self.output().take().ok_or_else(unusable)?;
+        py.detach(|| output.flush_rows().and_then(|()| work(&mut output))).or_raise()?;
+        *self.output() = Some(output);
+        Ok(())
+    }
+}
+
+#[pymethods]
+impl Writer {
+    #[new]
+    fn new(
+        folder: PathBuf,
+        compression_name: &str,
+        shards: usize,
+        shard_bytes: Option<u64>,
+        threads: usize,
+        encoder: &Bound<'_, PyAny>,
+    ) -> PyResult<Self> {
+        let files =
+            ShardWriter::create(folder, compression(compression_name)?, shards, shard_bytes).or_raise()?;
+        let output = Output {
+            files,
+            team: Team::new(threads),
+            rows: Frames::with_capacity(0).or_raise()?,
+            dealing: false,
+        };
+        let (row_encoder, has_schema) = (RowEncoder::new(encoder)?, encoder.getattr("schema")?.is_truthy()?);
+        Ok(Self {
+            output: Some(output).into(),
+            row_encoder,
+            has_schema,
+            process: std::process::id(),
+            rows: 0,
+        })
+    }
+
+    /// Whether it can go on.
+    fn is_usable(&mut self) -> bool {
+        self.output().is_some()
+    }
+
+    /// Sends what follows to one shard or, with `None`, deals rows out among all.
+    fn select(&mut self, py: Python<'_>, shard: Option<usize>) -> PyResult<()> {
+        self.with_files(py, |output| {
+            output.dealing = shard.is_none();
+            shard.map_or(Ok(()), |shard| output.files.select(&mut output.team, shard))
+        })
+    }
+
+    fn write_row(&mut self, row: &Bound<'_, PyAny>) -> PyResult<()> {
+        let output =
+            self.output.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().ok_or_else(unusable)?;
+        self.row_encoder.encode(row, self.rows, self.has_schema, &mut output.rows)?;
+        self.rows += 1;
+        if output.is_full() { self.with_files(row.py(), |_| Ok(())) } else { Ok(()) }
+    }
+
+    /// Writes up to `limit` rows, and returns how many there were.
+    fn write_rows(&mut self, rows: Bound<'_, PyIterator>, limit: usize) -> PyResult<usize> {
+        let py = rows.py();
+        rows.take(limit).try_fold(0, |count, row| {
+            self.write_row(&row?).and_then(|()| py.check_signals()).map(|()| count + 1)
+        })
+    }
+
+    fn write_columns(&mut self, py: Python<'_>, columns: Vec<Lowered<'_>>, rows: usize) -> PyResult<()> {
+        let table = table(columns, rows, self.rows)?;
+        self.with_files(py, |Output { files, team, .. }| {
+            table.encode(team, |team, frames| files.write(team, &frames, 0..frames.count()))
+        })?;
+        self.rows += rows as u64;
+        Ok(())
+    }
+
+    /// Completes and syncs the files, and returns their number.
+    fn finish(&mut self, py: Python<'_>) -> PyResult<usize> {
+        self.with_files(py, |_| Ok(()))?;
+        let Output { files, mut team, .. } = self.output().take().ok_or_else(unusable)?;
+        let shards = files.shards();
+        py.detach(|| files.finish(&mut team)).or_raise().map(|()| shards)
+    }
+
+    /// Closes the files as they are.
+    fn abandon(&mut self) {
+        *self.output() = None;
+    }
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if self.process != std::process::id() {
+            // A fork copied the locks, but not the threads that would release them.
+            std::mem::forget(self.output().take());
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Writing one Example or SequenceExample, in the layout that protobuf libraries use.
+
+use super::wire::{FIELD_1, FIELD_2, FIELD_3};
+use crate::Result;
+use crate::column::Kind;
+use crate::framing::{self, Frames};
+use crate::memory::Buffer;
+
+/// The values of one Feature.
+pub enum List<'a, S> {
+    /// No list is set.
+    Kindless,
+    /// Integers.
+    Ints(&'a [i64]),
+    /// Floats.
+    Floats(&'a [f32]),
+    /// An iterator over byte strings.
+    Strings(S),
+}
+
+/// Builds records feature by feature. Keys are written in the order they are given.
+pub struct RecordBuilder {
+    /// The encoded values of the Feature in hand.
+    body: Buffer,
+    steps: Buffer,
+    features: Buffer,
+    lists: Buffer,
+}
+
+impl RecordBuilder {
+    /// An empty builder.
+    pub fn new() -> Result<Self> {
+        let scratch = || Buffer::with_capacity(1024);
+        Ok(Self { body: scratch()?, steps: scratch()?, features: scratch()?, lists: scratch()? })
+    }
+
+    /// Forgets the record in hand.
+    #[inline]
+    pub fn clear(&mut self) {
+        [&mut self.steps, &mut self.features, &mut self.lists].into_iter().for_each(|part| part.truncate(0));
+    }
+
+    /// Adds a plain feature.
+    #[inline]
+    pub fn feature<'a>(&mut self, key: &str, list: List<'a, impl Iterator<Item = &'a [u8]>>) -> Result<()> {
+        let feature = Feature::of(list, &mut self.body)?;
+        let mut out = entry(&mut self.features, key, feature.len())?;
+        feature.write(&mut out);
+        Ok(())
+    }
+
+    /// Adds a step to the feature list in hand.
+    #[inline]
+    pub fn step<'a>(&mut self, list: List<'a, impl Iterator<Item = &'a [u8]>>) -> Result<()> {
+        let feature = Feature::of(list, &mut self.body)?;
+        let mut out = Cursor::append(&mut self.steps, field_len(feature.len()))?;
+        out.open_field(FIELD_1, feature.len());
+        feature.write(&mut out);
+        Ok(())
+    }
+
+    /// Adds the steps so far as a feature list.
+    pub fn end_steps(&mut self, key: &str) -> Result<()> {
+        entry(&mut self.lists, key, self.steps.len())?.put(&self.steps);
+        self.steps.truncate(0);
+        Ok(())
+    }
+
+    /// Adds the record in hand to `frames`, and starts the next.
+    #[inline]
+    pub fn finish(&mut self, frames: &mut Frames) -> Result<()> {
+        let lists_len = if self.lists.is_empty() { 0 } else { field_len(self.lists.len()) };
+        frames.push_with(field_len(self.features.len()) + lists_len, |payload| {
+            let mut out = Cursor(payload);
+            out.open_field(FIELD_1, self.features.len());
+            out.put(&self.features);
+            if lists_len > 0 {
+                out.open_field(FIELD_2, self.lists.len());
+                out.put(&self.lists);
+            }
+        })?;
+        self.clear();
+        Ok(())
+    }
+}
+
+/// Appends a map entry, and gives the room for its value.
+#[inline(always)]
+fn entry<'a>(map: &'a mut Buffer, key: &str, value_len: usize) -> Result<Cursor<'a>> {
+    let entry_len = field_len(key.len()) + field_len(value_len);
+    let mut out = Cursor::append(map, field_len(entry_len))?;
+    out.open_field(FIELD_1, entry_len);
+    out.open_field(FIELD_1, key.len());
+    out.put(key.as_bytes());
+    out.open_field(FIELD_2, value_len);
+    Ok(out)
+}
+
+/// A Feature whose size is known.
+struct Feature<'a> {
+    kind: Option<Kind>,
+    /// Packed numbers, or a field for each string.
+    body: &'a [u8],
+}
+
+impl<'a> Feature<'a> {
+    #[inline(always)]
+    fn of<'v: 'a>(list: List<'v, impl Iterator<Item = &'v [u8]>>, scratch: &'a mut Buffer) -> Result<Self> {
+        scratch.truncate(0);
+        let kind = match list {
+            List::Kindless => None,
+            List::Floats(floats) => {
+                return Ok(Self { kind: Some(Kind::Float), body: bytemuck::cast_slice(floats) });
+            }
+            List::Ints(integers) => {
+                pack(integers, scratch)?;
+                Some(Kind::Int)
+            }
+            List::Strings(strings) => {
+                for string in strings {
+                    let mut out = Cursor::append(scratch, field_len(string.len()))?;
+                    out.open_field(FIELD_1, string.len());
+                    out.put(string);
+                }
+                Some(Kind::Bytes)
+            }
+        };
+        Ok(Self { kind, body: scratch })
+    }
+
+    /// Whether the body is wrapped in a field of its own. An empty packed field is left out.
+    #[inline(always)]
+    fn is_packed(&self) -> bool {
+        self.kind != Some(Kind::Bytes) && !self.body.is_empty()
+    }
+
+    #[inline(always)]
+    fn list_len(&self) -> usize {
+        if self.is_packed() { field_len(self.body.len()) } else { self.body.len() }
+    }
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.kind.map_or(0, |_| field_len(self.list_len()))
+    }
+
+    #[inline(always)]
+    fn write(&self, out: &mut Cursor) {
+        let tag = match self.kind {
+            None => return,
+            Some(Kind::Bytes) => FIELD_1,
+            Some(Kind::Float) => FIELD_2,
+            Some(Kind::Int) => FIELD_3,
+        };
+        out.open_field(tag, self.list_len());
+        if self.is_packed() {
+            out.open_field(FIELD_1, self.body.len());
+        }
+        out.put(self.body);
+    }
+}
+
+/// Appends `integers` as varints.
+#[inline(always)]
+fn pack(integers: &[i64], packed: &mut Buffer) -> Result<()> {
+    for part in integers.chunks(4096) {
+        framing::check_payload_len(packed.len())?;
+        let (room, mut used) = (packed.spare::<u8>(10 * part.len())?, 0);
+        for group in part.chunks(8) {
+            if let Ok(group) = <[i64; 8]>::try_from(group)
+                && (0..0x80).contains(&group.iter().fold(0, |all, value| all | value))
+            {
+                room[used..used + 8].copy_from_slice(&group.map(|value| value as u8));
+                used += 8;
+                continue;
+            }
+            for value in group {
+                used += varint(*value as u64, &mut room[used..used + 10]);
+            }
+        }
+        packed.advance::<u8>(used);
+    }
+    Ok(())
+}
+
+/// Writes `value` at the start of the ten bytes of `room`, without branching on its length.
+#[inline(always)]
+fn varint(value: u64, room: &mut [u8]) -> usize {
+    let len = varint_len(value);
+    let quads = (value & 0x0fff_ffff) | (value >> 28 & 0x0fff_ffff) << 32;
+    let pairs = (quads & 0x0000_3fff_0000_3fff) | (quads & 0x0fff_c000_0fff_c000) << 2;
+    let septets = (pairs & 0x007f_007f_007f_007f) | (pairs & 0x3f80_3f80_3f80_3f80) << 1;
+    let continued = crate::simd::HIGH_BITS.unbounded_shr(8 * 9_u32.saturating_sub(len as u32));
+    room[..8].copy_from_slice(&(septets | continued).to_le_bytes());
+    // Bit 63 is both the tenth byte's value and the ninth's continuation bit.
+    room[8..].copy_from_slice(&[(value >> 56) as u8, 1]);
+    len
+}
+
+#[inline(always)]
+fn varint_len(value: u64) -> usize {
+    ((value | 1).ilog2() as usize * 9 + 73) / 64
+}
+
+/// The size of a length-delimited field with `len` bytes of content.
+#[inline(always)]
+fn field_len(len: usize) -> usize {
+    len + if len < 0x80 { 2 } else { 1 + varint_len(len as u64) }
+}
+
+/// Room that is exactly as long as what will be written to it.
+struct Cursor<'a>(&'a mut [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    fn append(buffer: &'a mut Buffer, len: usize) -> Result<Self> {
+        framing::check_payload_len(buffer.len() + len)?;
+        buffer.append_spare(len).map(Self)
+    }
+
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        let (room, rest) = std::mem::take(&mut self.0).split_at_mut(bytes.len());
+        room.copy_from_slice(bytes);
+        self.0 = rest;
+    }
+
+    #[inline(always)]
+    fn open_field(&mut self, tag: u8, len: usize) {
+        if len < 0x80 {
+            return self.put(&[tag, len as u8]);
+        }
+        let mut field = [tag; 11];
+        let width = varint(len as u64, &mut field[1..]);
+        self.put(&field[..=width]);
+    }
+}

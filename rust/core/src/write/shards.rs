@@ -1,0 +1,170 @@
+//! Appending frames to numbered files.
+
+use std::collections::VecDeque;
+use std::fs::{File, OpenOptions};
+use std::io::Write;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::deflate::{Envelope, Part};
+use crate::Result;
+use crate::framing::Frames;
+use crate::memory::Buffer;
+use crate::pipeline::{Task, Team};
+use crate::source::Compression;
+
+/// Streams are compressed in parts of this size, wherever records and batches end.
+const PART_LEN: usize = 512 << 10;
+
+struct Shard {
+    envelope: Envelope,
+    /// The frames' bytes so far, before compression.
+    len: u64,
+}
+
+/// Writes the files `0`, `1`, … in a folder. Their bytes do not depend on the number of threads.
+///
+/// It never flushes on being dropped, and after an error it is of no further use.
+pub struct ShardWriter {
+    folder: PathBuf,
+    compression: Compression,
+    shard_bytes: u64,
+    shards: Vec<Shard>,
+    current: usize,
+    /// The last file written to. Only one is kept open, however many shards there are.
+    open: Option<(usize, File)>,
+    /// The current shard's bytes that do not yet fill a part.
+    unfinished: Buffer,
+    compressing: VecDeque<(usize, Task<Part>)>,
+}
+
+impl ShardWriter {
+    /// Creates `shards` files. With `shard_bytes`, a further one begins when the last would pass that size.
+    pub fn create(
+        folder: PathBuf,
+        compression: Compression,
+        shards: usize,
+        shard_bytes: Option<u64>,
+    ) -> Result<Self> {
+        let mut writer = Self {
+            folder,
+            compression,
+            shard_bytes: shard_bytes.unwrap_or(u64::MAX),
+            shards: Vec::new(),
+            current: 0,
+            open: None,
+            unfinished: Buffer::with_capacity(0)?,
+            compressing: VecDeque::new(),
+        };
+        (0..shards.max(1)).try_for_each(|_| writer.add_shard())?;
+        Ok(writer)
+    }
+
+    /// How many files there are.
+    pub fn shards(&self) -> usize {
+        self.shards.len()
+    }
+
+    /// The first of the shards that hold the fewest bytes.
+    pub fn emptiest(&self) -> usize {
+        (0..self.shards.len()).min_by_key(|number| self.shards[*number].len).unwrap_or(0)
+    }
+
+    fn add_shard(&mut self) -> Result<()> {
+        let (number, envelope) = (self.shards.len(), Envelope::new(self.compression));
+        self.open = Some((number, File::create_new(self.folder.join(number.to_string()))?));
+        self.append(number, envelope.header())?;
+        self.shards.push(Shard { envelope, len: 0 });
+        Ok(())
+    }
+
+    /// Sends what follows to the shard `number`, counted round the shards there are.
+    pub fn select(&mut self, team: &mut Team, number: usize) -> Result<()> {
+        let number = number % self.shards.len();
+        if number != self.current {
+            self.end_part(team)?;
+            self.current = number;
+        }
+        Ok(())
+    }
+
+    /// Appends the frames in `range`.
+    pub fn write(&mut self, team: &mut Team, frames: &Frames, mut range: Range<usize>) -> Result<()> {
+        while !range.is_empty() {
+            let used = self.shards[self.current].len;
+            let (start, room) = (frames.bounds[range.start], self.shard_bytes.saturating_sub(used));
+            let fitting = frames.bounds[range.start + 1..=range.end]
+                .partition_point(|end| (end - start) as u64 <= room);
+            if fitting == 0 && used > 0 {
+                self.add_shard()?;
+                self.select(team, self.shards.len() - 1)?;
+                continue;
+            }
+            let taken = range.start..range.start + fitting.max(1);
+            range.start = taken.end;
+            self.write_bytes(team, frames.slice(taken))?;
+        }
+        Ok(())
+    }
+
+    fn write_bytes(&mut self, team: &mut Team, mut bytes: &[u8]) -> Result<()> {
+        self.shards[self.current].len += bytes.len() as u64;
+        if self.compression == Compression::None {
+            return self.append(self.current, bytes);
+        }
+        while !bytes.is_empty() {
+            let (now, later) = bytes.split_at(bytes.len().min(PART_LEN - self.unfinished.len()));
+            self.unfinished.extend(now)?;
+            bytes = later;
+            if self.unfinished.len() == PART_LEN {
+                self.end_part(team)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn end_part(&mut self, team: &mut Team) -> Result<()> {
+        if !self.unfinished.is_empty() {
+            let (plain, compression) =
+                (std::mem::replace(&mut self.unfinished, Buffer::with_capacity(PART_LEN)?), self.compression);
+            self.compressing
+                .push_back((self.current, team.post(move |_| Part::compress(&plain, compression))));
+        }
+        self.append_parts(team, team.backlog())
+    }
+
+    /// Appends compressed parts until at most `leave` are outstanding.
+    fn append_parts(&mut self, team: &Team, leave: usize) -> Result<()> {
+        while self.compressing.len() > leave
+            && let Some((number, task)) = self.compressing.pop_front()
+        {
+            let part = team.wait(task)?;
+            self.shards[number].envelope.add(&part);
+            self.append(number, &part.deflated)?;
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, number: usize, bytes: &[u8]) -> Result<()> {
+        Ok(self.file(number)?.write_all(bytes)?)
+    }
+
+    fn file(&mut self, number: usize) -> Result<&mut File> {
+        let file = match self.open.take() {
+            Some((open, file)) if open == number => file,
+            _ => OpenOptions::new().append(true).open(self.folder.join(number.to_string()))?,
+        };
+        Ok(&mut self.open.insert((number, file)).1)
+    }
+
+    /// Completes every file and syncs it to storage.
+    pub fn finish(mut self, team: &mut Team) -> Result<()> {
+        self.end_part(team)?;
+        self.append_parts(team, 0)?;
+        for number in 0..self.shards.len() {
+            self.append(number, &self.shards[number].envelope.trailer())?;
+            self.file(number)?.sync_all()?;
+        }
+        Ok(())
+    }
+}

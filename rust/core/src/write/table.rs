@@ -1,0 +1,250 @@
+//! Columns to be written, in the layout of [`crate::column`] but in the caller's memory.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::column::{Span, Strings};
+use crate::example::{List, RecordBuilder};
+use crate::framing::{Frames, HEADER_LEN, OVERHEAD};
+use crate::memory::{Buffer, Storage};
+use crate::pipeline::Team;
+use crate::{Error, Result};
+
+/// Rows are encoded in tasks of about this many bytes, which stay in the cache until they are written.
+const TASK_BYTES: usize = 512 << 10;
+
+/// An array that workers can hold on to.
+pub type Shared<T> = Box<dyn AsRef<[T]> + Send + Sync>;
+
+/// The innermost values of a [`SourceColumn`].
+pub enum SourceValues {
+    /// None, and no kind is known.
+    Kindless,
+    /// Integers.
+    Ints(Shared<i64>),
+    /// Floats.
+    Floats(Shared<f32>),
+    /// Byte strings.
+    Strings(Strings),
+}
+
+/// One feature of some rows. A layer that is `None` is not there.
+pub struct SourceColumn {
+    /// The feature's key.
+    pub key: String,
+    /// The values, flat.
+    pub values: SourceValues,
+    /// How many values make an entry.
+    pub width: usize,
+    /// Where each Feature's entries start. Without it, each has one entry.
+    pub item_splits: Option<Shared<i64>>,
+    /// Which Features exist. A missing step has no kind.
+    pub presence: Option<Shared<u8>>,
+    /// Where each row's steps start, which makes this a feature list.
+    pub step_splits: Option<Shared<i64>>,
+    /// Which rows have the feature list.
+    pub list_presence: Option<Shared<u8>>,
+    /// Whether a missing plain Feature is written with no kind, instead of being left out.
+    pub keep_key: bool,
+}
+
+fn slice<T>(shared: &Shared<T>) -> &[T] {
+    (**shared).as_ref()
+}
+
+/// A column with its memory looked up once.
+struct View<'a> {
+    column: &'a SourceColumn,
+    integers: &'a [i64],
+    floats: &'a [f32],
+    item_splits: Option<&'a [i64]>,
+    presence: Option<&'a [u8]>,
+    step_splits: Option<&'a [i64]>,
+    list_presence: Option<&'a [u8]>,
+}
+
+/// What `outer` covers in the layer beneath `splits`.
+#[inline(always)]
+fn beneath(splits: Option<&[i64]>, outer: Range<usize>) -> Range<usize> {
+    splits.map_or(outer.clone(), |splits| splits[outer.start] as usize..splits[outer.end] as usize)
+}
+
+impl SourceColumn {
+    fn view(&self) -> View<'_> {
+        View {
+            column: self,
+            integers: if let SourceValues::Ints(integers) = &self.values { slice(integers) } else { &[] },
+            floats: if let SourceValues::Floats(floats) = &self.values { slice(floats) } else { &[] },
+            item_splits: self.item_splits.as_ref().map(slice),
+            presence: self.presence.as_ref().map(slice),
+            step_splits: self.step_splits.as_ref().map(slice),
+            list_presence: self.list_presence.as_ref().map(slice),
+        }
+    }
+
+    /// Fails unless each layer fits the one above it, the outermost having `rows` rows.
+    pub fn check(&self, rows: usize) -> Result<()> {
+        let view = self.view();
+        let descend = |count: usize, presence: Option<&[u8]>, splits: Option<&[i64]>| {
+            presence.is_none_or(|presence| presence.len() == count).then_some(())?;
+            splits.map_or(Some(count), |splits| {
+                (splits.len() == count + 1 && splits[0] == 0 && splits.is_sorted())
+                    .then(|| splits[count] as usize)
+            })
+        };
+        let values = match &self.values {
+            SourceValues::Strings(strings) => strings.spans().len(),
+            _ => view.integers.len() + view.floats.len(),
+        };
+        let features = descend(rows, view.list_presence, view.step_splits);
+        let entries = features.and_then(|features| descend(features, view.presence, view.item_splits));
+        match entries.and_then(|entries| entries.checked_mul(self.width)) {
+            Some(expected) if expected == values => Ok(()),
+            _ => Err(Error::schema("the column's row_splits or presence do not fit its values.")
+                .in_feature(&self.key)),
+        }
+    }
+
+    /// Adds this column's part of `row` to `record`.
+    pub fn encode(&self, row: usize, record: &mut RecordBuilder) -> Result<()> {
+        self.view().encode(row, record)
+    }
+
+    /// Fails if a file behind the strings has shrunk. Ask after encoding.
+    pub fn check_intact(&self) -> Result<()> {
+        if let SourceValues::Strings(strings) = &self.values { strings.check_intact() } else { Ok(()) }
+    }
+}
+
+impl<'a> View<'a> {
+    #[inline(always)]
+    fn values(&self, features: Range<usize>) -> Range<usize> {
+        let entries = beneath(self.item_splits, features);
+        entries.start * self.column.width..entries.end * self.column.width
+    }
+
+    #[inline(always)]
+    fn has(&self, feature: usize) -> bool {
+        self.presence.is_none_or(|presence| presence[feature] != 0)
+    }
+
+    #[inline(always)]
+    fn list(&self, feature: usize) -> List<'a, impl Iterator<Item = &'a [u8]> + use<'a>> {
+        let values = self.values(feature..feature + 1);
+        match &self.column.values {
+            _ if !self.has(feature) => List::Kindless,
+            SourceValues::Kindless => List::Kindless,
+            SourceValues::Ints(_) => List::Ints(&self.integers[values]),
+            SourceValues::Floats(_) => List::Floats(&self.floats[values]),
+            SourceValues::Strings(strings) => {
+                List::Strings(strings.spans()[values].iter().map(|span| strings.bytes(*span)))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn encode(&self, row: usize, record: &mut RecordBuilder) -> Result<()> {
+        let key = &self.column.key;
+        let encoded = match self.step_splits {
+            None if self.has(row) || self.column.keep_key => record.feature(key, self.list(row)),
+            Some(_) if self.list_presence.is_none_or(|presence| presence[row] != 0) => {
+                beneath(self.step_splits, row..row + 1)
+                    .try_for_each(|step| record.step(self.list(step)))
+                    .and_then(|()| record.end_steps(key))
+            }
+            _ => Ok(()),
+        };
+        encoded.map_err(|error| error.in_feature(key))
+    }
+
+    /// About how many bytes `rows` take when encoded.
+    fn encoded_len(&self, rows: Range<usize>) -> usize {
+        let features = beneath(self.step_splits, rows.clone());
+        let values = self.values(features.clone());
+        let value_bytes = match &self.column.values {
+            SourceValues::Strings(strings) => {
+                strings.spans()[values].iter().map(|span| span.len as usize + 2).sum()
+            }
+            _ => 4 * values.len(),
+        };
+        rows.len() * (self.column.key.len() + 6) + 6 * features.len() + value_bytes
+    }
+}
+
+/// Rows to be written.
+pub struct Table {
+    columns: Vec<SourceColumn>,
+    rows: usize,
+    /// The number that errors give the first row.
+    first_row: u64,
+}
+
+impl Table {
+    /// Fails unless every column has `rows` rows.
+    pub fn new(columns: Vec<SourceColumn>, rows: usize, first_row: u64) -> Result<Arc<Self>> {
+        columns.iter().try_for_each(|column| column.check(rows))?;
+        Ok(Arc::new(Self { columns, rows, first_row }))
+    }
+
+    fn encoded_len(&self, rows: Range<usize>) -> usize {
+        rows.len() * (OVERHEAD + 3)
+            + self.columns.iter().map(|column| column.view().encoded_len(rows.clone())).sum::<usize>()
+    }
+
+    /// Encodes the rows on `team`, and gives them to `consume` in order.
+    pub fn encode(
+        self: &Arc<Self>,
+        team: &mut Team,
+        mut consume: impl FnMut(&mut Team, Frames) -> Result<()>,
+    ) -> Result<()> {
+        let typical_rows = (self.rows * TASK_BYTES / self.encoded_len(0..self.rows).max(1)).max(1);
+        let (mut pending, mut pending_bytes, mut start) = (VecDeque::new(), 0, 0);
+        while start < self.rows || !pending.is_empty() {
+            while start < self.rows
+                && pending.len() < team.backlog()
+                && pending_bytes < team.backlog() * 16 * TASK_BYTES
+            {
+                let (table, rows) = (Arc::clone(self), start..self.rows.min(start + typical_rows));
+                let bytes = self.encoded_len(rows.clone());
+                (start, pending_bytes) = (rows.end, pending_bytes + bytes);
+                pending.push_back((team.post(move |_| table.encode_rows(rows, bytes)), bytes));
+            }
+            if let Some((task, bytes)) = pending.pop_front() {
+                pending_bytes -= bytes;
+                let frames = team.wait(task)?;
+                consume(team, frames)?;
+            }
+        }
+        self.columns.iter().try_for_each(SourceColumn::check_intact)
+    }
+
+    fn encode_rows(&self, rows: Range<usize>, bytes: usize) -> Result<Frames> {
+        let views: Vec<View> = self.columns.iter().map(SourceColumn::view).collect();
+        let (mut record, mut frames) =
+            (RecordBuilder::new()?, Frames::with_capacity((bytes + bytes / 4).min(64 << 20))?);
+        for row in rows {
+            let encoded = views
+                .iter()
+                .try_for_each(|view| view.encode(row, &mut record))
+                .and_then(|()| record.finish(&mut frames));
+            encoded.map_err(|error| error.at_record(self.first_row + row as u64))?;
+        }
+        Ok(frames)
+    }
+
+    /// Each row's payload.
+    pub fn serialize(self: &Arc<Self>, team: &mut Team) -> Result<Strings> {
+        let mut payloads =
+            Strings { spans: Buffer::with_capacity(self.rows * size_of::<Span>())?, owners: Vec::new() };
+        self.encode(team, |_, frames| {
+            for frame in frames.bounds.windows(2) {
+                let (start, len) = ((frame[0] + HEADER_LEN) as u64, (frame[1] - frame[0] - OVERHEAD) as u32);
+                payloads.spans.push(Span { start, len, owner: payloads.owners.len() as u32 })?;
+            }
+            payloads.owners.push(Arc::new(Storage::Buffered(frames.bytes)));
+            Ok(())
+        })?;
+        Ok(payloads)
+    }
+}

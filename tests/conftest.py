@@ -1,0 +1,57 @@
+import importlib
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+
+CORPUS = Path(os.environ.get("RAPIDREC_CORPUS", Path(__file__).parents[2] / "shared" / "corpus"))
+
+
+def unavailable(what):
+    """Skips, except in CI, where everything has to be there."""
+    if os.environ.get("CI"):
+        pytest.fail(f"{what} is missing")
+    pytest.skip(f"{what} is missing")
+
+
+def peer(name):
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        unavailable(name)
+
+
+@pytest.fixture(scope="session")
+def tf():
+    return peer("tensorflow")
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of real files."""
+    if not (CORPUS / "manifest.json").exists():
+        unavailable(f"the corpus ({CORPUS})")
+    return CORPUS / "files"
+
+
+def pytest_generate_tests(metafunc):
+    """`entry` is each file of the corpus's manifest; `example_entry` each that holds Examples."""
+    manifest = CORPUS / "manifest.json"
+    entries = json.loads(manifest.read_text()) if manifest.exists() else [{"path": "absent", "payload": "example"}]
+    examples = [entry for entry in entries if entry["payload"].endswith("example")]
+    for name, chosen in (("entry", entries), ("example_entry", examples)):
+        if name in metafunc.fixturenames:
+            metafunc.parametrize(name, chosen, ids=[entry["path"] for entry in chosen])
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "data.tfrecord"
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("RAPIDREC_CACHE", str(tmp_path_factory.mktemp("cache")))
