@@ -58,18 +58,26 @@ def schema_of(workload: Workload) -> dict[str, object]:
         key: rr.VarLen(DTYPES[kind]) if shape is None else rr.Fixed(DTYPES[kind], shape)
         for key, (kind, shape) in workload.columns.items()
     }
-    return schema | {key: rr.Steps(rr.Fixed(DTYPES[kind], shape)) for key, (kind, shape) in workload.steps.items()}
+    return schema | {
+        key: rr.Steps(rr.Fixed(DTYPES[kind], shape)) for key, (kind, shape) in workload.steps.items()
+    }
 
 
 def count_rows(batches: Iterable[Mapping[str, Sequence[object]]]) -> int:
     return sum(len(next(iter(batch.values()))) for batch in batches)
 
 
-def median_rates(passes: Mapping[str, Callable[[], int]], rounds: int) -> dict[str, float]:
-    """Records a second. Contenders take turns, after a warm-up, so that noise falls on all alike."""
+def median_rates(
+    passes: Mapping[str, Callable[[], int]], rounds: int, prepare: Callable[[str], object] = len
+) -> dict[str, float]:
+    """Records a second. Contenders take turns, after a warm-up, so that noise falls on all alike.
+
+    `prepare` is called with a contender's name before each of its passes, and is not timed.
+    """
     rates: dict[str, list[float]] = {name: [] for name in passes}
     for _ in range(rounds + 1):
         for name, one_pass in passes.items():
+            prepare(name)
             start = time.perf_counter()
             rates[name].append(one_pass() / (time.perf_counter() - start))
     return {name: statistics.median(seen[1:]) for name, seen in rates.items()}
@@ -117,5 +125,3 @@ def print_header(*titles: str) -> None:
 
 def print_row(*cells: str) -> None:
     print(f"| {' | '.join(cells)} |", flush=True)
-
-

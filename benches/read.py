@@ -55,7 +55,9 @@ def main() -> None:
         ratio = rates["two"] / rates["peer"]
         if not WORKLOADS[name].compression:
             ratios.append(ratio)
-        memory = (f"{harness.in_fresh_process('read', f'peak_memory({name!r}, {times})'):.0f}" for times in (1, 10))
+        memory = (
+            f"{harness.in_fresh_process('read', f'peak_memory({name!r}, {times})'):.0f}" for times in (1, 10)
+        )
         speeds = (rate(rates[key]) for key in ("one", "two", "peer"))
         print_row(name, *speeds, f"{ratio:.1f}x", rate(rates["limit"]), *memory)
     if ratios:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import harness
 import numpy as np
+
+import harness
 import rapidrec as rr
 from harness import CORES, print_header, print_row, rate
 from workloads import WORKLOADS, Row, fill
@@ -33,7 +34,13 @@ def tensorflow_rows(path: Path, rows: list[Row], compression: str) -> int:
 
 
 def ours(path: Path, data: object, rows: int, compression: str, threads: int) -> int:
-    rr.write(path, data, compression=compression, threads=threads, overwrite=True)
+    rr.write(path, data, compression=compression, threads=threads)
+    return rows
+
+
+def plain_copy(path: Path, encoded: bytes, rows: int) -> int:
+    """Writing the finished bytes to one file: what no encoder can beat."""
+    path.write_bytes(encoded)
     return rows
 
 
@@ -42,7 +49,9 @@ def peak_memory(name: str, times: int) -> float:
     dataset = rr.Dataset(harness.files_of(name) * times, harness.schema_of(workload), threads=CORES)
     with tempfile.TemporaryDirectory(dir=harness.DATA) as folder:
         stream = dataset.batches(workload.batch_size)
-        return harness.peak_megabytes(partial(ours, Path(folder, "stream"), stream, 0, workload.compression, CORES))
+        return harness.peak_megabytes(
+            partial(ours, Path(folder, "stream"), stream, 0, workload.compression, CORES)
+        )
 
 
 def made_rows(name: str) -> Iterator[Row]:
@@ -52,23 +61,42 @@ def made_rows(name: str) -> Iterator[Row]:
 def main() -> None:
     options = harness.arguments(__doc__, NAMES)
     print("Records a second. Memory is the process's anonymous peak, streaming ten times the workload.")
-    print_header("Workload", "Columns, 1 thread", "2 threads", "Dict rows", "TensorFlow", "Columns", "Rows", "MB")
+    print_header(
+        "Workload",
+        "Columns, 1 thread",
+        "2 threads",
+        "Bytes only",
+        "Dict rows",
+        "TensorFlow",
+        "Columns ratio",
+        "Rows ratio",
+        "MB",
+    )
     for name in options.names:
         workload = WORKLOADS[name]
         columns = rr.Dataset(harness.files_of(name), harness.schema_of(workload)).read()
         rows = list(itertools.islice(made_rows(name), OUR_ROWS))
         with tempfile.TemporaryDirectory(dir=MEMORY_FOLDER) as folder:
-            out, compression = partial(Path, folder), workload.compression
+            out, compression = Path(folder, "out"), workload.compression
+            encoded = Path(rr.write(out, columns, compression=compression)[0]).read_bytes()
             passes = {
-                "peer": partial(tensorflow_rows, out("peer"), rows[:PEER_ROWS], compression),
-                "one": partial(ours, out("columns"), columns, workload.records, compression, 1),
-                "two": partial(ours, out("columns"), columns, workload.records, compression, CORES),
-                "rows": partial(ours, out("rows"), rows, len(rows), compression, CORES),
+                "peer": partial(tensorflow_rows, out, rows[:PEER_ROWS], compression),
+                "one": partial(ours, out, columns, workload.records, compression, 1),
+                "two": partial(ours, out, columns, workload.records, compression, CORES),
+                "copy": partial(plain_copy, out, encoded, workload.records),
+                "rows": partial(ours, out, rows, len(rows), compression, CORES),
             }
-            rates = harness.median_rates(passes, options.rounds)
+            rates = harness.median_rates(
+                passes, options.rounds, lambda _, out=out: out.unlink(missing_ok=True)
+            )
         ratios = (f"{rates[key] / rates['peer']:.1f}x" for key in ("two", "rows"))
         memory = harness.in_fresh_process("write", f"peak_memory({name!r}, 10)")
-        print_row(name, *(rate(rates[key]) for key in ("one", "two", "rows", "peer")), *ratios, f"{memory:.0f}")
+        print_row(
+            name,
+            *(rate(rates[key]) for key in ("one", "two", "copy", "rows", "peer")),
+            *ratios,
+            f"{memory:.0f}",
+        )
 
 
 if __name__ == "__main__":

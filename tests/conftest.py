@@ -40,7 +40,9 @@ def corpus():
 def pytest_generate_tests(metafunc):
     """`entry` is each file of the corpus's manifest; `example_entry` each that holds Examples."""
     manifest = CORPUS / "manifest.json"
-    entries = json.loads(manifest.read_text()) if manifest.exists() else [{"path": "absent", "payload": "example"}]
+    entries = (
+        json.loads(manifest.read_text()) if manifest.exists() else [{"path": "absent", "payload": "example"}]
+    )
     examples = [entry for entry in entries if entry["payload"].endswith("example")]
     for name, chosen in (("entry", entries), ("example_entry", examples)):
         if name in metafunc.fixturenames:

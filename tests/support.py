@@ -66,7 +66,9 @@ def example(**features):
 
 
 def feature_lists(**lists):
-    return field(2, _map({key: b"".join(field(1, feature(step)) for step in steps) for key, steps in lists.items()}))
+    return field(
+        2, _map({key: b"".join(field(1, feature(step)) for step in steps) for key, steps in lists.items()})
+    )
 
 
 def save(path, *payloads):

@@ -3,6 +3,7 @@ import pickle
 
 import numpy as np
 import pytest
+
 import rapidrec as rr
 from rapidrec import BytesArray, Masked, Ragged
 from support import example, save

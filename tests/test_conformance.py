@@ -5,10 +5,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import rapidrec as rr
 from support import until_error
 
-CASES = {case["name"]: case for case in json.loads((Path(__file__).parent / "data/conformance.json").read_text())["cases"]}
+CASES = {
+    case["name"]: case
+    for case in json.loads((Path(__file__).parent / "data/conformance.json").read_text())["cases"]
+}
 
 # TensorFlow refuses these specs. We take them, and give this.
 OUR_EXTENSIONS = {
@@ -23,8 +27,8 @@ OUR_EXTENSIONS = {
 }
 # Rules of TensorFlow's spec classes, which have no counterpart in ours.
 NO_COUNTERPART = (
-    "pad_value_not_scalar", "allow_missing_false", "pad_value_rejected", "fixed_len_in_lists", "fixed_seq_in_context",
-    "key_used_twice", "ragged/value_key",
+    "pad_value_not_scalar", "allow_missing_false", "pad_value_rejected", "fixed_len_in_lists",
+    "fixed_seq_in_context", "key_used_twice", "ragged/value_key",
 )  # fmt: skip
 
 
@@ -84,12 +88,19 @@ def our_spec(feature, is_list):
 
 def features_of(case):
     groups = {"features": "features", "context_features": "context", "sequence_features": "sequence"}
-    return [(groups[group], key, feature) for group, features in case["spec"].items() for key, feature in (features or {}).items()]
+    return [
+        (groups[group], key, feature)
+        for group, features in case["spec"].items()
+        for key, feature in (features or {}).items()
+    ]
 
 
 def is_expressible(name):
     features = features_of(CASES[name])
-    plain = all(f["type"] != "SparseFeature" and not f.get("partitions") and not key.startswith("hex:") for _, key, f in features)
+    plain = all(
+        f["type"] != "SparseFeature" and not f.get("partitions") and not key.startswith("hex:")
+        for _, key, f in features
+    )
     return plain and not name.endswith(NO_COUNTERPART)
 
 
@@ -117,17 +128,23 @@ def assert_same(column, tensor, feature, is_batch):
         assert splits[not is_batch :] == tensor["row_splits"]
     elif tensor["kind"] == "varlen":
         assert list(column.pad().shape) == [1] * (not is_batch) + tensor["shape"]
-        lengths = column.lengths if len(splits) == 1 else rr.Ragged(column.values.lengths, column.row_splits).pad()
+        lengths = (
+            column.lengths if len(splits) == 1 else rr.Ragged(column.values.lengths, column.row_splits).pad()
+        )
         assert lengths.ravel().tolist() == np.diff(tensor["row_splits"][0]).tolist()
 
 
-@pytest.mark.parametrize("name", list(filter(is_expressible, named("parse_example", "parse_sequence_example"))))
+@pytest.mark.parametrize(
+    "name", list(filter(is_expressible, named("parse_example", "parse_sequence_example")))
+)
 def test_parse(name):
     case = CASES[name]
     is_batch = isinstance(case["input"], list)
     records = [bytes.fromhex(record) for record in (case["input"] if is_batch else [case["input"]])]
     try:
-        batch = rr.parse(records, {key: our_spec(f, group == "sequence") for group, key, f in features_of(case)})
+        batch = rr.parse(
+            records, {key: our_spec(f, group == "sequence") for group, key, f in features_of(case)}
+        )
     except (ValueError, TypeError):
         batch = None
     if name in OUR_EXTENSIONS:

@@ -5,6 +5,7 @@ import struct
 
 import numpy as np
 import pytest
+
 import rapidrec as rr
 from support import until_error
 
@@ -75,12 +76,19 @@ def test_inferred_schema(corpus, entry):
 @pytest.mark.parametrize("through", ["columns", "loader", "rows", "arrow"])
 def test_survives_being_written(corpus, example_entry, through, path, tf):
     dataset = rr.Dataset(corpus / example_entry["path"])
-    data = {"columns": dataset.read, "loader": lambda: dataset.batches(7), "rows": lambda: iter(dataset), "arrow": dataset.to_arrow}
+    data = {
+        "columns": dataset.read,
+        "loader": lambda: dataset.batches(7),
+        "rows": lambda: iter(dataset),
+        "arrow": dataset.to_arrow,
+    }
     rr.write(path, data[through](), dataset.schema if through == "rows" else None)
     keeps_kindless_keys = through in ("columns", "loader")
     copy = rr.Dataset(path, None if keeps_kindless_keys else dataset.schema)
     assert copy.schema == dataset.schema
     assert_matches(example_entry, [copy.read()])
     if keeps_kindless_keys and example_entry["payload"] == "example":
-        original, written = ([tf.train.Example.FromString(r) for r in source.records()] for source in (dataset, copy))
+        original, written = (
+            [tf.train.Example.FromString(r) for r in source.records()] for source in (dataset, copy)
+        )
         assert written == original

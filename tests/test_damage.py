@@ -8,6 +8,7 @@ import zlib
 
 import numpy as np
 import pytest
+
 import rapidrec as rr
 from support import example, flipped, framed, header, ids, python, save, until_error
 
@@ -49,7 +50,9 @@ def test_every_cut_of_a_compressed_stream_is_found(path, compress):
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
 @pytest.mark.parametrize("mmap", [True, False])
-@pytest.mark.parametrize(("length", "complaint"), [(2**31 - 1, "truncated"), (2**31, "2 GiB"), (2**64 - 1, "2 GiB")])
+@pytest.mark.parametrize(
+    ("length", "complaint"), [(2**31 - 1, "truncated"), (2**31, "2 GiB"), (2**64 - 1, "2 GiB")]
+)
 def test_a_huge_length_allocates_nothing(path, compress, mmap, length, complaint):
     path.write_bytes(compress(framed(b"ok") + header(length) + bytes(100_000)))
     code = f"""
@@ -65,7 +68,10 @@ def test_a_huge_length_allocates_nothing(path, compress, mmap, length, complaint
 @pytest.mark.parametrize(
     ("content", "hint"),
     [
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"4d" * 32 + b"\nsize 12345\n", "git lfs pull"),
+        (
+            b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"4d" * 32 + b"\nsize 12345\n",
+            "git lfs pull",
+        ),
         (b"<!DOCTYPE html><html>Not found</html>", "holds text"),
         (b"PAR1" + bytes(40), "Parquet"),
         (gzip.compress(gzip.compress(framed(b"twice"))), "looks compressed"),
@@ -78,7 +84,9 @@ def test_other_formats_are_named(path, content, hint):
 
 
 def test_verify_false_reads_a_file_without_checksums(path):
-    path.write_bytes(b"".join(len(r).to_bytes(8, "little") + bytes(4) + r + bytes(4) for r in RECORDS * 30_000))
+    path.write_bytes(
+        b"".join(len(r).to_bytes(8, "little") + bytes(4) + r + bytes(4) for r in RECORDS * 30_000)
+    )
     assert ids([rr.Dataset(path, SCHEMA, verify=False).read()]) == list(range(5)) * 30_000
     with pytest.raises(rr.CorruptRecordError):
         rr.Dataset(path, SCHEMA).read()
@@ -86,7 +94,9 @@ def test_verify_false_reads_a_file_without_checksums(path):
 
 def test_the_earliest_of_several_mismatches_is_reported(path):
     save(path, example(a=1, b=1), example(a=2, b=2), example(a=3, b=[3, 3]), example(a=0.5, b=4))
-    batches, error = until_error(rr.Dataset(path, {"a": rr.Fixed("int64"), "b": rr.Fixed("int64")}).batches(9))
+    batches, error = until_error(
+        rr.Dataset(path, {"a": rr.Fixed("int64"), "b": rr.Fixed("int64")}).batches(9)
+    )
     assert ids(batches, "a") == [1, 2]
     assert (error.record, error.feature) == (2, "b") and "expected 1 value, found 2" in str(error)
 
@@ -96,12 +106,20 @@ def test_errors_pickle(path):
         rr.Dataset(save(path, *RECORDS), {"x": rr.Fixed("int64")}).read()
     copy = pickle.loads(pickle.dumps(raised.value))
     assert isinstance(copy, rr.SchemaError) and isinstance(copy, ValueError) and isinstance(copy, rr.Error)
-    assert (str(copy), copy.path, copy.record, copy.offset, copy.feature) == (str(raised.value), str(path), 0, 0, "x")
+    assert (str(copy), copy.path, copy.record, copy.offset, copy.feature) == (
+        str(raised.value),
+        str(path),
+        0,
+        0,
+        "x",
+    )
 
 
 @pytest.fixture
 def big(path):
-    rr.write(path, {"id": np.arange(60_000), "x": np.ones((60_000, 400), np.float32), "name": ["name"] * 60_000})
+    rr.write(
+        path, {"id": np.arange(60_000), "x": np.ones((60_000, 400), np.float32), "name": ["name"] * 60_000}
+    )
     return path
 
 
@@ -121,7 +139,13 @@ def test_held_strings_of_a_file_that_shrank_raise(big):
     names = rr.Dataset(big).read()["name"]
     view = names.memoryview(59_999)
     os.truncate(big, 0)
-    for use in (names.tolist, names.decode, lambda: names[5], lambda: pickle.dumps(names), lambda: rr.serialize({"a": names})):
+    for use in (
+        names.tolist,
+        names.decode,
+        lambda: names[5],
+        lambda: pickle.dumps(names),
+        lambda: rr.serialize({"a": names}),
+    ):
         with pytest.raises(rr.CorruptRecordError, match="shrank"):
             use()
     assert bytes(view) == bytes(4)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+
 import rapidrec as rr
 from support import as_lists, eventually, example, feature_lists, ids, python, save, worker_threads
 
@@ -21,7 +22,9 @@ def data():
     return {
         "id": np.arange(ROWS),
         "name": rr.Masked([b"n%d" % n for n in range(ROWS)], rng.random(ROWS) < 0.7),
-        "tokens": rr.Ragged(rng.integers(-(2**63), 2**63, splits[-1]) >> rng.integers(0, 64, splits[-1]), splits),
+        "tokens": rr.Ragged(
+            rng.integers(-(2**63), 2**63, splits[-1]) >> rng.integers(0, 64, splits[-1]), splits
+        ),
     }
 
 
@@ -39,7 +42,11 @@ def test_batches_run_across_files(tmp_path):
 
 
 def test_rows(path):
-    save(path, example(i=1, v=[1.0, 2.0], b=b"x", o=3) + feature_lists(s=[1, 2]), example(i=2, v=[3.0], b=b"") + feature_lists(s=[]))
+    save(
+        path,
+        example(i=1, v=[1.0, 2.0], b=b"x", o=3) + feature_lists(s=[1, 2]),
+        example(i=2, v=[3.0], b=b"") + feature_lists(s=[]),
+    )
     first, second = rr.Dataset(path)
     assert (first["i"], first["b"], first["o"], second["o"]) == (1, b"x", 3, None)
     assert first["v"].tolist() == [1, 2] and first["s"].tolist() == [1, 2] and len(second["s"]) == 0
@@ -60,12 +67,16 @@ def test_any_thread_count_gives_the_same(big, data, threads, mmap):
 
 @pytest.mark.parametrize("simd", ["plain", "avx2"])
 def test_any_instruction_set_gives_the_same(big, data, simd):
-    code = "import zlib; print(rr._native.simd(), zlib.crc32(rr.Dataset(sys.argv[1]).read()['tokens'].values))"
+    code = (
+        "import zlib; print(rr._native.simd(), zlib.crc32(rr.Dataset(sys.argv[1]).read()['tokens'].values))"
+    )
     used, digest = python(code, big, RAPIDREC_SIMD=simd).stdout.split()
     assert used in (simd, "plain") and int(digest) == __import__("zlib").crc32(data["tokens"].values)
 
 
-@pytest.mark.parametrize("options", [{"threads": 0}, {"threads": 1.5}, {"compression": "zip"}, {"columns": []}])
+@pytest.mark.parametrize(
+    "options", [{"threads": 0}, {"threads": 1.5}, {"compression": "zip"}, {"columns": []}]
+)
 def test_bad_options_are_refused(big, options):
     with pytest.raises((TypeError, ValueError), match=next(iter(options))):
         rr.Dataset(big, **options)
@@ -74,7 +85,10 @@ def test_bad_options_are_refused(big, options):
 def test_python_threads_share_a_dataset(big):
     dataset = pickle.loads(pickle.dumps(rr.Dataset(big, columns=["id"])))
     with ThreadPoolExecutor(6) as pool:
-        assert all(seen == list(range(ROWS)) for seen in pool.map(lambda size: ids(dataset.batches(size)), range(100, 112)))
+        assert all(
+            seen == list(range(ROWS))
+            for seen in pool.map(lambda size: ids(dataset.batches(size)), range(100, 112))
+        )
 
 
 @linux_only
@@ -107,7 +121,9 @@ def test_other_python_threads_run_meanwhile(big):
     assert seen == [True]
 
 
-@pytest.mark.parametrize("work", ["dataset.read()", "rr.infer_schema(files, None)", "list(dataset.batches(10**9))"])
+@pytest.mark.parametrize(
+    "work", ["dataset.read()", "rr.infer_schema(files, None)", "list(dataset.batches(10**9))"]
+)
 def test_ctrl_c_interrupts_work_that_would_outlast_the_test(big, work):
     code = f"""
         import signal, threading

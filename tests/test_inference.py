@@ -1,4 +1,5 @@
 import pytest
+
 import rapidrec as rr
 from rapidrec import Fixed, Nullable, Steps, VarLen, _selection
 from support import example, feature_lists, ids, save, until_error
@@ -7,7 +8,8 @@ from support import example, feature_lists, ids, save, until_error
 def test_specs_follow_the_data(path):
     save(
         path,
-        example(one=1, pair=[1.0, 2.0], some=[b"a"], gap=[1], never=None) + feature_lists(s=[[1, 2]], t=[None, 1.0]),
+        example(one=1, pair=[1.0, 2.0], some=[b"a"], gap=[1], never=None)
+        + feature_lists(s=[[1, 2]], t=[None, 1.0]),
         example(one=2, pair=[3.0, 4.0], some=[b"a", b"b"], gap=[]) + feature_lists(s=[]),
         example(one=3, pair=[5.0, 6.0], some=[b"a"], gap=None) + feature_lists(s=[[3, 4]]),
     )
@@ -56,11 +58,15 @@ def test_a_column_that_the_sample_lacks_is_looked_for(path, monkeypatch):
 
 def test_columns_and_overrides(path):
     save(path, example(a=1, b=b"x", mixed=1), example(a=2, b=b"y", mixed=0.5))
-    with pytest.raises(rr.SchemaError, match="record 1.*'mixed'.*float32 values here, and int64"):
+    with pytest.raises(rr.SchemaError, match=r"record 1.*'mixed'.*float32 values here, and int64"):
         rr.Dataset(path).read()
     assert list(rr.Dataset(path, columns=["b", "a"]).read()) == ["b", "a"]
     batch = rr.Dataset(path, overrides={"mixed": Fixed("float64"), "b": Fixed("str")}).read()
-    assert (batch["a"].tolist(), batch["b"].tolist(), batch["mixed"].tolist()) == ([1, 2], ["x", "y"], [1, 0.5])
+    assert (batch["a"].tolist(), batch["b"].tolist(), batch["mixed"].tolist()) == (
+        [1, 2],
+        ["x", "y"],
+        [1, 0.5],
+    )
     assert list(rr.Dataset(path, {"a": Fixed("int8"), "b": Fixed("str")}, columns=["b"]).schema) == ["b"]
 
 
@@ -71,8 +77,14 @@ def test_a_misspelt_column_is_an_error(path, options):
 
 
 def test_a_misspelt_key_that_may_be_absent_is_a_warning(path):
-    with pytest.warns(UserWarning, match="no record had the feature 'token'. Did you mean 'tokens'") as caught:
-        list(rr.Dataset(save(path, example(tokens=[1])), {"token": VarLen("int64"), "other": VarLen("int64")}).batches(1))
+    with pytest.warns(
+        UserWarning, match="no record had the feature 'token'. Did you mean 'tokens'"
+    ) as caught:
+        list(
+            rr.Dataset(
+                save(path, example(tokens=[1])), {"token": VarLen("int64"), "other": VarLen("int64")}
+            ).batches(1)
+        )
     assert [warning.filename for warning in caught] == [__file__]
 
 

@@ -1,13 +1,15 @@
 import pickle
 
 import pytest
+
 import rapidrec as rr
 from conftest import unavailable
 from support import example, python
 
 ROUND_TRIP = """
     import pickle
-    message = rr.SequenceExample(context=rr.Features(feature={"a": rr.Feature(float_list=rr.FloatList(value=[1]))}))
+    feature = rr.Feature(float_list=rr.FloatList(value=[1]))
+    message = rr.SequenceExample(context=rr.Features(feature={"a": feature}))
     message.feature_lists.feature_list["s"].feature.add().bytes_list.value.append(b"x")
     assert pickle.loads(pickle.dumps(message)) == message
     assert rr.parse([message.SerializeToString()])["s"].tolist() == [[b"x"]]
@@ -21,10 +23,26 @@ def test_messages_parse_and_pickle():
         assert pickle.loads(pickle.dumps(part)) == part
 
 
-@pytest.mark.parametrize("name", ["BytesList", "FloatList", "Int64List", "Feature", "Features", "FeatureList", "FeatureLists", "Example", "SequenceExample"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "BytesList",
+        "FloatList",
+        "Int64List",
+        "Feature",
+        "Features",
+        "FeatureList",
+        "FeatureLists",
+        "Example",
+        "SequenceExample",
+    ],
+)
 def test_messages_have_tensorflows_fields(tf, name):
     def fields(descriptor):
-        own = {(f.name, f.number, f.type, f.is_repeated, f.message_type and f.message_type.full_name) for f in descriptor.fields}
+        own = {
+            (f.name, f.number, f.type, f.is_repeated, f.message_type and f.message_type.full_name)
+            for f in descriptor.fields
+        }
         return own, [fields(nested) for nested in descriptor.nested_types], list(descriptor.oneofs_by_name)
 
     assert fields(getattr(rr, name).DESCRIPTOR) == fields(getattr(tf.train, name).DESCRIPTOR)
@@ -45,4 +63,7 @@ def test_the_oldest_protobuf(request):
 
 
 def test_files_need_no_protobuf(path):
-    python("sys.modules['google'] = None; rr.write(sys.argv[1], {'a': [1]}); rr.Dataset(sys.argv[1]).read()", path)
+    python(
+        "sys.modules['google'] = None; rr.write(sys.argv[1], {'a': [1]}); rr.Dataset(sys.argv[1]).read()",
+        path,
+    )

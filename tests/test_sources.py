@@ -3,6 +3,7 @@ import os
 import zlib
 
 import pytest
+
 import rapidrec as rr
 from support import framed, python, save
 
@@ -18,12 +19,24 @@ def touch(folder, *files):
 
 def test_source_forms(tmp_path, monkeypatch):
     touch(tmp_path, "b.tfrec", "a.tfrec", "c[1]")
-    touch(tmp_path, ".hidden", "_SUCCESS", "a.tfrec.idx", "a.tfindex", "x.tmp", "dataset_info.json", "README.md")
+    touch(
+        tmp_path, ".hidden", "_SUCCESS", "a.tfrec.idx", "a.tfindex", "x.tmp", "dataset_info.json", "README.md"
+    )
     (tmp_path / "sub").mkdir()
     touch(tmp_path / "sub", "d.tfrec")
-    assert names(tmp_path) == names(f"{tmp_path}/*") == names(tmp_path.as_uri()) == ["a.tfrec", "b.tfrec", "c[1]"]
+    assert (
+        names(tmp_path)
+        == names(f"{tmp_path}/*")
+        == names(tmp_path.as_uri())
+        == ["a.tfrec", "b.tfrec", "c[1]"]
+    )
     assert names(tmp_path / "**" / "*.tfrec") == ["a.tfrec", "b.tfrec", "d.tfrec"]
-    assert names([tmp_path / "c[1]", tmp_path / "*.tfrec", tmp_path / "x.tmp"]) == ["c[1]", "a.tfrec", "b.tfrec", "x.tmp"]
+    assert names([tmp_path / "c[1]", tmp_path / "*.tfrec", tmp_path / "x.tmp"]) == [
+        "c[1]",
+        "a.tfrec",
+        "b.tfrec",
+        "x.tmp",
+    ]
     monkeypatch.chdir(tmp_path)
     dataset = rr.Dataset("a.tfrec")
     monkeypatch.chdir("/")
@@ -47,7 +60,9 @@ def test_other_sources_are_refused(tmp_path):
 
 
 def test_shard_sets(tmp_path):
-    touch(tmp_path, "t-00000-of-00002.tfrecord.gz", "t-00001-of-00002.tfrecord.gz", "u.tfrecord-00000-of-00001")
+    touch(
+        tmp_path, "t-00000-of-00002.tfrecord.gz", "t-00001-of-00002.tfrecord.gz", "u.tfrecord-00000-of-00001"
+    )
     assert len(names(tmp_path / "t.tfrecord.gz")) == 2 and len(names(tmp_path / "u.tfrecord")) == 1
     touch(tmp_path, "t-00002-of-00003.tfrecord.gz")
     with pytest.raises(rr.Error, match="sets of 2 and 3"):
@@ -65,7 +80,9 @@ def test_compression_goes_by_content(tmp_path):
 
 def test_more_files_than_descriptors(tmp_path):
     for number in range(400):
-        (tmp_path / f"{number:03}").write_bytes((gzip.compress if number % 2 else bytes)(framed(b"%d" % number)))
+        (tmp_path / f"{number:03}").write_bytes(
+            (gzip.compress if number % 2 else bytes)(framed(b"%d" % number))
+        )
     code = """
         import resource
         resource.setrlimit(resource.RLIMIT_NOFILE, (100, 100))

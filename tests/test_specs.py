@@ -2,13 +2,16 @@ import pickle
 
 import numpy as np
 import pytest
+
 import rapidrec as rr
 from rapidrec import Fixed, Nullable, Steps, VarLen
 from support import example, feature_lists
 
 
 def column(spec, *values):
-    return rr.parse([example() if value == "absent" else example(a=value) for value in values], {"a": spec})["a"]
+    return rr.parse([example() if value == "absent" else example(a=value) for value in values], {"a": spec})[
+        "a"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -67,7 +70,9 @@ def test_integers_convert_exactly_or_not_at_all(dtype):
 @pytest.mark.parametrize("dtype", ["float16", "float64"])
 def test_floats_convert_as_numpy_does(dtype):
     floats = np.random.default_rng(0).normal(size=999).astype(np.float32)
-    assert np.array_equal(column(VarLen(dtype), floats.tolist(), [-7]).values, np.append(floats, -7).astype(dtype))
+    assert np.array_equal(
+        column(VarLen(dtype), floats.tolist(), [-7]).values, np.append(floats, -7).astype(dtype)
+    )
 
 
 def test_text():
@@ -82,11 +87,20 @@ def test_empty_and_missing_can_be_told_apart():
     assert column(Nullable(VarLen("int64")), *rows).tolist() == [[1], [], None, None]
     assert column(VarLen("int64"), *rows).tolist() == [[1], [], [], []]
     masked = column(Nullable(Fixed("float32", 2)), None, [1.0, 2.0], "absent")
-    assert masked.values.tolist() == [[0, 0], [1, 2], [0, 0]] and masked.present.tolist() == [False, True, False]
+    assert masked.values.tolist() == [[0, 0], [1, 2], [0, 0]] and masked.present.tolist() == [
+        False,
+        True,
+        False,
+    ]
 
 
 def test_padding_cuts_and_fills():
-    assert column(VarLen("int32", pad_to=2, fill=-1), [], [1], [1, 2, 3], "absent").tolist() == [[-1, -1], [1, -1], [1, 2], [-1, -1]]
+    assert column(VarLen("int32", pad_to=2, fill=-1), [], [1], [1, 2, 3], "absent").tolist() == [
+        [-1, -1],
+        [1, -1],
+        [1, 2],
+        [-1, -1],
+    ]
     assert column(VarLen("int64", 2, pad_to=2, fill=(8, 9)), [1, 2]).tolist() == [[[1, 2], [8, 9]]]
     assert column(VarLen("bytes", pad_to=2, fill=b"-"), [b"a"]).tolist() == [[b"a", b"-"]]
     assert column(Fixed("int16", 700, default=range(700)), "absent", None).tolist() == [list(range(700))] * 2

@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+
 import rapidrec as rr
 from support import as_lists, example, python, save
 
@@ -88,12 +89,28 @@ def test_bad_tables_are_explained(path, table, complaint):
 
 
 def test_tables_out(path):
-    save(path, example(n=1, text="né".encode(), blob=b"\xff", raw=b"\1\0", pair=[1.0, 2.0], some=[b"a", b"b"]), example(blob=b"x", raw=b"a", pair=[3.0, 4.0], some=[b"c"]))
-    expected = {"blob": [b"\xff", b"x"], "n": [1, None], "pair": [[1, 2], [3, 4]], "raw": [b"\1\0", b"a"], "some": [["a", "b"], ["c"]], "text": ["né", None]}
+    save(
+        path,
+        example(n=1, text="né".encode(), blob=b"\xff", raw=b"\1\0", pair=[1.0, 2.0], some=[b"a", b"b"]),
+        example(blob=b"x", raw=b"a", pair=[3.0, 4.0], some=[b"c"]),
+    )
+    expected = {
+        "blob": [b"\xff", b"x"],
+        "n": [1, None],
+        "pair": [[1, 2], [3, 4]],
+        "raw": [b"\1\0", b"a"],
+        "some": [["a", "b"], ["c"]],
+        "text": ["né", None],
+    }
     dataset = rr.Dataset(path)
     table, frame = dataset.to_arrow(), dataset.to_pandas()
     table.validate(full=True)
-    assert table.to_pydict() == pl.DataFrame(dataset).to_dict(as_series=False) == pa.table(dataset).to_pydict() == expected
+    assert (
+        table.to_pydict()
+        == pl.DataFrame(dataset).to_dict(as_series=False)
+        == pa.table(dataset).to_pydict()
+        == expected
+    )
     assert frame["n"].dtype == "Int64" and frame["text"][0] == "né" and frame["text"].isna()[1]
     assert frame["some"][0].tolist() == ["a", "b"] and frame["pair"][1].tolist() == [3, 4]
     assert rr.Dataset(path, {"some": rr.VarLen("bytes")}).to_arrow()["some"][1].as_py() == [b"c"]
@@ -112,13 +129,19 @@ def test_arrow_shares_numeric_buffers(path):
 
 def test_engines_query_the_taxi_files(corpus, tf):
     path = corpus / "tensorflow__tfx/data_tfrecord-00000-of-00012.gz"
-    trips = [tf.train.Example.FromString(r).features.feature for r in tf.data.TFRecordDataset(str(path), "GZIP").as_numpy_iterator()]
-    companies = [trip["company"].bytes_list.value[0].decode() if trip["company"].bytes_list.value else None for trip in trips]
+    trips = [
+        tf.train.Example.FromString(r).features.feature
+        for r in tf.data.TFRecordDataset(str(path), "GZIP").as_numpy_iterator()
+    ]
+    companies = [
+        trip["company"].bytes_list.value[0].decode() if trip["company"].bytes_list.value else None
+        for trip in trips
+    ]
     fares = sum(trip["fare"].float_list.value[0] for trip in trips)
     taxi = rr.Dataset(path)
     for _ in range(2):
         assert [row[0] for row in duckdb.sql("select company from taxi").fetchall()] == companies
-    assert duckdb.sql("select sum(fare) from taxi").fetchone()[0] == pytest.approx(fares)
+    assert duckdb.sql("select sum(fare) from taxi").fetchall()[0][0] == pytest.approx(fares)
     assert pl.DataFrame(taxi)["company"].to_list() == companies and None in companies
     assert taxi.to_pandas()["company"].isna().sum() == companies.count(None)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 import rapidrec as rr
 from rapidrec import Fixed, Masked, Nullable, Ragged, Steps, VarLen
 from support import as_lists, example, ids
@@ -73,7 +74,9 @@ def test_conversions(path, encode, value, expected):
     assert list(map(stored, encode(path, [value, None, value]))) == [{"a": expected}, {}, {"a": expected}]
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", "u1", ">i2", "u4", ">i8", "u8", "f2", ">f4", "M8[us]", "S2", "U2", "O"])
+@pytest.mark.parametrize(
+    "dtype", ["?", "i1", "u1", ">i2", "u4", ">i8", "u8", "f2", ">f4", "M8[us]", "S2", "U2", "O"]
+)
 def test_arrays_of_any_layout(dtype):
     array = np.asfortranarray((np.arange(48).reshape(4, 4, 3) % 2).astype(dtype))[::-1, ::2]
     for payload, row in zip(rr.serialize({"a": array}), array, strict=True):
@@ -181,7 +184,14 @@ def test_rows_of_every_sort(path, tf):
         writer.write({"id": 8})
 
 
-@pytest.mark.parametrize("make", [lambda n: {"id": np.arange(n)}, lambda n: [{"id": i} for i in range(n)], lambda n: ({"id": i} for i in range(n))])
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda n: {"id": np.arange(n)},
+        lambda n: [{"id": i} for i in range(n)],
+        lambda n: ({"id": i} for i in range(n)),
+    ],
+)
 @pytest.mark.parametrize("rows", [0, 2, 10])
 def test_shards_are_even_and_in_order(tmp_path, make, rows):
     paths = rr.write(tmp_path / "new" / "train.tfrecord.gz", make(rows), shards=4)
@@ -211,7 +221,10 @@ def test_shards_by_size(path):
 def test_one_stream_with_the_same_bytes_at_any_thread_count(tmp_path, compression, wbits):
     data = {"x": np.random.default_rng(0).integers(0, 999, (20_000, 150))}
     [plain] = rr.write(tmp_path / "plain", data)
-    written = {Path(rr.write(tmp_path / str(n), data, compression=compression, threads=n)[0]).read_bytes() for n in (1, 2, 9)}
+    written = {
+        Path(rr.write(tmp_path / str(n), data, compression=compression, threads=n)[0]).read_bytes()
+        for n in (1, 2, 9)
+    }
     stream = zlib.decompressobj(wbits)
     assert len(written) == 1 and stream.decompress(written.pop()) == Path(plain).read_bytes()
     assert stream.eof and not stream.unused_data
@@ -236,7 +249,11 @@ def random_case(rng, rows):
     }
     schema, columns = {}, {}
     for number in range(rng.integers(1, 9)):
-        key, dtype, size = "kéy/" * rng.integers(40) + str(number), str(rng.choice(list(draw))), int(rng.integers(1, 40))
+        key, dtype, size = (
+            "kéy/" * rng.integers(40) + str(number),
+            str(rng.choice(list(draw))),
+            int(rng.integers(1, 40)),
+        )
         spec = Fixed(dtype, size) if rng.random() < 0.5 else VarLen(dtype)
 
         def value(spec=spec, size=size):
@@ -255,7 +272,10 @@ def random_case(rng, rows):
 def test_tensorflow_agrees_both_ways(tf, tmp_path, seed, compression):
     schema, columns = random_case(np.random.default_rng(seed), 60)
     rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
-    messages, specs = [], {key: spec.spec if isinstance(spec, Nullable) else spec for key, spec in schema.items()}
+    messages, specs = (
+        [],
+        {key: spec.spec if isinstance(spec, Nullable) else spec for key, spec in schema.items()},
+    )
     leaves = {key: getattr(spec, "spec", spec) for key, spec in specs.items()}
     for row in rows:
         plain, lists = {}, {}
@@ -265,7 +285,11 @@ def test_tensorflow_agrees_both_ways(tf, tmp_path, seed, compression):
                 lists[key] = {"feature": [{kind: {"value": step}} for step in cell]}
             else:
                 plain[key] = {kind: {"value": cell}}
-        messages.append(tf.train.SequenceExample(context={"feature": plain}, feature_lists={"feature_list": lists} if lists else None))
+        messages.append(
+            tf.train.SequenceExample(
+                context={"feature": plain}, feature_lists={"feature_list": lists} if lists else None
+            )
+        )
 
     with tf.io.TFRecordWriter(str(tmp_path / "theirs"), compression) as writer:
         for message in messages:
@@ -279,11 +303,17 @@ def test_tensorflow_agrees_both_ways(tf, tmp_path, seed, compression):
         assert list(map(tf.train.SequenceExample.FromString, payloads)) == messages
     # TensorFlow's own parser is stricter about layout than protobuf is.
     theirs = [
-        {key: tf.io.RaggedFeature(tf.as_dtype(leaves[key].dtype.replace("bytes", "string"))) for key, spec in specs.items() if isinstance(spec, Steps) == is_list}
+        {
+            key: tf.io.RaggedFeature(tf.as_dtype(leaves[key].dtype.replace("bytes", "string")))
+            for key, spec in specs.items()
+            if isinstance(spec, Steps) == is_list
+        }
         for is_list in (False, True)
     ]
     context, sequence, _ = tf.io.parse_sequence_example(payloads, *theirs)
-    assert {key: tensor.to_list() for key, tensor in (context | sequence).items()} == {key: [cell or [] for cell in cells] for key, cells in columns.items()}
+    assert {key: tensor.to_list() for key, tensor in (context | sequence).items()} == {
+        key: [cell or [] for cell in cells] for key, cells in columns.items()
+    }
 
 
 @pytest.mark.parametrize("compression", ["GZIP", "ZLIB"])

@@ -106,7 +106,9 @@ class Dataset:
 
     def _survey(self, sample_bytes: int | None) -> Survey:
         # Damage is reported when reading reaches it, after the sound records before it.
-        return Survey.of_files(self._snapshot(), sample_bytes, thread_count(self._threads), stop_at_damage=True)
+        return Survey.of_files(
+            self._snapshot(), sample_bytes, thread_count(self._threads), stop_at_damage=True
+        )
 
     def _features(self) -> Selection:
         if self._selection is None:
@@ -126,7 +128,9 @@ class Dataset:
     def _reader(self, stage: _native.Decoder | None, batch_size: int | None) -> _native.Reader:
         return _native.Reader(self._snapshot(), stage, batch_size, thread_count(self._threads))
 
-    def _decoded(self, batch_size: int | None, for_arrow: Selection | None = None) -> Iterator[tuple[int, Batch]]:
+    def _decoded(
+        self, batch_size: int | None, for_arrow: Selection | None = None
+    ) -> Iterator[tuple[int, Batch]]:
         features = for_arrow or self._features()
         schema = features.table_schema if for_arrow else features.schema
         stage = decoder(schema, features.inferred, features.closed, text_as_bytes=bool(for_arrow))

@@ -45,7 +45,9 @@ def decoder(
     for key, spec in schema.items():
         field = flatten(key, spec, key in inferred)
         if field.steps or field.arity == "items" or field.absence == "null" or field.dtype in STRING_DTYPES:
-            field = field._replace(assemble=partial(_assemble, field, field.dtype == "str" and not text_as_bytes))
+            field = field._replace(
+                assemble=partial(_assemble, field, field.dtype == "str" and not text_as_bytes)
+            )
         fields.append(field)
     return _native.Decoder(fields, closed)
 
@@ -78,7 +80,9 @@ def _memory(value: Any, dtype: str) -> list[bytes]:
     return [np.array(value, dtype=dtype).tobytes()]
 
 
-def _assemble(field: Field, as_text: bool, values: Any, entries: int, kindless: bool, layers: list[Array]) -> Column:
+def _assemble(
+    field: Field, as_text: bool, values: Any, entries: int, kindless: bool, layers: list[Array]
+) -> Column:
     column: Column = values
     if field.dtype in STRING_DTYPES:
         strings = BytesArray._of(values, (entries, *field.shape))

@@ -44,11 +44,18 @@ class Survey:
             raise failure
         return cls(*seen)
 
-    def schema(self, wanted: Collection[str] | None = None, given: Collection[str] = (), text: bool = False) -> Schema:
+    def schema(
+        self, wanted: Collection[str] | None = None, given: Collection[str] = (), text: bool = False
+    ) -> Schema:
         """The specs of the `wanted` keys, or of all, but for those whose spec is `given`.
 
         With `text`, strings that are text get the dtype "str".
         """
+        if garbled := [key for key in self.keys if key.startswith("\n") or min(key, default=" ") < "\t"]:
+            raise SchemaError(
+                f"the payloads do not look like Examples: one would have the key {garbled[0][:40]!r}. "
+                "Use .records() to get them undecoded, or pass a schema."
+            )
         schema: Schema = {}
         for stats in self.features:
             if stats.key in given or (wanted is not None and stats.key not in wanted):
@@ -77,7 +84,9 @@ class Survey:
 
 def unknown_key(key: str, known: list[str], holder: str) -> SchemaError:
     shown = ", ".join(map(repr, known[:20])) + (f" and {len(known) - 20} more" if len(known) > 20 else "")
-    message = f"feature {key!r} is not in {holder}, whose keys are: {shown or 'none'}.{suggestion(key, known)}"
+    message = (
+        f"feature {key!r} is not in {holder}, whose keys are: {shown or 'none'}.{suggestion(key, known)}"
+    )
     return SchemaError(message, feature=key)
 
 
@@ -90,4 +99,6 @@ def _sample_ends(sizes: list[int], sample_bytes: int | None) -> list[int]:
     stride = 1 if sum(sizes) <= sample_bytes else -(-len(filled) // most_files)
     chosen = set(filled[::stride])
     total = sum(sizes[place] for place in chosen)
-    return [max(sample_bytes * size // total, 1) if place in chosen else 0 for place, size in enumerate(sizes)]
+    return [
+        max(sample_bytes * size // total, 1) if place in chosen else 0 for place, size in enumerate(sizes)
+    ]

@@ -27,11 +27,17 @@ def _add_map(message: Any, name: str, holds: str) -> None:
 
 
 def _describe() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="rapidrec/example.proto", package="tensorflow", syntax="proto3")
+    file = descriptor_pb2.FileDescriptorProto(
+        name="rapidrec/example.proto", package="tensorflow", syntax="proto3"
+    )
     message = file.message_type.add
     feature = message(name="Feature")
     feature.oneof_decl.add(name="kind")
-    for kind, holds in (("Bytes", _Field.TYPE_BYTES), ("Float", _Field.TYPE_FLOAT), ("Int64", _Field.TYPE_INT64)):
+    for kind, holds in (
+        ("Bytes", _Field.TYPE_BYTES),
+        ("Float", _Field.TYPE_FLOAT),
+        ("Int64", _Field.TYPE_INT64),
+    ):
         _add_field(message(name=f"{kind}List"), "value", holds, repeated=True)
         _add_field(feature, f"{kind.lower()}_list", f"{kind}List").oneof_index = 0
     _add_map(message(name="Features"), "feature", "Feature")

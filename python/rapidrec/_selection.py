@@ -24,12 +24,17 @@ class FeatureRequest:
     """The features that the user asked for."""
 
     def __init__(
-        self, schema: Mapping[str, Any] | None, columns: Iterable[str] | None, overrides: Mapping[str, Any] | None
+        self,
+        schema: Mapping[str, Any] | None,
+        columns: Iterable[str] | None,
+        overrides: Mapping[str, Any] | None,
     ) -> None:
         self.schema = None if schema is None else as_schema(schema)
         self.overrides = as_schema(overrides or {}, "overrides")
         self.columns = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-        if self.columns is not None and not (self.columns and all(isinstance(key, str) for key in self.columns)):
+        if self.columns is not None and not (
+            self.columns and all(isinstance(key, str) for key in self.columns)
+        ):
             raise ValueError(f"columns must be a list of one or more keys, not {columns!r}")
 
     def without_data(self) -> Selection | None:
@@ -38,9 +43,9 @@ class FeatureRequest:
             for key in [*(self.columns or ()), *self.overrides]:
                 if key not in self.schema:
                     raise unknown_key(key, list(self.schema), "the schema")
-            return Selection(*[self._chosen(self.schema | self.overrides)] * 2)
+            return self._given(self.schema | self.overrides)
         if self.columns and all(key in self.overrides for key in self.columns):
-            return Selection(*[self._chosen(self.overrides)] * 2)
+            return self._given(self.overrides)
         return None
 
     def infer(self, survey_of: Callable[[int | None], Survey], *, sampled: bool = True) -> Selection:
@@ -49,7 +54,9 @@ class FeatureRequest:
         seen = set(survey.keys)
         unseen = [key for key in [*(self.columns or ()), *self.overrides] if key not in seen]
         if not survey.records:
-            return self.infer(survey_of, sampled=False) if sampled else Selection(self.overrides, self.overrides)
+            return (
+                self.infer(survey_of, sampled=False) if sampled else Selection(self.overrides, self.overrides)
+            )
         if unseen and sampled:
             # Reading everything could take hours, so a likely typo is reported at once.
             error = unknown_key(unseen[0], survey.keys, "the sampled records")
@@ -60,8 +67,15 @@ class FeatureRequest:
             raise unknown_key(unseen[0], survey.keys, "the data")
         wanted = self.columns and set(self.columns)
         inferred, as_text = (survey.schema(wanted, self.overrides, text) for text in (False, True))
-        schema, for_tables = (self._chosen(dict(sorted((specs | self.overrides).items()))) for specs in (inferred, as_text))
-        return Selection(schema, for_tables, frozenset(inferred), closed=self.columns is None, sampled=sampled)
+        schema, for_tables = (
+            self._chosen(dict(sorted((specs | self.overrides).items()))) for specs in (inferred, as_text)
+        )
+        return Selection(
+            schema, for_tables, frozenset(inferred), closed=self.columns is None, sampled=sampled
+        )
+
+    def _given(self, schema: Schema) -> Selection:
+        return Selection(self._chosen(schema), self._chosen(schema))
 
     def _chosen(self, schema: Schema) -> Schema:
         return schema if self.columns is None else {key: schema[key] for key in self.columns}

@@ -57,7 +57,9 @@ def _settled_matches(path: str) -> list[str]:
     busy = [
         folder
         for folder in folders
-        if os.path.isdir(folder) and os.access(folder, os.R_OK) and any(name.endswith(COMMIT_SUFFIX) for name in os.listdir(folder))
+        if os.path.isdir(folder)
+        and os.access(folder, os.R_OK)
+        and any(name.endswith(COMMIT_SUFFIX) for name in os.listdir(folder))
     ]
     for folder in busy:
         from ._staging import finish_commits
@@ -92,7 +94,9 @@ def _not_found(path: str) -> FileNotFoundError:
         return FileNotFoundError(errno.ENOENT, "No file matches", path)
     folder, name = os.path.split(path)
     near = suggestion(name, os.listdir(folder or "."), 0.8) if os.path.isdir(folder or ".") else ""
-    return FileNotFoundError(errno.ENOENT, f"No such file, folder or shard set{near and f' ({near[1:]})'}", path)
+    return FileNotFoundError(
+        errno.ENOENT, f"No such file, folder or shard set{near and f' ({near[1:]})'}", path
+    )
 
 
 def _check_shard_sets(files: list[str]) -> None:
@@ -110,4 +114,4 @@ def _check_shard_sets(files: list[str]) -> None:
         [(count, numbers)] = by_count.items()
         if len(numbers) < count:
             first = next(number for number in range(count) if number not in numbers)
-            warn(f"{name}: {count - len(numbers)} of {count} shards are missing, the first being number {first}.")
+            warn(f"{name}: {count - len(numbers)} of {count} shards are missing, such as number {first}.")

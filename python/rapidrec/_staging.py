@@ -40,14 +40,18 @@ class Staging:
             self._sweep()
             self.folder = os.path.join(self._parent, f"{self._prefix}.{os.urandom(6).hex()}.rapidrec-tmp")
             os.mkdir(self.folder)
-            self._owner: int | None = os.open(os.path.join(self.folder, _OWNER), os.O_CREAT | os.O_RDWR, 0o666)
+            self._owner: int | None = os.open(
+                os.path.join(self.folder, _OWNER), os.O_CREAT | os.O_RDWR, 0o666
+            )
             _lock(self._owner, wait=False)
 
     def _replaced(self) -> list[str]:
         """The files that go when ours come."""
         existing = [*filter(os.path.lexists, [self._path]), *sorted(shards_of(self._path))]
         if existing and not self._overwrite:
-            raise FileExistsError(errno.EEXIST, "Already exists; pass overwrite=True to replace it", existing[0])
+            raise FileExistsError(
+                errno.EEXIST, "Already exists; pass overwrite=True to replace it", existing[0]
+            )
         return existing
 
     def _sweep(self) -> None:
@@ -60,7 +64,11 @@ class Staging:
 
     def commit(self, shards: int | None) -> list[str]:
         """Publishes the one file, or so many shards, and returns the paths."""
-        paths = [self._path] if shards is None else [shard_name(self._path, shard, shards) for shard in range(shards)]
+        paths = (
+            [self._path]
+            if shards is None
+            else [shard_name(self._path, shard, shards) for shard in range(shards)]
+        )
         with _locked(self._parent):
             _finish_commits(self._parent)
             replaced = self._replaced()
@@ -101,7 +109,7 @@ def finish_commits(folder: str) -> None:
             _finish_commits(folder)
     except OSError as error:
         raise Error(
-            f"{folder}: a write was cut short while its files were being moved into place, and they cannot be "
+            f"{folder}: a write was cut short while moving its files into place, and they cannot be "
             f"moved now ({error}). Open them once with permission to write here.",
             folder,
         ) from error
@@ -119,8 +127,12 @@ def _finish_commit(parent: str, folder: str) -> None:
         with open(journal_path, encoding="utf-8") as file:
             journal = json.load(file)
         names = [*journal.get("remove", ()), *journal.get("publish", ())]
-        if journal.get("version") != _JOURNAL_VERSION or any(os.path.basename(name) != name for name in names):
-            raise Error(f"{folder} holds an unfinished write that this rapidrec cannot complete. Upgrade it.", folder)
+        if journal.get("version") != _JOURNAL_VERSION or any(
+            os.path.basename(name) != name for name in names
+        ):
+            raise Error(
+                f"{folder} holds an unfinished write that this rapidrec cannot complete. Upgrade it.", folder
+            )
         staged = [(os.path.join(folder, str(number)), name) for number, name in enumerate(journal["publish"])]
         # While the first new file is staged, every file under an old name is an old one.
         for name in journal["remove"] if os.path.exists(staged[0][0]) else ():

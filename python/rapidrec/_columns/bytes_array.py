@@ -72,7 +72,9 @@ class BytesArray(BaseColumn):
         if self._is_whole and len(self._shape) == 1 and is_scalar_index(key):
             return self._strings.get(row_number(key, len(self)))
         places = self._all_places()[key]
-        return self._of(self._strings, places.shape, places) if places.ndim else self._strings.get(int(places))
+        return (
+            self._of(self._strings, places.shape, places) if places.ndim else self._strings.get(int(places))
+        )
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.tolist()) if len(self._shape) == 1 else super().__iter__()

@@ -66,7 +66,9 @@ def as_column(data: Any) -> Column:
     if array.dtype.kind == "M":
         return _from_datetimes(array)
     if array.dtype.kind not in "OSUT":
-        raise BadValue(0, f"the dtype {array.dtype} cannot be stored. Convert it to numbers or text, or use Raw.")
+        raise BadValue(
+            0, f"the dtype {array.dtype} cannot be stored. Convert it to numbers or text, or use Raw."
+        )
     if array.size == 0:
         return without_kind(len(array)) if array.dtype == object else BytesArray(array)
     return _from_list(array.tolist())
@@ -81,7 +83,7 @@ def with_presence(column: Column, present: Array, keeps_key: bool = False) -> Co
 def _from_masked_array(array: Any) -> Column:
     masked = np.ma.getmaskarray(array)
     others = tuple(range(1, masked.ndim))
-    missing = masked.any(axis=others)
+    missing = np.asarray(masked.any(axis=others))
     refuse_any(missing & ~masked.all(axis=others), None, "only some of the row's values are masked.")
     return with_presence(as_column(array.filled(0) if array.dtype.kind in "iuf" else array.data), ~missing)
 
@@ -102,7 +104,9 @@ def _sort_of(value_type: type) -> str | None:
         ("a date", (datetime.date, np.datetime64)),
         ("a list", (list, tuple, range, np.ndarray, BytesArray, Ragged, Masked)),
     )
-    fallback = "a list" if hasattr(value_type, "__array__") and not issubclass(value_type, np.generic) else None
+    fallback = (
+        "a list" if hasattr(value_type, "__array__") and not issubclass(value_type, np.generic) else None
+    )
     return next((sort for sort, types in sorts if issubclass(value_type, types)), fallback)
 
 
@@ -125,11 +129,15 @@ def _from_list(values: Sequence[Any]) -> Column:
         case "a number":
             return _from_numbers(values, set(sorts))
         case "a date":
-            return _from_datetimes(np.array([_as_datetime64(value) for value in values], dtype="datetime64[us]"))
+            return _from_datetimes(
+                np.array([_as_datetime64(value) for value in values], dtype="datetime64[us]")
+            )
     try:
         return BytesArray(values)
     except UnicodeEncodeError as error:
-        raise BadValue(values.index(error.object), f"the text is not valid Unicode ({error.reason}).") from None
+        raise BadValue(
+            values.index(error.object), f"the text is not valid Unicode ({error.reason})."
+        ) from None
 
 
 def _is_present(value: Any, sort: str | None, nan_is_missing: bool) -> bool:
@@ -141,7 +149,9 @@ def _odd_one_out(values: Sequence[Any], sorts: dict[type, str | None]) -> BadVal
     index, value = next(pair for pair in enumerate(values) if first is None or sorts[type(pair[1])] != first)
     if sort := sorts[type(value)]:
         return BadValue(index, f"found {sort} after {first}. A key keeps one kind throughout.")
-    return BadValue(index, f"the type {type(value).__name__} cannot be stored. Convert it to numbers or text.")
+    return BadValue(
+        index, f"the type {type(value).__name__} cannot be stored. Convert it to numbers or text."
+    )
 
 
 def _from_sparse(values: list[Any], present: Array) -> Masked:
@@ -167,7 +177,9 @@ def _from_numbers(values: Sequence[Any], types: set[type]) -> Array:
     with np.errstate(over="ignore"):
         singles = doubles.astype(np.float32)
     # Python has only one float type, so its values count as float64 only if they need to be.
-    return singles if np.float64 not in types and np.array_equal(singles, doubles, equal_nan=True) else doubles
+    return (
+        singles if np.float64 not in types and np.array_equal(singles, doubles, equal_nan=True) else doubles
+    )
 
 
 def _as_datetime64(value: Any) -> Any:

@@ -31,8 +31,15 @@ class Ragged(BaseColumn):
     def __init__(self, values: Any, row_splits: Any) -> None:
         self.values, splits = _given_column(values), np.asarray(row_splits)
         is_list = splits.ndim == 1 and splits.size > 0 and splits.dtype.kind in "iu"
-        if not is_list or splits[0] != 0 or splits[-1] != len(self.values) or (splits[1:] < splits[:-1]).any():
-            raise ValueError(f"row_splits must be integers that rise from 0 to len(values), {len(self.values)}")
+        if (
+            not is_list
+            or splits[0] != 0
+            or splits[-1] != len(self.values)
+            or (splits[1:] < splits[:-1]).any()
+        ):
+            raise ValueError(
+                f"row_splits must be integers that rise from 0 to len(values), {len(self.values)}"
+            )
         self.row_splits = np.ascontiguousarray(splits, dtype=np.int64)
         self._is_steps = None
 
@@ -141,7 +148,9 @@ class Masked(BaseColumn):
         return self._of(self.values[rows], self.present[rows], self._keeps_key)
 
     def __iter__(self) -> Iterator[Any]:
-        return (value if here else None for value, here in zip(self.values, self.present.tolist(), strict=True))
+        return (
+            value if here else None for value, here in zip(self.values, self.present.tolist(), strict=True)
+        )
 
     def tolist(self) -> list[Any]:
         """The rows as Python values, None where missing."""
@@ -210,9 +219,13 @@ def _with_rows(column: Any, rows: Any) -> Any:
         if any(isinstance(row, bytes | str) or not hasattr(row, "__len__") for row in rows):
             raise TypeError(f"a row of a ragged column is a list, such as [], not {rows[0]!r}")
         splits = splits_of([*column.lengths, *map(len, rows)])
-        return Ragged._of(_with_rows(column.values, [item for row in rows for item in row]), splits, column._is_steps)
+        return Ragged._of(
+            _with_rows(column.values, [item for row in rows for item in row]), splits, column._is_steps
+        )
     if isinstance(column, Masked):
-        return Masked._of(_with_rows(column.values, rows), np.append(column.present, np.ones(len(rows), bool)))
+        return Masked._of(
+            _with_rows(column.values, rows), np.append(column.present, np.ones(len(rows), bool))
+        )
     shape = (len(rows), *column.shape[1:])
     if isinstance(column, BytesArray):
         more = BytesArray(np.array(rows, dtype=object).reshape(math.prod(shape)))

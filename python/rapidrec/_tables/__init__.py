@@ -50,7 +50,7 @@ def foreign_column(values: Any) -> Any:
 def unique_names(names: Iterable[Any]) -> list[Any]:
     from .._errors import SchemaError
 
-    seen = {}
+    seen: dict[Any, None] = {}
     for name in names:
         if name in seen:
             raise SchemaError(f"the table has two columns named {name!r}. Rename one.", feature=str(name))

@@ -8,10 +8,10 @@ import numpy as np
 
 from .. import _native
 from .._columns import Batch, BytesArray, Column, Masked, Ragged
+from .._columns.convert import BadValue, beneath, with_presence, without_kind
 from .._columns.nested import splits_of
 from .._extras import require
 from .._specs import STRING_DTYPES, Nullable, Schema, Steps, VarLen
-from .._columns.convert import BadValue, beneath, with_presence, without_kind
 from . import unique_names
 
 pa = require("pyarrow", "arrow")
@@ -42,7 +42,9 @@ def _type_of(spec: Any) -> Any:
 
 def record_batch(batch: Batch, schema: Any) -> Any:
     """Text in `batch` is a `BytesArray` that has been checked to be UTF-8."""
-    return pa.RecordBatch.from_arrays([_array_of(batch[field.name], field.type) for field in schema], schema=schema)
+    return pa.RecordBatch.from_arrays(
+        [_array_of(batch[field.name], field.type) for field in schema], schema=schema
+    )
 
 
 def _array_of(column: Column, arrow_type: Any, validity: Any = None) -> Any:
@@ -51,11 +53,17 @@ def _array_of(column: Column, arrow_type: Any, validity: Any = None) -> Any:
         return _array_of(column.values, arrow_type, _bits(column.present))
     if isinstance(column, Ragged):
         items = _array_of(column.values, arrow_type.value_type)
-        return pa.Array.from_buffers(arrow_type, rows, [validity, pa.py_buffer(column.row_splits)], children=[items])
+        return pa.Array.from_buffers(
+            arrow_type, rows, [validity, pa.py_buffer(column.row_splits)], children=[items]
+        )
     if len(column.shape) > 1:
         shape = (math.prod(column.shape[:2]), *column.shape[2:])
-        flat = BytesArray._of(column._flat(), shape) if isinstance(column, BytesArray) else column.reshape(shape)
-        return pa.Array.from_buffers(arrow_type, rows, [validity], children=[_array_of(flat, arrow_type.value_type)])
+        flat = (
+            BytesArray._of(column._flat(), shape) if isinstance(column, BytesArray) else column.reshape(shape)
+        )
+        return pa.Array.from_buffers(
+            arrow_type, rows, [validity], children=[_array_of(flat, arrow_type.value_type)]
+        )
     if isinstance(column, BytesArray):
         return pa.Array.from_buffers(arrow_type, rows, [validity, *map(pa.py_buffer, column._flat().pack())])
     data = _bits(column) if column.dtype == np.bool_ else pa.py_buffer(column)
@@ -82,11 +90,15 @@ def column_of(array: Any) -> Column:
     if pa.types.is_dictionary(array.type):
         categories = array.dictionary
         is_bytes = "binary" in str(categories.type)
-        return column_of(categories.cast(pa.large_binary() if is_bytes else pa.large_string()).take(array.indices))
+        return column_of(
+            categories.cast(pa.large_binary() if is_bytes else pa.large_string()).take(array.indices)
+        )
     if pa.types.is_null(array.type):
         return with_presence(without_kind(len(array)), np.zeros(len(array), dtype=bool))
     values = _values_of(array)
-    return with_presence(values, array.is_valid().to_numpy(zero_copy_only=False)) if array.null_count else values
+    return (
+        with_presence(values, array.is_valid().to_numpy(zero_copy_only=False)) if array.null_count else values
+    )
 
 
 def _values_of(array: Any) -> Column:
@@ -95,7 +107,9 @@ def _values_of(array: Any) -> Column:
     if pa.types.is_boolean(arrow_type):
         return np.asarray(array.fill_null(False))
     if pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type):
-        return np.asarray(array.fill_null(0) if array.null_count and pa.types.is_integer(arrow_type) else array)
+        return np.asarray(
+            array.fill_null(0) if array.null_count and pa.types.is_integer(arrow_type) else array
+        )
     if pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type):
         return np.asarray(array).astype("datetime64[us]").view(np.int64)
     if hasattr(arrow_type, "value_field"):
@@ -120,5 +134,3 @@ def _lists_of(array: Any) -> Column:
     item_type = array.type.value_type
     holds_lists = hasattr(item_type, "value_field") and not pa.types.is_fixed_size_list(item_type)
     return Ragged._of(items, splits, is_steps=holds_lists or array.type.value_field.name == _STEP)
-
-

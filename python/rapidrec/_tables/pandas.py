@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._columns import Batch, BytesArray, Column, Masked, Ragged
-from .._extras import require
 from .._columns.convert import with_presence
+from .._extras import require
 from . import unique_names
 
 pd = require("pandas", "pandas")
@@ -27,11 +27,13 @@ def _series_data(column: Column) -> Any:
     missing = ~column.present
     match array.dtype.kind:
         case "O":
-            return np.where(missing, None, array)
+            return np.where(missing, np.array(None), array)
         case "b":
             return pd.arrays.BooleanArray(array, missing)
         case "f":
-            return pd.arrays.FloatingArray(array.astype(np.result_type(array, np.float32), copy=False), missing)
+            return pd.arrays.FloatingArray(
+                array.astype(np.result_type(array, np.float32), copy=False), missing
+            )
     return pd.arrays.IntegerArray(array, missing)
 
 

@@ -73,7 +73,9 @@ def _batches_of(data: Any, encoder: Encoder) -> tuple[Iterable[Mapping[str, Any]
         columns, rows = encoder.columns(data, 0)
         return [columns], rows
     if isinstance(data, str | bytes | os.PathLike) or not (isinstance(data, Iterable) or table_batches(data)):
-        raise TypeError(f"data must be a dict of columns, a table or an iterable of rows, not {type(data).__name__}")
+        raise TypeError(
+            f"data must be a dict of columns, a table or an iterable of rows, not {type(data).__name__}"
+        )
     batches = table_batches(data)
     # Asking a lazy table for its length would run its query.
     has_length = isinstance(data, Sized) and (batches is None or not hasattr(data, "fetchall"))
@@ -84,7 +86,9 @@ def _shard_ends(rows: int, shards: int) -> list[int]:
     return [-(-rows * (shard + 1) // shards) for shard in range(shards)]
 
 
-def _write_rows(job: Job, rows: Iterator[Any], count: int | None, shards: int, advance: Callable[[int], object]) -> None:
+def _write_rows(
+    job: Job, rows: Iterator[Any], count: int | None, shards: int, advance: Callable[[int], object]
+) -> None:
     # The last shard takes whatever is left, in case `len` was wrong.
     ends = [] if count is None else _shard_ends(count, shards)[:-1]
     for shard, end in enumerate([*ends, 2**63]):
@@ -94,7 +98,11 @@ def _write_rows(job: Job, rows: Iterator[Any], count: int | None, shards: int, a
 
 
 def _write_batches(
-    job: Job, batches: Iterable[Mapping[str, Any]], count: int | None, shards: int, advance: Callable[[int], object]
+    job: Job,
+    batches: Iterable[Mapping[str, Any]],
+    count: int | None,
+    shards: int,
+    advance: Callable[[int], object],
 ) -> None:
     ends = [] if count is None else _shard_ends(count, shards)[:-1]
     shard = 0
@@ -151,7 +159,9 @@ class Writer:
         """Makes the files visible and returns their paths. Closing again does nothing."""
         if self._paths is None:
             if not self._job.is_open:
-                raise Error(f"nothing was written to {self._job.path}, because of an earlier error", self._job.path)
+                raise Error(
+                    f"nothing was written to {self._job.path}, because of an earlier error", self._job.path
+                )
             self._paths = self._job.commit()
         return list(self._paths)
 
@@ -180,7 +190,9 @@ class Writer:
 def _table_or_columns(data: Any) -> Iterable[Mapping[str, Any]]:
     batches = [data] if isinstance(data, Mapping) else table_batches(data)
     if batches is None:
-        raise TypeError(f"expected a dict of columns, a DataFrame or an Arrow table, not {type(data).__name__}")
+        raise TypeError(
+            f"expected a dict of columns, a DataFrame or an Arrow table, not {type(data).__name__}"
+        )
     return batches
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 from .. import _native
 from .._columns import BytesArray, Column, Masked, Ragged
+from .._columns.convert import BadValue, as_column
 from .._errors import SchemaError, suggestion, warn
 from .._fields import flatten
 from .._specs import STRING_DTYPES, as_schema
 from .._tables import foreign_column
 from .lower import Lowered, integer_range, lower, no_values, stored_kind
-from .._columns.convert import BadValue, as_column
 
 
 class Encoder:
@@ -22,7 +22,9 @@ class Encoder:
         self.schema = {key: flatten(key, spec) for key, spec in as_schema(schema or {}).items()}
         # What the native code may encode without asking.
         self.rules: dict[str, _native.Rule] = {}
-        self._required = {key for key, field in self.schema.items() if (field.steps or field.absence) == "fail"}
+        self._required = {
+            key for key, field in self.schema.items() if (field.steps or field.absence) == "fail"
+        }
         self._kinds: dict[str, str] = {}
         self._has_steps: dict[str, bool] = {}
         self._has_rounded = False
@@ -35,7 +37,9 @@ class Encoder:
         for key, values in data.items():
             with self._naming(key, first_row):
                 if isinstance(values, str | bytes | Mapping | set) or not _has_rows(values):
-                    raise BadValue(0, f"a column needs a value for each row, but this is {type(values).__name__}.")
+                    raise BadValue(
+                        0, f"a column needs a value for each row, but this is {type(values).__name__}."
+                    )
                 columns[key] = as_column(foreign_column(values))
         first = next(iter(columns), "")
         rows = len(columns[first]) if columns else 0
@@ -49,7 +53,9 @@ class Encoder:
         lowered = []
         for key, column in columns.items():
             with self._naming(key, first_row):
-                lowered.append(self._keep_kind(lower(key, column, self.schema.get(key), self._warn_of_rounding)))
+                lowered.append(
+                    self._keep_kind(lower(key, column, self.schema.get(key), self._warn_of_rounding))
+                )
         return lowered
 
     def plain_row(self, row: Any, number: int) -> dict[Any, Any] | bytes:
@@ -92,7 +98,9 @@ class Encoder:
         if lowered.kind is None and not has_steps and self._has_steps.get(key):
             return lowered._replace(keep_key=False)
         if (lowered.kind or has_steps) and self._has_steps.setdefault(key, has_steps) != has_steps:
-            raise BadValue(0, "it is a feature list in some rows and not in others. Describe it in the schema.")
+            raise BadValue(
+                0, "it is a feature list in some rows and not in others. Describe it in the schema."
+            )
         known = self._kinds.get(key)
         if known and known != lowered.kind:
             if lowered.kind and math.prod(getattr(lowered.values, "shape", None) or [len(lowered.values)]):

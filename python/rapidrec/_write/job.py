@@ -47,14 +47,18 @@ class Job:
         self._slice_bytes = threads * _SLICE_BYTES_PER_THREAD
         self._staging = Staging(self.path, overwrite)
         try:
-            self.native = _native.Writer(self._staging.folder, compression, shards or 1, shard_bytes, threads, self.encoder)
+            self.native = _native.Writer(
+                self._staging.folder, compression, shards or 1, shard_bytes, threads, self.encoder
+            )
         except BaseException:
             self._staging.discard()
             raise
 
     def check_open(self) -> None:
         if self.process != os.getpid():
-            raise Error("this writer belongs to the parent process. Give each process its own file.", self.path)
+            raise Error(
+                "this writer belongs to the parent process. Give each process its own file.", self.path
+            )
         if not self.is_open:
             raise ValueError(f"the writer of {self.path} is closed")
 
@@ -81,7 +85,12 @@ class Job:
                 raise
 
     def _failed(self, error: BaseException, rows_before: int) -> None:
-        if isinstance(error, OSError) and error.errno and error.filename is None and not self.native.is_usable():
+        if (
+            isinstance(error, OSError)
+            and error.errno
+            and error.filename is None
+            and not self.native.is_usable()
+        ):
             error.filename = self.path
         if self.native.rows != rows_before or not self.native.is_usable():
             self.discard()
@@ -120,5 +129,6 @@ class Job:
 
 def _sliced(columns: Mapping[str, Column], rows: range) -> dict[str, Column]:
     return {
-        key: column if len(rows) == len(column) else column[rows.start : rows.stop] for key, column in columns.items()
+        key: column if len(rows) == len(column) else column[rows.start : rows.stop]
+        for key, column in columns.items()
     }

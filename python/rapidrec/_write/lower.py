@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._columns import Array, BytesArray, Column, Masked, Ragged
+from .._columns.convert import BadValue, beneath, check_int64, refuse_any
 from .._fields import Field
 from .._specs import STRING_DTYPES
-from .._columns.convert import BadValue, beneath, check_int64, refuse_any
 
 _MISSING = "the value is missing. If it may be, give the spec a default or wrap it in Nullable."
 
@@ -57,8 +57,13 @@ def lower(key: str, column: Column, field: Field | None, on_rounding: Callable[[
                 values = values.copy()
                 values[presence == 0] = 0
             kind, flat = _stored_values(values, field and field.dtype, lambda: on_rounding(key))
-    splits = [None if level is None else np.require(level, np.int64, "CAE") for level in (item_splits, step_splits)]
+    splits = [None if level is None else _lendable(level, np.int64) for level in (item_splits, step_splits)]
     return Lowered(key, kind, flat, width, splits[0], presence, splits[1], list_presence, keep_key)
+
+
+def _lendable(array: Array, dtype: type) -> Array:
+    """`array` in the form that the native code can borrow, copied only if it has to be."""
+    return np.require(np.asarray(array), dtype, ["C", "A"])
 
 
 def _unmask(column: Column) -> tuple[Array | None, Any]:
@@ -132,12 +137,14 @@ def _stored_values(
     if isinstance(values, BytesArray):
         strings = values._flat()
         if dtype == "str" and (index := strings.first_not_utf8()) is not None:
-            raise BadValue(index // math.prod(values.shape[1:]), "the value is not UTF-8. Use the dtype 'bytes'.")
+            raise BadValue(
+                index // math.prod(values.shape[1:]), "the value is not UTF-8. Use the dtype 'bytes'."
+            )
         return "bytes", strings
     if stored_kind(dtype or values.dtype.name) == "int64":
         return "int64", _integers(values, dtype)
     with np.errstate(over="ignore"):
-        singles = np.require(values, np.float32, "CAE")
+        singles = _lendable(values, np.float32)
     if values.dtype.itemsize > 4:
         refuse_any(np.isinf(singles) & np.isfinite(values), values, "is beyond float32. Use Raw('float64').")
         if dtype in (None, "float64"):
@@ -157,7 +164,7 @@ def _integers(values: Array, dtype: str | None) -> Array:
             integers = values.astype(np.int64, copy=False)
             fits = (integers >= low) & (integers <= high)
         refuse_any(~fits, values, f"does not fit {dtype}, which the schema asks for.")
-    return np.require(values, np.int64, "CAE")
+    return _lendable(values, np.int64)
 
 
 def integer_range(dtype: str) -> tuple[int, int]:

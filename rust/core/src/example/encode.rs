@@ -5,6 +5,7 @@ use crate::Result;
 use crate::column::Kind;
 use crate::framing::{self, Frames};
 use crate::memory::Buffer;
+use crate::simd::{Simd, put_varint, varint_len};
 
 /// The values of one Feature.
 pub enum List<'a, S> {
@@ -16,6 +17,22 @@ pub enum List<'a, S> {
     Floats(&'a [f32]),
     /// An iterator over byte strings.
     Strings(S),
+}
+
+/// The start of a map entry with a short key, prepared once for features that hold one number.
+pub(crate) struct LoneKey {
+    /// The entry up to its value, but for the entry's length.
+    start: [u8; 32],
+    len: u8,
+}
+
+impl LoneKey {
+    pub fn new(key: &str) -> Option<Self> {
+        let mut start = [0; 32];
+        start.get_mut(4..4 + key.len())?.copy_from_slice(key.as_bytes());
+        start[..4].copy_from_slice(&[FIELD_1, 0, FIELD_1, key.len() as u8]);
+        Some(Self { start, len: 4 + key.len() as u8 })
+    }
 }
 
 /// Builds records feature by feature. Keys are written in the order they are given.
@@ -46,6 +63,32 @@ impl RecordBuilder {
         let feature = Feature::of(list, &mut self.body)?;
         let mut out = entry(&mut self.features, key, feature.len())?;
         feature.write(&mut out);
+        Ok(())
+    }
+
+    /// As [`Self::feature`] for one integer, in a few whole-word stores.
+    #[inline(always)]
+    pub(crate) fn lone_int(&mut self, key: &LoneKey, value: i64) -> Result<()> {
+        self.lone(key, FIELD_3, |room| put_varint(value as u64, room))
+    }
+
+    /// The same, for one float.
+    #[inline(always)]
+    pub(crate) fn lone_float(&mut self, key: &LoneKey, value: f32) -> Result<()> {
+        self.lone(key, FIELD_2, |room| {
+            room[..4].copy_from_slice(&value.to_le_bytes());
+            4
+        })
+    }
+
+    #[inline(always)]
+    fn lone(&mut self, key: &LoneKey, tag: u8, put_value: impl FnOnce(&mut [u8]) -> usize) -> Result<()> {
+        let (room, at) = (self.features.spare::<u8>(48)?, usize::from(key.len).min(32));
+        room[..32].copy_from_slice(&key.start);
+        let len = put_value(&mut room[at + 6..at + 16]) as u8;
+        room[at..at + 6].copy_from_slice(&[FIELD_2, len + 4, tag, len + 2, FIELD_1, len]);
+        room[1] = key.len + 4 + len;
+        self.features.advance::<u8>(at + 6 + usize::from(len));
         Ok(())
     }
 
@@ -165,41 +208,10 @@ impl<'a> Feature<'a> {
 fn pack(integers: &[i64], packed: &mut Buffer) -> Result<()> {
     for part in integers.chunks(4096) {
         framing::check_payload_len(packed.len())?;
-        let (room, mut used) = (packed.spare::<u8>(10 * part.len())?, 0);
-        for group in part.chunks(8) {
-            if let Ok(group) = <[i64; 8]>::try_from(group)
-                && (0..0x80).contains(&group.iter().fold(0, |all, value| all | value))
-            {
-                room[used..used + 8].copy_from_slice(&group.map(|value| value as u8));
-                used += 8;
-                continue;
-            }
-            for value in group {
-                used += varint(*value as u64, &mut room[used..used + 10]);
-            }
-        }
+        let used = Simd::best().encode_varints(part, packed.spare(10 * part.len())?);
         packed.advance::<u8>(used);
     }
     Ok(())
-}
-
-/// Writes `value` at the start of the ten bytes of `room`, without branching on its length.
-#[inline(always)]
-fn varint(value: u64, room: &mut [u8]) -> usize {
-    let len = varint_len(value);
-    let quads = (value & 0x0fff_ffff) | (value >> 28 & 0x0fff_ffff) << 32;
-    let pairs = (quads & 0x0000_3fff_0000_3fff) | (quads & 0x0fff_c000_0fff_c000) << 2;
-    let septets = (pairs & 0x007f_007f_007f_007f) | (pairs & 0x3f80_3f80_3f80_3f80) << 1;
-    let continued = crate::simd::HIGH_BITS.unbounded_shr(8 * 9_u32.saturating_sub(len as u32));
-    room[..8].copy_from_slice(&(septets | continued).to_le_bytes());
-    // Bit 63 is both the tenth byte's value and the ninth's continuation bit.
-    room[8..].copy_from_slice(&[(value >> 56) as u8, 1]);
-    len
-}
-
-#[inline(always)]
-fn varint_len(value: u64) -> usize {
-    ((value | 1).ilog2() as usize * 9 + 73) / 64
 }
 
 /// The size of a length-delimited field with `len` bytes of content.
@@ -231,7 +243,7 @@ impl<'a> Cursor<'a> {
             return self.put(&[tag, len as u8]);
         }
         let mut field = [tag; 11];
-        let width = varint(len as u64, &mut field[1..]);
+        let width = put_varint(len as u64, &mut field[1..]);
         self.put(&field[..=width]);
     }
 }

@@ -17,6 +17,7 @@ mod survey;
 mod wire;
 
 pub use decoder::Decoder;
+pub(crate) use encode::LoneKey;
 pub use encode::{List, RecordBuilder};
 pub use schema::{Absence, Arity, Constant, Field};
 pub use survey::{FeatureStats, Survey, Surveyor};

@@ -6,7 +6,7 @@ mod x86;
 
 use std::sync::OnceLock;
 
-pub(crate) use plain::count_varints;
+pub(crate) use plain::{count_varints, put_varint, varint_len};
 
 /// Why a packed list of integers was not decoded.
 #[derive(Debug, PartialEq, Eq)]
@@ -70,6 +70,16 @@ impl Simd {
                 // This makes its own choice of hardware instructions, on Arm too.
                 crc_fast::crc32_iscsi(bytes)
             }
+        }
+    }
+
+    /// Writes `integers` as varints to `room`, which has ten bytes for each, and returns the bytes used.
+    #[inline]
+    pub(crate) fn encode_varints(self, integers: &[i64], room: &mut [u8]) -> usize {
+        match self.0 {
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(cpu) if integers.len() >= 8 => cpu.encode_varints(integers, room),
+            _ => plain::encode_varints(integers, room),
         }
     }
 
@@ -168,6 +178,23 @@ mod tests {
                     "{simd:?}, {len}"
                 );
                 assert_eq!(simd.crc32c_of_word(word), bitwise_crc(&word.to_le_bytes()), "{simd:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn every_level_encodes_the_shortest_varints() {
+        let mut rng = fastrand::Rng::with_seed(3);
+        for _ in 0..5_000 {
+            let least_shift = rng.u32(..64);
+            let integers: Vec<i64> =
+                (0..rng.usize(..50)).map(|_| (rng.u64(..) >> rng.u32(least_shift..64)) as i64).collect();
+            let shortest: usize =
+                integers.iter().map(|value| (64 - (value | 1).leading_zeros()).div_ceil(7) as usize).sum();
+            for simd in Simd::available() {
+                let mut room = vec![0; 10 * integers.len()];
+                assert_eq!(simd.encode_varints(&integers, &mut room), shortest);
+                assert_eq!(obvious(&room[..shortest]).as_ref(), Some(&integers), "{simd:?}");
             }
         }
     }

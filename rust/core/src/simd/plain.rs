@@ -56,3 +56,34 @@ pub(crate) fn count_varints(packed: &[u8]) -> Option<usize> {
     }
     (unfinished == 0 && longest < 10).then_some(count)
 }
+
+pub(super) fn encode_varints(integers: &[i64], room: &mut [u8]) -> usize {
+    integers.chunks(8).fold(0, |used, group| match <[i64; 8]>::try_from(group) {
+        Ok(group) if (0..0x80).contains(&group.iter().fold(0, |all, value| all | value)) => {
+            room[used..used + 8].copy_from_slice(&group.map(|value| value as u8));
+            used + 8
+        }
+        _ => group
+            .iter()
+            .fold(used, |used, value| used + put_varint(*value as u64, &mut room[used..used + 10])),
+    })
+}
+
+/// Writes `value` at the start of the ten bytes of `room`, without branching on its length.
+#[inline(always)]
+pub(crate) fn put_varint(value: u64, room: &mut [u8]) -> usize {
+    let len = varint_len(value);
+    let quads = (value & 0x0fff_ffff) | (value >> 28 & 0x0fff_ffff) << 32;
+    let pairs = (quads & 0x0000_3fff_0000_3fff) | (quads & 0x0fff_c000_0fff_c000) << 2;
+    let septets = (pairs & 0x007f_007f_007f_007f) | (pairs & 0x3f80_3f80_3f80_3f80) << 1;
+    let continued = HIGH_BITS.unbounded_shr(8 * 9_u32.saturating_sub(len as u32));
+    room[..8].copy_from_slice(&(septets | continued).to_le_bytes());
+    // Bit 63 is both the tenth byte's value and the ninth's continuation bit.
+    room[8..].copy_from_slice(&[(value >> 56) as u8, 1]);
+    len
+}
+
+#[inline(always)]
+pub(crate) fn varint_len(value: u64) -> usize {
+    ((value | 1).ilog2() as usize * 9 + 73) / 64
+}

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::column::{Span, Strings};
-use crate::example::{List, RecordBuilder};
+use crate::example::{List, LoneKey, RecordBuilder};
 use crate::framing::{Frames, HEADER_LEN, OVERHEAD};
 use crate::memory::{Buffer, Storage};
 use crate::pipeline::Team;
@@ -56,6 +56,8 @@ fn slice<T>(shared: &Shared<T>) -> &[T] {
 /// A column with its memory looked up once.
 struct View<'a> {
     column: &'a SourceColumn,
+    /// Set if each row has at most one number.
+    lone_key: Option<LoneKey>,
     integers: &'a [i64],
     floats: &'a [f32],
     item_splits: Option<&'a [i64]>,
@@ -72,8 +74,10 @@ fn beneath(splits: Option<&[i64]>, outer: Range<usize>) -> Range<usize> {
 
 impl SourceColumn {
     fn view(&self) -> View<'_> {
+        let is_lone = self.width == 1 && self.item_splits.is_none() && self.step_splits.is_none();
         View {
             column: self,
+            lone_key: LoneKey::new(&self.key).filter(|_| is_lone),
             integers: if let SourceValues::Ints(integers) = &self.values { slice(integers) } else { &[] },
             floats: if let SourceValues::Floats(floats) = &self.values { slice(floats) } else { &[] },
             item_splits: self.item_splits.as_ref().map(slice),
@@ -145,6 +149,15 @@ impl<'a> View<'a> {
 
     #[inline(always)]
     fn encode(&self, row: usize, record: &mut RecordBuilder) -> Result<()> {
+        match (self.lone_key.as_ref().filter(|_| self.has(row)), self.integers.get(row), self.floats.get(row))
+        {
+            (Some(key), Some(integer), _) => record.lone_int(key, *integer),
+            (Some(key), _, Some(float)) => record.lone_float(key, *float),
+            _ => self.encode_any(row, record),
+        }
+    }
+
+    fn encode_any(&self, row: usize, record: &mut RecordBuilder) -> Result<()> {
         let key = &self.column.key;
         let encoded = match self.step_splits {
             None if self.has(row) || self.column.keep_key => record.feature(key, self.list(row)),

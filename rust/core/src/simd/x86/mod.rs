@@ -54,6 +54,7 @@ impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
         let present = Avx2::detect().is_some()
             && is_x86_feature_detected!("avx512f")
+            && is_x86_feature_detected!("avx512cd")
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("avx512vbmi")
             && is_x86_feature_detected!("vpclmulqdq")
@@ -65,6 +66,12 @@ impl Avx512 {
     pub(super) fn decode_varints(self, packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
         // SAFETY: `self` exists only if `detect` found every feature that the function enables.
         unsafe { varints::decode_avx512(packed, out) }
+    }
+
+    #[inline]
+    pub(super) fn encode_varints(self, integers: &[i64], room: &mut [u8]) -> usize {
+        // SAFETY: `self` exists only if `detect` found every feature that the function enables.
+        unsafe { varints::encode_avx512(integers, room) }
     }
 
     #[inline]

@@ -186,3 +186,28 @@ fn top_byte(rest: __m512i) -> __m512i {
     let keep = _mm512_or_si512(_mm512_srli_epi64::<1>(rest), _mm512_set1_epi64(0x7f));
     _mm512_slli_epi64::<56>(_mm512_and_si512(rest, keep))
 }
+
+/// Spreads the septets of eight values over their lanes, then squeezes out the bytes that none needs.
+#[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512vbmi,avx512vbmi2,popcnt")]
+pub(super) fn encode_avx512(integers: &[i64], room: &mut [u8]) -> usize {
+    let septet_starts = _mm512_set1_epi64(0x312a_231c_150e_0700);
+    let high_bits = _mm512_set1_epi64(HIGH_BITS as i64);
+    let (groups, rest) = integers.as_chunks::<8>();
+    let mut used = 0;
+    for group in groups {
+        let values: __m512i = cast(*group);
+        if _mm512_test_epi64_mask(values, _mm512_set1_epi64(-1 << 56)) != 0 {
+            used += plain::encode_varints(group, &mut room[used..]);
+            continue;
+        }
+        let septets = _mm512_andnot_si512(high_bits, _mm512_multishift_epi64_epi8(septet_starts, values));
+        // Ones from each lane's lowest bit up to its highest set one.
+        let spanned = _mm512_srlv_epi64(_mm512_set1_epi64(-1), _mm512_lzcnt_epi64(septets));
+        let needed = _mm512_test_epi8_mask(spanned, spanned) | 0x0101_0101_0101_0101;
+        let bytes = _mm512_or_si512(septets, _mm512_and_si512(spanned, high_bits));
+        room[used..used + 64]
+            .copy_from_slice(&cast::<_, [u8; 64]>(_mm512_maskz_compress_epi8(needed, bytes)));
+        used += needed.count_ones() as usize;
+    }
+    used + plain::encode_varints(rest, &mut room[used..])
+}

@@ -1,0 +1,30 @@
+"""The code in the docs and the examples runs."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import rapidrec as rr
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+@pytest.mark.parametrize("name", [name for name, text in PAGES.items() if "```python" in text])
+def test_code_in_a_page(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for block in re.findall(r"```python\n(.*?)```", PAGES[name], re.DOTALL):
+        exec(compile(block, name, "exec"), namespace)
+
+
+def test_every_public_name_is_documented():
+    assert [name for name in rr.__all__ if not re.search(rf"[`.]{name}\b", "".join(PAGES.values()))] == []
+
+
+def test_the_demo():
+    printed = subprocess.check_output([sys.executable, ROOT / "examples/demo.py"], text=True)
+    assert "'features': Fixed('float32', shape=(32,))" in printed and "records/s" in printed
