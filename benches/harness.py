@@ -26,7 +26,7 @@ def arguments(description: str | None, names: Iterable[str]) -> argparse.Namespa
     if _native.DEBUG_BUILD:
         sys.exit("This is a debug build. Run `make build` first.")
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("names", nargs="*", default=list(names), metavar="WORKLOAD")
+    parser.add_argument("names", nargs="*", default=list(names), help="what to run")
     parser.add_argument("--rounds", type=int, default=5, help="timed passes of each contender")
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
@@ -43,12 +43,18 @@ def files_of(name: str) -> list[str]:
     return sorted(map(str, folder.glob("*.tfrecord")))
 
 
-def warm(files: list[str]) -> None:
-    """Puts the page cache in a known state: the one that reading the files from disk leaves."""
+def evict(files: list[str]) -> None:
     for path in files:
-        with open(path, "rb", buffering=0) as file:
+        with open(path, "rb") as file:
             os.fsync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def warm(files: list[str]) -> None:
+    """Puts the page cache in a known state: the one that reading the files from disk leaves."""
+    evict(files)
+    for path in files:
+        with open(path, "rb", buffering=0) as file:
             while file.read(1 << 20):
                 pass
 
@@ -114,7 +120,9 @@ def in_fresh_process(module: str, call: str) -> float:
 
 
 def rate(value: float) -> str:
-    return f"{value / 1e6:.2f} M" if value >= 1e6 else f"{value / 1e3:.3g} k"
+    return (
+        f"{value / 1e6:.2f} M" if value >= 1e6 else f"{value / 1e3:.3g} k" if value >= 1e3 else f"{value:.0f}"
+    )
 
 
 def print_header(*titles: str) -> None:

@@ -10,6 +10,7 @@ import peers
 import rapidrec as rr
 from harness import CORES, print_header, print_row, rate
 from rapidrec import _native
+from rapidrec._passes import Pass
 from workloads import WORKLOADS
 
 
@@ -22,7 +23,7 @@ def read_batches(name: str, files: list[str], threads: int) -> int:
 def verify_only(name: str, files: list[str]) -> int:
     """Framing and checksums with nothing decoded: what no decoder can beat."""
     dataset = rr.Dataset(files, threads=CORES)
-    return sum(rows for rows, _ in dataset._reader(None, WORKLOADS[name].batch_size))
+    return sum(step[0] for step in dataset._reader(None, Pass(CORES, WORKLOADS[name].batch_size)))
 
 
 def peak_memory(name: str, times: int) -> float:

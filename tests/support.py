@@ -86,7 +86,8 @@ def until_error(iterable):
     """What an iterable gives, and the exception that ends it, if any."""
     items = []
     try:
-        items.extend(iterable)
+        # Through an iterator, because asking a loader for its length would index its files.
+        items.extend(iter(iterable))
     except Exception as error:
         return items, error
     return items, None

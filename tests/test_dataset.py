@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import rapidrec as rr
+from rapidrec._passes import Pass
 from support import as_lists, eventually, example, feature_lists, ids, python, save, worker_threads
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -105,7 +106,7 @@ def test_an_abandoned_iterator_frees_its_threads_and_files(big):
 
 def test_other_python_threads_run_meanwhile(big):
     dataset, is_reading, seen = rr.Dataset([big] * 5, {"tokens": rr.VarLen("int64")}), threading.Event(), []
-    reader = dataset._reader(None, 2**62)
+    reader = dataset._reader(None, Pass(2, batch_size=2**62))
     watcher = threading.Thread(target=lambda: is_reading.wait() and seen.append(is_reading.is_set()))
     interval = sys.getswitchinterval()
     # The watcher now runs only if the reader lets go of the GIL of its own accord.
@@ -122,7 +123,8 @@ def test_other_python_threads_run_meanwhile(big):
 
 
 @pytest.mark.parametrize(
-    "work", ["dataset.read()", "rr.infer_schema(files, None)", "list(dataset.batches(10**9))"]
+    "work",
+    ["dataset.read()", "rr.infer_schema(files, None)", "next(iter(dataset.batches(10**9)))", "len(dataset)"],
 )
 def test_ctrl_c_interrupts_work_that_would_outlast_the_test(big, work):
     code = f"""

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import copy
+import operator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from typing import Any, TypeVar
 
+import numpy as np
+
 from . import _native
 from ._arguments import compression_name, thread_count, whole_number
-from ._columns import Batch
+from ._columns import Array, Batch
+from ._columns.base import row_number, row_numbers
 from ._errors import Error, SchemaError, suggestion, warn
 from ._fields import decoder
 from ._infer import DEFAULT_SAMPLE_BYTES, Survey
-from ._loader import Loader
+from ._loader import Loader, checked_pass
+from ._passes import FileSet, Pass
 from ._selection import FeatureRequest, Selection
 from ._sources import Source, find_files
 from ._specs import Schema
 
 _T = TypeVar("_T")
+_WHOLE = Pass(threads=0)
 
 
 class Dataset:
@@ -48,23 +55,116 @@ class Dataset:
     ) -> None:
         self._request = FeatureRequest(schema, columns, overrides)
         self._selection = self._request.without_data()
-        self._options = (compression_name(compression), bool(verify), bool(mmap))
         self._threads = None if threads is None else thread_count(threads)
-        self._paths = find_files(source)
+        options = (compression_name(compression), bool(verify), bool(mmap))
+        self._files = FileSet(find_files(source), *options)
+        # The record behind each row, if this is a selection.
+        self._records: Array | None = None
+        self._row_decoder: tuple[Selection, _native.Decoder] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_row_decoder": None}
 
     @property
     def files(self) -> list[str]:
         """The files, in reading order."""
-        return list(self._paths)
+        return list(self._files.paths)
 
     @property
     def schema(self) -> Schema:
         """The features that are decoded. If none were given, asking infers them."""
         return dict(self._features().schema)
 
-    def batches(self, batch_size: int) -> Loader:
-        """The records as dicts of columns, `batch_size` rows each but for the last."""
-        return Loader(self, batch_size)
+    def __len__(self) -> int:
+        """The number of records. Asking builds the index."""
+        if self._records is not None:
+            return len(self._records)
+        return self._files.indexed(self._threads, self._files.snapshot()).records
+
+    def __bool__(self) -> bool:
+        return True
+
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        shuffle_buffer: int | None = None,
+        repeat: bool = False,
+        rank: int = 0,
+        world_size: int = 1,
+        remainder: str | None = None,
+        index_key: str | None = None,
+        transform: Callable[[Batch], Any] | None = None,
+        random_transform: Callable[[Any, np.random.Generator], Any] | None = None,
+        prefetch: int | None = None,
+        progress: bool = False,
+    ) -> Loader:
+        """The records as dicts of columns.
+
+        Args:
+            batch_size: Rows in this rank's batch.
+            shuffle: Give each epoch a new order: a full permutation, unless a file is compressed.
+            seed: With the epoch, it decides the order, on any machine and at any thread count.
+            shuffle_buffer: Shuffle by mixing this many records at a time, which reads in longer stretches.
+            repeat: Go on from epoch to epoch without end.
+            rank: Which of `world_size` readers this is. Each gets its own records of every step.
+            world_size: How many readers share the data.
+            remainder: "keep" gives each record exactly once; "drop" and "pad" give every rank the same
+                number of full batches. One rank defaults to "keep"; several must choose.
+            index_key: The key of an added column of row numbers, -1 for padding.
+            transform: Called with each batch, on other threads, to give what is yielded.
+            random_transform: The same, after `transform`, with a NumPy generator as second argument
+                that depends only on seed, epoch, rank and step.
+            prefetch: The most batches to decode, and to transform, ahead of the consumer.
+            progress: Whether to show a progress bar.
+        """
+        if repeat not in (False, True):
+            raise TypeError(
+                f"repeat must be True or False, not {repeat!r}: iterate the loader once for each epoch"
+            )
+        wanted = checked_pass(batch_size, shuffle, shuffle_buffer, rank, world_size, remainder, prefetch)
+        return Loader(
+            self,
+            wanted._replace(number_rows=index_key is not None),
+            seed=whole_number("seed", seed, least=0),
+            repeat=repeat,
+            index_key=index_key,
+            transform=transform,
+            random_transform=random_transform,
+            progress=progress,
+        )
+
+    def select(self, rows: Any) -> Dataset:
+        """A lazy dataset of the rows that a slice, a list of indices or a boolean mask names, in that order."""
+        chosen = row_numbers(rows, len(self))
+        selected = copy.copy(self)
+        selected._records = chosen.astype(np.uint64) if self._records is None else self._records[chosen]
+        return selected
+
+    def take(self, indices: Any) -> Batch:
+        """The rows that `select` would choose, as one batch."""
+        features, selected = self._features(), self.select(indices)
+        return selected._read_all(features, features.schema)[1]
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        """One row, as iteration gives it."""
+        if not hasattr(index, "__index__") or np.ndim(index):
+            raise TypeError(
+                f"a row is named by an integer, not {type(index).__name__}: see take, select and columns"
+            )
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Iterable[int]) -> list[dict[str, Any]]:
+        """Several rows at once, which is how PyTorch's `DataLoader` asks for them."""
+        indexed, features = self._files.indexed(self._threads), self._features()
+        length = indexed.records if self._records is None else len(self._records)
+        rows = [row_number(operator.index(index), length) for index in indices]
+        if self._row_decoder is None or self._row_decoder[0] is not features:
+            self._row_decoder = (features, decoder(features.schema, features.inferred, features.closed))
+        records = rows if self._records is None else self._records[rows].tolist()
+        return list(_rows_of(indexed.catalog.fetch(records, self._row_decoder[1]), len(rows)))
 
     def read(self) -> Batch:
         """Every record, as one batch. An inferred schema is widened if its sample was not enough."""
@@ -87,27 +187,33 @@ class Dataset:
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Each record, as a dict of scalars, arrays and `bytes`."""
-        for rows, batch in self._decoded(None):
-            for values in zip(*batch.values(), strict=True) if batch else [()] * rows:
-                yield dict(zip(batch, values, strict=True))
+        for rows, batch, *_ in self._decoded():
+            yield from _rows_of(batch, rows)
 
     def records(self) -> Iterator[bytes]:
         """Each record's payload, undecoded, whatever it holds."""
-        with closing(self._reader(None, None)) as reader:
-            for _, payloads in reader:
+        with closing(self._reader(None)) as reader:
+            for _, payloads, *_ in reader:
                 yield from payloads.tolist()
 
     def __repr__(self) -> str:
-        more = f" and {len(self._paths) - 1} more" if len(self._paths) > 1 else ""
-        return f"<rapidrec.Dataset of {self._paths[0]!r}{more}>"
+        more = f" and {len(self._files.paths) - 1} more" if len(self._files.paths) > 1 else ""
+        return f"<rapidrec.Dataset of {self._files.paths[0]!r}{more}>"
 
-    def _snapshot(self) -> _native.Files:
-        return _native.Files(self._paths, *self._options)
+    def _thread_count(self) -> int:
+        return thread_count(self._threads)
+
+    def _known_length(self) -> int | None:
+        """The number of records, unless counting would mean inflating them."""
+        is_cheap = self._records is not None or not any(
+            compressed for compressed, _ in self._files.snapshot().probe()
+        )
+        return len(self) if is_cheap else None
 
     def _survey(self, sample_bytes: int | None) -> Survey:
         # Damage is reported when reading reaches it, after the sound records before it.
         return Survey.of_files(
-            self._snapshot(), sample_bytes, thread_count(self._threads), stop_at_damage=True
+            self._files.snapshot(), sample_bytes, self._thread_count(), stop_at_damage=True
         )
 
     def _features(self) -> Selection:
@@ -125,21 +231,22 @@ class Dataset:
         self._selection = self._request.infer(self._survey, sampled=False)
         return read(self._selection)
 
-    def _reader(self, stage: _native.Decoder | None, batch_size: int | None) -> _native.Reader:
-        return _native.Reader(self._snapshot(), stage, batch_size, thread_count(self._threads))
+    def _reader(self, stage: _native.Decoder | None, wanted: Pass = _WHOLE) -> _native.Reader:
+        wanted = wanted._replace(threads=self._thread_count(), selection=self._records)
+        return self._files.start(self._files.snapshot(), stage, wanted)
 
     def _decoded(
-        self, batch_size: int | None, for_arrow: Selection | None = None
-    ) -> Iterator[tuple[int, Batch]]:
+        self, wanted: Pass = _WHOLE, for_arrow: Selection | None = None
+    ) -> Generator[_native._Step, None, None]:
         features = for_arrow or self._features()
         schema = features.table_schema if for_arrow else features.schema
         stage = decoder(schema, features.inferred, features.closed, text_as_bytes=bool(for_arrow))
-        with closing(self._reader(stage, batch_size)) as reader:
+        with closing(self._reader(stage, wanted)) as reader:
             yield from reader
         self._warn_of_typos(features, reader)
 
     def _read_all(self, features: Selection, schema: Schema) -> tuple[int, Batch]:
-        with closing(self._reader(decoder(schema, features.inferred, features.closed), None)) as reader:
+        with closing(self._reader(decoder(schema, features.inferred, features.closed))) as reader:
             whole = reader.rest()
         self._warn_of_typos(features, reader)
         return whole
@@ -148,7 +255,7 @@ class Dataset:
         from ._tables.arrow import pa, record_batch, table_schema
 
         schema = table_schema(features.table_schema)
-        batches = (record_batch(batch, schema) for _, batch in self._decoded(None, features))
+        batches = (record_batch(batch, schema) for _, batch, *_ in self._decoded(for_arrow=features))
         return pa.RecordBatchReader.from_batches(schema, batches)
 
     def _warn_of_typos(self, features: Selection, reader: _native.Reader) -> None:
@@ -158,10 +265,19 @@ class Dataset:
             stored = self._survey(1 << 20).keys if unseen else []
         except (Error, OSError):
             return
+        others = [key for key in stored if key not in features.schema]
         for key in unseen:
-            if guess := suggestion(key, [other for other in stored if other not in features.schema], 0.75):
-                advice = " Check whether it needs Steps." if key in stored else guess
-                warn(f"no record had the feature {key!r}.{advice}")
+            if (
+                key not in stored
+                and key not in features.inferred
+                and (guess := suggestion(key, others, 0.75))
+            ):
+                warn(f"no record had the feature {key!r}.{guess}")
+
+
+def _rows_of(batch: Batch, rows: int) -> Iterator[dict[str, Any]]:
+    for values in zip(*batch.values(), strict=True) if batch else [()] * rows:
+        yield dict(zip(batch, values, strict=True))
 
 
 def infer_schema(source: Source, sample_bytes: int | None = DEFAULT_SAMPLE_BYTES) -> Schema:
@@ -172,4 +288,4 @@ def infer_schema(source: Source, sample_bytes: int | None = DEFAULT_SAMPLE_BYTES
         sample_bytes: About how much to read, from the starts of the files. None reads everything.
     """
     size = None if sample_bytes is None else whole_number("sample_bytes", sample_bytes)
-    return Survey.of_files(Dataset(source)._snapshot(), size, thread_count(None)).schema()
+    return Survey.of_files(Dataset(source)._files.snapshot(), size, thread_count(None)).schema()

@@ -3,18 +3,21 @@ from typing import Any, Self, TypeAlias, final
 
 from ._columns import Array, Batch
 from ._fields import Field
+from ._passes import Cursor, Pass
 from ._write.encoder import Encoder
 from ._write.lower import Lowered
 
 __all__ = [
     "DEBUG_BUILD",
     "VERSION",
+    "Catalog",
     "Decoder",
     "Files",
     "Reader",
     "Rule",
     "Strings",
     "Writer",
+    "build_indexes",
     "default_threads",
     "serialize",
     "simd",
@@ -22,11 +25,13 @@ __all__ = [
     "survey_records",
 ]
 
+_Step: TypeAlias = tuple[int, Any, Array | None, int, Cursor | None]
 _Survey: TypeAlias = tuple[int, list[tuple[Any, ...]]]
 
 VERSION: str
 DEBUG_BUILD: bool
 
+def build_indexes(files: Files, numbers: Sequence[int], threads: int) -> list[Array]: ...
 def default_threads() -> int: ...
 def simd() -> str: ...
 def serialize(columns: Sequence[Lowered], rows: int, threads: int) -> Strings: ...
@@ -59,14 +64,22 @@ class Files:
     def __new__(cls, paths: Sequence[str], compression: str, verify: bool, mmap: bool) -> Self: ...
     @property
     def sizes(self) -> list[int]: ...
+    @property
+    def identities(self) -> list[tuple[int, int, int]]: ...
+    def probe(self) -> list[tuple[bool, int]]: ...
+
+@final
+class Catalog:
+    def __new__(cls, files: Files, indexes: Sequence[Array], mmap: bool) -> Self: ...
+    def fetch(self, records: Sequence[int], decoder: Decoder) -> Batch: ...
 
 @final
 class Reader:
-    def __new__(cls, files: Files, decoder: Decoder | None, batch_size: int | None, threads: int) -> Self: ...
+    def __new__(cls, files: Files, decoder: Decoder | None, description: Pass) -> Self: ...
     @property
     def seen(self) -> list[bool]: ...
     def __iter__(self) -> Self: ...
-    def __next__(self) -> tuple[int, Any]: ...
+    def __next__(self) -> _Step: ...
     def rest(self) -> tuple[int, Any]: ...
     def close(self) -> None: ...
 

@@ -51,7 +51,7 @@ def write(
     job = Job(path, schema, compression, overwrite, thread_count(threads), shards)
     try:
         with job.step():
-            batches, rows = _batches_of(data, job.encoder)
+            batches, rows = _batches_of(data, job.encoder, needs_length=shards is not None)
             with progress_bar(progress, rows) as advance:
                 if batches is None:
                     _write_rows(job, iter(data), rows, shards or 1, advance)
@@ -63,10 +63,12 @@ def write(
         raise
 
 
-def _batches_of(data: Any, encoder: Encoder) -> tuple[Iterable[Mapping[str, Any]] | None, int | None]:
+def _batches_of(
+    data: Any, encoder: Encoder, needs_length: bool
+) -> tuple[Iterable[Mapping[str, Any]] | None, int | None]:
     """The batches in `data`, or None if it holds rows; and its number of rows, if that is known."""
     if isinstance(data, Dataset):
-        return (batch for _, batch in data._decoded(None)), None
+        return (batch for _, batch, *_ in data._decoded()), len(data) if needs_length else None
     if isinstance(data, Loader):
         return data, None
     if isinstance(data, Mapping):

@@ -10,7 +10,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use rapidrec_core::column::{self, Span};
-use rapidrec_core::memory::Buffer;
+use rapidrec_core::memory::{Buffer, Shared};
 
 /// The base of an array: it keeps the buffer, untouched, until NumPy is done with it.
 #[pyclass(frozen, module = "rapidrec._native")]
@@ -95,7 +95,7 @@ pub fn with_elements<T: Element, R>(value: &Bound<'_, PyAny>, read: impl FnOnce(
 }
 
 /// The elements of an array, for threads that do not hold the GIL.
-pub struct Lent<T> {
+struct Lent<T> {
     elements: *const [T],
     _array: Py<PyAny>,
 }
@@ -105,13 +105,11 @@ unsafe impl<T: Sync> Send for Lent<T> {}
 // SAFETY: as for `Send`.
 unsafe impl<T: Sync> Sync for Lent<T> {}
 
-impl<T: Element> Lent<T> {
-    pub fn new(array: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let elements = with_elements(array, ptr::from_ref::<[T]>);
-        let elements =
-            elements.ok_or_else(|| PyValueError::new_err("expected a contiguous, aligned array"))?;
-        Ok(Self { elements, _array: array.clone().unbind() })
-    }
+/// Borrows a contiguous, aligned array of `T`.
+pub fn lend<T: Element + Sync + 'static>(array: &Bound<'_, PyAny>) -> PyResult<Shared<T>> {
+    let elements = with_elements(array, ptr::from_ref::<[T]>);
+    let elements = elements.ok_or_else(|| PyValueError::new_err("expected a contiguous, aligned array"))?;
+    Ok(Box::new(Lent { elements, _array: array.clone().unbind() }))
 }
 
 impl<T> AsRef<[T]> for Lent<T> {

@@ -1,11 +1,10 @@
 //! Columns from Python, on their way to being encoded.
 
-use numpy::Element;
 use pyo3::prelude::*;
 use rapidrec_core::pipeline::Team;
-use rapidrec_core::write::{Shared, SourceColumn, SourceValues, Table};
+use rapidrec_core::write::{SourceColumn, SourceValues, Table};
 
-use crate::arrays::Lent;
+use crate::arrays::lend;
 use crate::errors::OrRaise;
 use crate::strings::Strings;
 
@@ -23,26 +22,22 @@ pub struct Lowered<'py> {
     keep_key: bool,
 }
 
-fn share<T: Element + Sync + 'static>(array: &Bound<'_, PyAny>) -> PyResult<Shared<T>> {
-    Ok(Box::new(Lent::<T>::new(array)?))
-}
-
 impl Lowered<'_> {
     pub fn into_column(self) -> PyResult<SourceColumn> {
         let values = match self.kind.as_deref() {
             None => SourceValues::Kindless,
-            Some("int64") => SourceValues::Ints(share(&self.values)?),
-            Some("float32") => SourceValues::Floats(share(&self.values)?),
+            Some("int64") => SourceValues::Ints(lend(&self.values)?),
+            Some("float32") => SourceValues::Floats(lend(&self.values)?),
             Some(_) => SourceValues::Strings(self.values.cast::<Strings>()?.get().0.share().or_raise()?),
         };
         Ok(SourceColumn {
             key: self.key,
             values,
             width: self.width,
-            item_splits: self.item_splits.as_ref().map(share).transpose()?,
-            presence: self.presence.as_ref().map(share).transpose()?,
-            step_splits: self.step_splits.as_ref().map(share).transpose()?,
-            list_presence: self.list_presence.as_ref().map(share).transpose()?,
+            item_splits: self.item_splits.as_ref().map(lend).transpose()?,
+            presence: self.presence.as_ref().map(lend).transpose()?,
+            step_splits: self.step_splits.as_ref().map(lend).transpose()?,
+            list_presence: self.list_presence.as_ref().map(lend).transpose()?,
             keep_key: self.keep_key,
         })
     }

@@ -37,7 +37,26 @@ impl Files {
         let compression = (compression != "auto").then(|| self::compression(compression)).transpose()?;
         let paths: Vec<Arc<Path>> = paths.into_iter().map(Arc::from).collect();
         let files = py.detach(|| SourceFile::snapshot(&paths)).or_raise()?;
-        Ok(Self { files, options: ReadOptions { compression, verify, mmap } })
+        Ok(Self { files, options: ReadOptions { compression, verify, mmap, payloads_later: false } })
+    }
+
+    /// Each file's size, time of change and inode.
+    #[getter]
+    fn identities(&self) -> Vec<(u64, u64, u64)> {
+        self.files
+            .iter()
+            .map(|file| (file.identity.len, file.identity.modified, file.identity.inode))
+            .collect()
+    }
+
+    /// For each file: whether it is read as compressed, and a checksum of its first and last bytes.
+    fn probe(&self, py: Python<'_>) -> PyResult<Vec<(bool, u32)>> {
+        let probe = |file: &SourceFile| {
+            file.probe().map(|(shown, checksum)| {
+                (self.options.compression.unwrap_or(shown) != Compression::None, checksum)
+            })
+        };
+        py.detach(|| self.files.iter().map(probe).collect::<Result<_, _>>()).or_raise()
     }
 
     #[getter]

@@ -1,10 +1,12 @@
 //! `rapidrec._native`: converts arguments, releases the GIL and hands buffers over.
 
 mod arrays;
+mod catalog;
 mod columns;
 mod decoder;
 mod errors;
 mod files;
+mod pass;
 mod reader;
 mod rows;
 mod strings;
@@ -20,8 +22,9 @@ mod _native {
 
     #[pymodule_export]
     use super::{
-        columns::serialize, decoder::Decoder, files::Files, reader::Reader, rows::Rule, strings::Strings,
-        survey::survey_files, survey::survey_records, writer::Writer,
+        catalog::Catalog, catalog::build_indexes, columns::serialize, decoder::Decoder, files::Files,
+        reader::Reader, rows::Rule, strings::Strings, survey::survey_files, survey::survey_records,
+        writer::Writer,
     };
 
     #[pymodule_export]

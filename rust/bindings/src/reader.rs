@@ -4,17 +4,23 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use rapidrec_core::column::{Batch, Values};
-use rapidrec_core::pipeline::{Crew, Limits};
-use rapidrec_core::read::{self, Batching, InFileOrder, Payloads};
+use rapidrec_core::memory::Buffer;
+use rapidrec_core::pipeline::Crew;
+use rapidrec_core::read::{self, Delivery, Payloads};
 use rapidrec_core::records::{Records, Stage};
 
+use crate::arrays::into_vector;
 use crate::decoder::Decoder;
 use crate::errors::OrRaise;
 use crate::files::Files;
+use crate::pass::Pass;
 use crate::strings::Strings;
 use crate::wait::{drain, wait_for};
 
-/// Yields `(rows, batch)`. A batch is a dict of columns or, with no decoder, the payloads as `Strings`.
+/// The number of rows, the batch, its row numbers, and the position and cursor after it.
+type Step<'py> = (usize, Bound<'py, PyAny>, Option<Bound<'py, PyAny>>, u64, Option<(usize, u64, u64)>);
+
+/// Yields a tuple for each batch. A batch is a dict of columns or, with no decoder, the payloads as `Strings`.
 #[pyclass(module = "rapidrec._native")]
 pub struct Reader {
     reader: std::sync::Mutex<read::Reader<Batch>>,
@@ -48,19 +54,17 @@ impl Reader {
 #[pymethods]
 impl Reader {
     #[new]
-    fn new(
-        files: &Files,
-        decoder: Option<Py<Decoder>>,
-        batch_size: Option<u64>,
-        threads: usize,
-    ) -> PyResult<Self> {
+    fn new(files: &Files, decoder: Option<Py<Decoder>>, description: Pass<'_>) -> PyResult<Self> {
         let stage: Arc<dyn Stage<Output = Batch>> = match &decoder {
             Some(decoder) => decoder.get().stage.clone(),
             None => Arc::new(Payloads),
         };
-        let order = Box::new(InFileOrder::new(files.files.clone(), files.options));
-        let batching = batch_size.map_or(Batching::Any, Batching::Rows);
-        let reader = read::Reader::start(order, batching, stage.clone(), Limits::for_threads(threads));
+        let reader = read::Reader::start(
+            description.order(files)?,
+            description.batching()?,
+            stage.clone(),
+            description.limits(),
+        );
         Ok(Self { reader: reader.or_raise()?.into(), stage, decoder, seen: Vec::new() })
     }
 
@@ -68,9 +72,20 @@ impl Reader {
         slf
     }
 
-    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<(usize, Bound<'py, PyAny>)>> {
+    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Step<'py>>> {
         let reader = self.reader();
-        wait_for(py, |patience| reader.poll(patience))?.map(|batch| self.present(py, batch)).transpose()
+        let Some(Delivery { output, rows, progress }) = wait_for(py, |patience| reader.poll(patience))?
+        else {
+            return Ok(None);
+        };
+        let (count, batch) = self.present(py, output)?;
+        let numbers = rows.map(|rows| {
+            let mut numbers = Buffer::with_capacity(8 * rows.len()).or_raise()?;
+            rows.into_iter().try_for_each(|row| numbers.push(row)).or_raise()?;
+            into_vector::<i64>(py, numbers)
+        });
+        let cursor = progress.cursor.map(|cursor| (cursor.file, cursor.offset, cursor.record));
+        Ok(Some((count, batch, numbers.transpose()?, progress.position, cursor)))
     }
 
     /// All that is left, as one batch.

@@ -16,7 +16,10 @@ use crate::wait::drain;
 /// The attributes of `rapidrec._infer.FeatureStats`.
 type Stats = (String, bool, u64, u64, Option<&'static str>, Option<(usize, usize)>, bool, Option<PyErr>);
 
-fn present(survey: Survey) -> (u64, Vec<Stats>) {
+/// The number of records, and what they hold.
+type Seen = (u64, Vec<Stats>);
+
+fn present(survey: Survey) -> Seen {
     let features = survey.features.into_iter().map(|stats| {
         let (kind, conflict) = (stats.kind.map(|kind| kind.name()), stats.conflict.as_ref().map(exception));
         (
@@ -40,11 +43,10 @@ pub fn survey_files(
     files: &Files,
     ends: Vec<u64>,
     threads: usize,
-) -> PyResult<((u64, Vec<Stats>), Option<PyErr>)> {
-    let sample = files.files.iter().cloned().zip(ends).filter(|(_, end)| *end > 0).collect();
-    let order = Box::new(InFileOrder::sample(sample, files.options));
+) -> PyResult<(Seen, Option<PyErr>)> {
+    let order = Box::new(InFileOrder::sample(files.files.clone(), &ends, files.options));
     let limits = Limits::for_threads(threads);
-    let mut reader = Reader::start(order, Batching::Any, Arc::new(Surveyor), limits).or_raise()?;
+    let mut reader = Reader::start(order, Batching::new(None), Arc::new(Surveyor), limits).or_raise()?;
     let mut whole = Survey::default();
     let failure = drain(py, &mut reader, |survey| whole.merge(survey)).err();
     Ok((present(whole), failure))
@@ -52,7 +54,7 @@ pub fn survey_files(
 
 /// Surveys payloads that are in memory.
 #[pyfunction]
-pub fn survey_records(py: Python<'_>, records: &Strings) -> PyResult<(u64, Vec<Stats>)> {
+pub fn survey_records(py: Python<'_>, records: &Strings) -> PyResult<Seen> {
     let survey = py.detach(|| Records::from(&records.0).process(&Surveyor, &Crew::solo()));
     survey.map(present).map_err(|fault| exception(&fault.error))
 }

@@ -32,7 +32,7 @@ pub fn drain<T: Send + 'static>(
         let start = std::time::Instant::now();
         while start.elapsed() < patience {
             match std::task::ready!(reader.poll(patience))? {
-                Some(output) => consume(output)?,
+                Some(delivery) => consume(delivery.output)?,
                 None => return Poll::Ready(Ok(())),
             }
         }

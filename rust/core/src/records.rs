@@ -11,6 +11,9 @@ use crate::{Error, Result};
 pub(crate) const BAD_PAYLOAD: &str =
     "the payload does not match its checksum, so the record is damaged. Restore the file from a good copy.";
 
+pub(crate) const BAD_HEADER: &str = "the record's length does not match its checksum or the file's index. \
+     The file is damaged, or an index file beside it is stale and should be deleted.";
+
 /// Bytes that hold records.
 #[derive(Clone)]
 pub struct Chunk {
@@ -50,6 +53,10 @@ pub struct Records {
     pub items: Vec<Record>,
     /// Whether each payload is followed by a checksum that has yet to be verified.
     pub verify: bool,
+    /// Whether the records were found through an index, so that no one has looked at their headers.
+    pub check_headers: bool,
+    /// Each record's row number in its data set, if those are wanted.
+    pub rows: Option<Vec<i64>>,
 }
 
 /// A failure at one record of a batch. The records before it may still be sound.
@@ -82,13 +89,31 @@ pub trait Stage: Send + Sync + 'static {
 }
 
 impl Records {
+    /// Notes the row numbers of records that were just added.
+    #[inline]
+    pub(crate) fn note_rows(&mut self, rows: impl IntoIterator<Item = u64>) {
+        if let Some(noted) = &mut self.rows {
+            noted.extend(rows.into_iter().map(|row| row as i64));
+        }
+    }
+
     /// The payload of `row`, then whatever follows it in memory, so that parsers can load whole words.
     #[inline(always)]
     pub fn verified(&self, row: usize) -> Result<(&[u8], usize), Fault> {
         let (bytes, len) = self.unverified(row);
+        if self.check_headers {
+            let record = &self.items[row];
+            let header = self.chunks[record.chunk as usize].storage[..record.start].last_chunk();
+            let fits = |header| {
+                framing::declared_len(header) == len as u64 && (!self.verify || framing::is_sound(header))
+            };
+            if !header.is_some_and(fits) {
+                return Err(self.fault(row, Error::corrupt(BAD_HEADER)));
+            }
+        }
         if self.verify {
-            let upcoming = (row + 2 < self.items.len()).then(|| self.unverified(row + 2));
-            if !framing::payload_is_sound(bytes, len, upcoming.map_or(&[], |(bytes, len)| &bytes[..len])) {
+            let upcoming = self.items.get(row + 3).map_or(&[][..], |next| self.frame(next));
+            if !framing::payload_is_sound(bytes, len, upcoming) {
                 return Err(self.fault(row, Error::corrupt(BAD_PAYLOAD)));
             }
         }
@@ -99,6 +124,12 @@ impl Records {
     pub(crate) fn unverified(&self, row: usize) -> (&[u8], usize) {
         let record = &self.items[row];
         (&self.chunks[record.chunk as usize].storage[record.start..], record.len as usize)
+    }
+
+    #[inline(always)]
+    fn frame(&self, record: &Record) -> &[u8] {
+        let storage = &self.chunks[record.chunk as usize].storage;
+        &storage[record.start - HEADER_LEN..record.start + record.len as usize + framing::FOOTER_LEN]
     }
 
     /// Starts loading the beginning of `row`, if there is one and verifying will not.

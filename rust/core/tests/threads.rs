@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use rapidrec_core::pipeline::Limits;
-use rapidrec_core::read::{Batching, InFileOrder, Payloads, Reader};
+use rapidrec_core::read::{Batching, InFileOrder, Payloads, Reader, Share};
 use rapidrec_core::source::{ReadOptions, SourceFile};
 use rapidrec_core::{Error, ErrorKind};
 use support::{framed, noise, payloads_of, save};
@@ -34,10 +34,13 @@ fn read(
     threads: usize,
     mmap: bool,
 ) -> (Vec<Vec<Vec<u8>>>, Option<Error>) {
-    let order = InFileOrder::new(files.to_vec(), ReadOptions { compression: None, verify: true, mmap });
+    let order = InFileOrder::new(
+        files.to_vec(),
+        ReadOptions { compression: None, verify: true, mmap, payloads_later: false },
+    );
     let reader = Reader::start(
         Box::new(order),
-        Batching::Rows(batch_size),
+        Batching::new(Some(Share::all(batch_size))),
         Arc::new(Payloads),
         Limits::for_threads(threads),
     );

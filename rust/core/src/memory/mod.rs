@@ -12,6 +12,9 @@ pub use buffer::Buffer;
 pub use map::Map;
 pub(crate) use recycle::Allowance;
 
+/// An array in the caller's memory that workers can hold on to.
+pub type Shared<T> = Box<dyn AsRef<[T]> + Send + Sync>;
+
 /// Immutable bytes that records and columns point into.
 pub enum Storage {
     /// A whole file.

@@ -2,46 +2,88 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::task::Poll;
-use std::time::Duration;
 
-use super::order::{Order, Run};
-use crate::pipeline::{Crew, Job, Limits, Pipeline, Plan};
+use super::order::{Cursor, Order, Run};
+use super::share::{Remainder, Share};
+use crate::pipeline::{Crew, Job, Plan};
 use crate::records::{Fault, Records, Stage};
 use crate::{Error, Result};
 
 /// Small batches are grouped into jobs of about this size, which makes handing them over cheap.
 const JOB_BYTES: usize = 4 << 20;
-const MOST_BATCHES_IN_JOB: usize = 64;
 /// What a record costs in bookkeeping, however short it is.
 const ROW_OVERHEAD: usize = 64;
 
-/// Where batches end.
+/// How an order is cut into batches.
 #[derive(Clone, Copy, Debug)]
-pub enum Batching {
-    /// After this many records, across files.
-    Rows(u64),
-    /// Wherever is efficient.
-    Any,
+pub struct Batching {
+    /// `None` ends batches wherever is efficient.
+    pub share: Option<Share>,
+    /// How many of the order's records an earlier reader consumed.
+    pub resume_at: u64,
+    /// Whether batches come with their row numbers.
+    pub number_rows: bool,
+    /// The most batches that are grouped into one job.
+    pub most_in_job: usize,
+}
+
+impl Batching {
+    /// From the start, with no row numbers.
+    pub fn new(share: Option<Share>) -> Self {
+        Self { share, resume_at: 0, number_rows: false, most_in_job: 64 }
+    }
+}
+
+/// Where a pass stands after a batch. All ranks stand in the same place.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// Records of the order that have been consumed.
+    pub position: u64,
+    /// The same place in the files, if the order goes straight through them.
+    pub cursor: Option<Cursor>,
+}
+
+/// One batch, as a reader gives it.
+pub struct Delivery<T> {
+    /// What the stage made of it.
+    pub output: T,
+    /// The row number of each record, -1 for padding, if they were asked for.
+    pub rows: Option<Vec<i64>>,
+    /// Where to resume after it.
+    pub progress: Progress,
 }
 
 /// What one job gives: batches, then perhaps the error that ends the pass.
-type Outputs<T> = VecDeque<Result<T>>;
+pub(super) type Deliveries<T> = VecDeque<Result<Delivery<T>>>;
 
-struct BatchPlan<S: ?Sized> {
+/// A batch whose records have not been fetched.
+struct Planned {
+    runs: Vec<Run>,
+    /// The records after so many are padding.
+    real: u64,
+    progress: Progress,
+}
+
+pub(super) struct BatchPlan<S: ?Sized> {
     /// `None` once it has ended or failed.
     order: Option<Box<dyn Order>>,
     /// What is left of the order's latest run.
     rest: Option<Run>,
+    position: u64,
     failure: Option<Error>,
     batching: Batching,
     stage: Arc<S>,
 }
 
 impl<S: Stage + ?Sized> BatchPlan<S> {
+    pub fn new(order: Box<dyn Order>, batching: Batching, stage: Arc<S>) -> Self {
+        Self { position: order.start(), order: Some(order), rest: None, failure: None, batching, stage }
+    }
+
     /// Records that no batch has yet, if the order has any more.
     fn current_run(&mut self, crew: &Crew) -> Option<&mut Run> {
         while self.rest.as_ref().is_none_or(|run| run.len() == 0) {
+            self.rest = None;
             self.rest = self.order.as_mut()?.next_run(crew).unwrap_or_else(|error| {
                 self.failure = Some(error);
                 None
@@ -53,130 +95,101 @@ impl<S: Stage + ?Sized> BatchPlan<S> {
         self.rest.as_mut()
     }
 
+    /// Up to `wanted` of the next records.
+    fn take(&mut self, wanted: u64, crew: &Crew) -> Option<Run> {
+        let run = self.current_run(crew)?.take_front(wanted);
+        self.position += run.len();
+        Some(run)
+    }
+
     fn weight(&self, run: &Run) -> usize {
         let per_row = self.stage.bytes_per_row().saturating_add(ROW_OVERHEAD);
         per_row.saturating_mul(run.len() as usize).saturating_add(run.bytes())
     }
 
-    fn next_batch(&mut self, crew: &Crew) -> Vec<Run> {
-        let mut wanted = match (self.batching, self.current_run(crew).cloned()) {
-            (_, None) => 0,
-            (Batching::Rows(rows), _) => rows,
-            (Batching::Any, Some(run)) => run.len().div_ceil((self.weight(&run) / JOB_BYTES).max(1) as u64),
-        };
-        let mut runs = Vec::new();
-        while wanted > 0
-            && let Some(run) = self.current_run(crew)
-        {
-            let taken = run.take_front(wanted);
-            wanted -= taken.len();
-            runs.push(taken);
+    fn next_batch(&mut self, crew: &Crew) -> Option<Planned> {
+        while self.position < self.batching.resume_at {
+            self.take(self.batching.resume_at - self.position, crew)?;
         }
-        runs
+        loop {
+            let run = self.current_run(crew)?.clone();
+            let efficient = || Share::all(run.len().div_ceil((self.weight(&run) / JOB_BYTES).max(1) as u64));
+            let mut share = self.batching.share.unwrap_or_else(efficient);
+            let (number, end) =
+                (self.position / share.step_len(), self.position.saturating_add(share.step_len()));
+            let step: Vec<Run> =
+                std::iter::from_fn(|| (self.position < end).then(|| self.take(end - self.position, crew))?)
+                    .collect();
+            if self.failure.is_some() && share.remainder == Remainder::Pad {
+                share.remainder = Remainder::Keep;
+            }
+            let (runs, real) = share.of(&step);
+            if number % share.workers == share.worker && !runs.is_empty() {
+                let cursor = step.last().and_then(|run| run.shelf.cursor(run.range.end));
+                return Some(Planned { runs, real, progress: Progress { position: self.position, cursor } });
+            }
+        }
     }
 }
 
-impl<S: Stage + ?Sized> Plan<Outputs<S::Output>> for BatchPlan<S> {
-    fn next_job(&mut self, crew: &Crew) -> Option<Job<Outputs<S::Output>>> {
+impl<S: Stage + ?Sized> Plan<Deliveries<S::Output>> for BatchPlan<S> {
+    fn next_job(&mut self, crew: &Crew) -> Option<Job<Deliveries<S::Output>>> {
         let (mut batches, mut bytes) = (Vec::new(), 0_usize);
-        while bytes < JOB_BYTES && batches.len() < MOST_BATCHES_IN_JOB {
-            let runs = self.next_batch(crew);
-            if runs.is_empty() {
-                break;
-            }
-            bytes = runs.iter().map(|run| self.weight(run)).fold(bytes, usize::saturating_add);
-            batches.push(runs);
+        while bytes < JOB_BYTES
+            && batches.len() < self.batching.most_in_job
+            && let Some(batch) = self.next_batch(crew)
+        {
+            bytes = batch.runs.iter().map(|run| self.weight(run)).fold(bytes, usize::saturating_add);
+            batches.push(batch);
         }
-        let (stage, failure) = (Arc::clone(&self.stage), self.failure.take());
+        let (stage, number_rows, failure) =
+            (Arc::clone(&self.stage), self.batching.number_rows, self.failure.take());
         if batches.is_empty() && failure.is_none() {
             return None;
         }
         let work = move |crew: &Crew| {
-            let mut outputs = Outputs::new();
-            let outcome = batches.into_iter().try_for_each(|runs| process(runs, &*stage, crew, &mut outputs));
-            outputs.extend(outcome.err().or(failure).map(Err));
-            outputs
+            let mut deliveries = Deliveries::new();
+            let outcome = batches
+                .into_iter()
+                .try_for_each(|batch| batch.process(&*stage, number_rows, crew, &mut deliveries));
+            deliveries.extend(outcome.err().or(failure).map(Err));
+            deliveries
         };
         Some(Job { bytes, work: Box::new(work) })
     }
 }
 
-/// Adds one batch to `outputs`. If a record is bad, the batch is the sound records before it.
-fn process<S: Stage + ?Sized>(
-    runs: Vec<Run>,
-    stage: &S,
-    crew: &Crew,
-    outputs: &mut Outputs<S::Output>,
-) -> Result<()> {
-    let mut records = Records::default();
-    records.items.reserve(runs.iter().map(Run::len).sum::<u64>() as usize);
-    let mut outcome = runs.into_iter().try_for_each(|run| run.shelf.gather(run.range, &mut records, crew));
-    while !records.items.is_empty() {
-        match records.process(stage, crew) {
-            Ok(output) => {
-                outputs.push_back(Ok(output));
-                break;
-            }
-            // A stage need not find the earliest fault first, so what remains is tried again.
-            Err(Fault { row, error }) => {
-                records.items.truncate(row);
-                outcome = Err(error);
-            }
-        }
-    }
-    outcome
-}
-
-/// One pass over some records. It ends for good at the first error.
-pub struct Reader<T> {
-    pipeline: Option<Pipeline<Outputs<T>>>,
-    ready: Outputs<T>,
-}
-
-impl<T: Send + 'static> Reader<T> {
-    /// Starts the workers.
-    pub fn start<S: Stage<Output = T> + ?Sized>(
-        order: Box<dyn Order>,
-        batching: Batching,
-        stage: Arc<S>,
-        limits: Limits,
-    ) -> Result<Self> {
-        let plan = BatchPlan { order: Some(order), rest: None, failure: None, batching, stage };
-        Ok(Self { pipeline: Some(Pipeline::start(plan, limits)?), ready: Outputs::new() })
-    }
-
-    /// Ends the pass, and lets the workers go.
-    pub fn close(&mut self) {
-        self.pipeline = None;
-        self.ready.clear();
-    }
-
-    /// The next batch, if it comes within `patience`.
-    pub fn poll(&mut self, patience: Duration) -> Poll<Result<Option<T>>> {
-        while self.ready.is_empty()
-            && let Some(pipeline) = &self.pipeline
-        {
-            match std::task::ready!(pipeline.poll(patience)) {
-                Some(outputs) => self.ready = outputs.unwrap_or_else(|error| [Err(error)].into()),
-                None => self.pipeline = None,
+impl Planned {
+    /// Adds this batch to `deliveries`. If a record is bad, the batch is the sound records before it.
+    fn process<S: Stage + ?Sized>(
+        self,
+        stage: &S,
+        number_rows: bool,
+        crew: &Crew,
+        deliveries: &mut Deliveries<S::Output>,
+    ) -> Result<()> {
+        let mut records = Records { rows: number_rows.then(Vec::new), ..Records::default() };
+        records.items.reserve(self.runs.iter().map(Run::len).sum::<u64>() as usize);
+        let mut outcome =
+            self.runs.into_iter().try_for_each(|run| run.shelf.gather(run.range, &mut records, crew));
+        while !records.items.is_empty() {
+            match records.process(stage, crew) {
+                Ok(output) => {
+                    let mut rows = records.rows;
+                    for rows in rows.iter_mut() {
+                        rows.truncate(records.items.len().min(self.real as usize));
+                        rows.resize(records.items.len(), -1);
+                    }
+                    deliveries.push_back(Ok(Delivery { output, rows, progress: self.progress }));
+                    break;
+                }
+                // A stage need not find the earliest fault first, so what remains is tried again.
+                Err(Fault { row, error }) => {
+                    records.items.truncate(row);
+                    outcome = Err(error);
+                }
             }
         }
-        let next = self.ready.pop_front().transpose();
-        if next.is_err() {
-            self.pipeline = None;
-        }
-        Poll::Ready(next)
-    }
-}
-
-impl<T: Send + 'static> Iterator for Reader<T> {
-    type Item = Result<T>;
-
-    fn next(&mut self) -> Option<Result<T>> {
-        loop {
-            if let Poll::Ready(next) = self.poll(Duration::from_secs(60)) {
-                return next.transpose();
-            }
-        }
+        outcome
     }
 }

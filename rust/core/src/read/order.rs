@@ -3,11 +3,22 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::scan::Scanner;
+use super::scan::{Scanner, Stretch};
 use crate::Result;
 use crate::pipeline::Crew;
 use crate::records::Records;
 use crate::source::{Block, ReadOptions, SourceFile};
+
+/// A frame boundary in a list of files.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cursor {
+    /// The file's number.
+    pub file: usize,
+    /// The offset in it.
+    pub offset: u64,
+    /// How many of its records come before.
+    pub record: u64,
+}
 
 /// A numbered list of records that workers can fetch from. The planner only cuts it into ranges.
 pub trait Shelf: Send + Sync {
@@ -16,6 +27,11 @@ pub trait Shelf: Send + Sync {
 
     /// About how many bytes they take.
     fn bytes(&self, range: Range<u64>) -> usize;
+
+    /// Where in the files `position` is, if all before it there has been read and nothing after.
+    fn cursor(&self, _position: u64) -> Option<Cursor> {
+        None
+    }
 }
 
 /// Consecutive records of a shelf.
@@ -46,36 +62,75 @@ impl Run {
 pub trait Order: Send + 'static {
     /// The next records, or `None` at the end.
     fn next_run(&mut self, crew: &Crew) -> Result<Option<Run>>;
+
+    /// How many records of the pass it leaves out at its start.
+    fn start(&self) -> u64 {
+        0
+    }
 }
 
-impl Shelf for Block {
+/// A block, and the row number of its first record.
+struct BlockShelf(Block, u64);
+
+impl Shelf for BlockShelf {
     fn gather(&self, range: Range<u64>, records: &mut Records, _: &Crew) -> Result<()> {
-        self.gather(range.start as usize..range.end as usize, records);
+        let chunk = self.0.lend_chunk(records);
+        records.items.extend(range.clone().map(|frame| self.0.record(frame as usize, chunk)));
+        records.note_rows(range.map(|frame| self.1 + frame));
         Ok(())
     }
 
     fn bytes(&self, range: Range<u64>) -> usize {
-        self.bytes(range.start as usize..range.end as usize)
+        self.0.bytes(range.start as usize..range.end as usize)
+    }
+
+    fn cursor(&self, position: u64) -> Option<Cursor> {
+        Some(Cursor {
+            file: self.0.file,
+            offset: self.0.offset(position as usize),
+            record: self.0.first_record + position,
+        })
     }
 }
 
 /// Every record, file after file. It needs no index.
-pub struct InFileOrder(Scanner);
+pub struct InFileOrder {
+    scanner: Scanner,
+    position: u64,
+}
 
 impl InFileOrder {
     /// All of `files`.
     pub fn new(files: Vec<SourceFile>, options: ReadOptions) -> Self {
-        Self::sample(files.into_iter().map(|file| (file, u64::MAX)).collect(), options)
+        Self { scanner: Scanner::whole(files, options), position: 0 }
+    }
+
+    /// What comes after `cursor`, before which there are `position` records.
+    pub fn resume(files: Vec<SourceFile>, options: ReadOptions, cursor: Cursor, position: u64) -> Self {
+        let mut stretches: Vec<Stretch> = Stretch::whole(files).skip(cursor.file).collect();
+        stretches.iter_mut().take(1).for_each(|first| first.start = cursor);
+        Self { scanner: Scanner::new(stretches, options), position }
     }
 
     /// Of each file, the records that start before the offset beside it.
-    pub fn sample(files: Vec<(SourceFile, u64)>, options: ReadOptions) -> Self {
-        Self(Scanner::new(files, options))
+    pub fn sample(files: Vec<SourceFile>, ends: &[u64], options: ReadOptions) -> Self {
+        let stretches = Stretch::whole(files).zip(ends).map(|(whole, end)| Stretch { end: *end, ..whole });
+        Self {
+            scanner: Scanner::new(stretches.filter(|stretch| stretch.end > 0).collect(), options),
+            position: 0,
+        }
     }
 }
 
 impl Order for InFileOrder {
     fn next_run(&mut self, crew: &Crew) -> Result<Option<Run>> {
-        Ok(self.0.next_block(crew)?.map(|block| Run { range: 0..block.len() as u64, shelf: Arc::new(block) }))
+        let Some(block) = self.scanner.next_block(crew)? else { return Ok(None) };
+        let (first_row, len) = (self.position, block.len() as u64);
+        self.position += len;
+        Ok(Some(Run { range: 0..len, shelf: Arc::new(BlockShelf(block, first_row)) }))
+    }
+
+    fn start(&self) -> u64 {
+        self.position
     }
 }

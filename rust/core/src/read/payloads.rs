@@ -40,6 +40,6 @@ impl From<&Strings> for Records {
             len => Record { chunk: span.owner, len, start: span.start as usize, number },
         });
         let chunks = owners.map(|storage| Chunk { storage, path: None, base: 0 }).collect();
-        Self { chunks, items: items.collect(), verify: false }
+        Self { chunks, items: items.collect(), ..Self::default() }
     }
 }

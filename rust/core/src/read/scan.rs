@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::order::Cursor;
 use crate::pipeline::{Crew, Task};
 use crate::source::{Block, Inflater, Opened, Piece, PlainFile, ReadOptions, SourceFile};
 use crate::{Error, Result};
@@ -16,6 +17,21 @@ const SMALLEST_WINDOW: u64 = 2 << 20;
 const LARGEST_WINDOW: u64 = 32 << 20;
 /// Keeps well under the usual limit on descriptors.
 const MOST_OPEN_FILES: usize = 64;
+
+/// The records of a file that start from one offset up to another.
+pub(super) struct Stretch {
+    pub source: SourceFile,
+    pub start: Cursor,
+    pub end: u64,
+}
+
+impl Stretch {
+    pub fn whole(files: Vec<SourceFile>) -> impl Iterator<Item = Self> {
+        let whole =
+            |(file, source)| Self { source, start: Cursor { file, ..Cursor::default() }, end: u64::MAX };
+        files.into_iter().enumerate().map(whole)
+    }
+}
 
 /// An uncompressed file that is being scanned.
 struct Windows {
@@ -74,11 +90,19 @@ enum Feed {
 }
 
 impl Feed {
-    fn open(source: &SourceFile, end: u64, options: ReadOptions, crew: &Crew) -> Result<(Piece, Self)> {
+    fn open(
+        Stretch { source, start, end }: &Stretch,
+        options: ReadOptions,
+        crew: &Crew,
+    ) -> Result<(Piece, Self)> {
         match Opened::new(source, options)? {
-            Opened::Compressed(inflater) => Self::inflate(inflater, crew),
+            Opened::Compressed(mut inflater) => {
+                inflater.skip_to(start.offset, crew)?;
+                Self::inflate(inflater, crew)
+            }
             Opened::Plain(file) => {
-                let piece = file.scan(0..SMALLEST_WINDOW.min(file.len).min(end), false)?;
+                let from = start.offset.min(file.len);
+                let piece = file.scan(from..(from + SMALLEST_WINDOW).min(file.len).min(*end), false)?;
                 let mut windows = Windows {
                     file: Arc::new(file),
                     reached: 0,
@@ -101,6 +125,7 @@ impl Feed {
 /// One file's progress.
 struct FileScan {
     path: Arc<Path>,
+    number: usize,
     /// Records that start at or after this offset are not wanted.
     end: u64,
     feed: Feed,
@@ -112,10 +137,19 @@ struct FileScan {
 }
 
 impl FileScan {
-    fn open(source: SourceFile, end: u64, options: ReadOptions, crew: &Crew) -> Self {
-        let path = Arc::clone(&source.path);
-        let feed = Feed::Busy(Task::post(crew, move |crew| Feed::open(&source, end, options, crew)));
-        Self { path, end, feed, ready: VecDeque::new(), ready_bytes: 0, records: 0, failure: None }
+    fn open(stretch: Stretch, options: ReadOptions, crew: &Crew) -> Self {
+        let (path, start, end) = (Arc::clone(&stretch.source.path), stretch.start, stretch.end);
+        let feed = Feed::Busy(Task::post(crew, move |crew| Feed::open(&stretch, options, crew)));
+        Self {
+            path,
+            number: start.file,
+            end,
+            feed,
+            ready: VecDeque::new(),
+            ready_bytes: 0,
+            records: start.record,
+            failure: None,
+        }
     }
 
     /// Posts one more task, if there is one to post.
@@ -154,7 +188,7 @@ impl FileScan {
         for mut block in piece.blocks {
             let wanted = block.bounds.partition_point(|bound| block.chunk.offset(*bound) < self.end);
             block.bounds.truncate(wanted + 1);
-            block.first_record = self.records;
+            (block.file, block.first_record) = (self.number, self.records);
             self.records += block.len() as u64;
             self.ready_bytes += block.bytes(0..block.len());
             self.ready.push_back(block);
@@ -187,15 +221,18 @@ impl FileScan {
 }
 
 pub(super) struct Scanner {
-    unopened: std::vec::IntoIter<(SourceFile, u64)>,
+    unopened: std::vec::IntoIter<Stretch>,
     open: VecDeque<FileScan>,
     options: ReadOptions,
 }
 
 impl Scanner {
-    /// Scans each file up to the offset beside it.
-    pub fn new(files: Vec<(SourceFile, u64)>, options: ReadOptions) -> Self {
-        Self { unopened: files.into_iter(), open: VecDeque::new(), options }
+    pub fn new(stretches: Vec<Stretch>, options: ReadOptions) -> Self {
+        Self { unopened: stretches.into_iter(), open: VecDeque::new(), options }
+    }
+
+    pub fn whole(files: Vec<SourceFile>, options: ReadOptions) -> Self {
+        Self::new(Stretch::whole(files).collect(), options)
     }
 
     pub fn next_block(&mut self, crew: &Crew) -> Result<Option<Block>> {
@@ -244,8 +281,8 @@ impl Scanner {
         while self.open.is_empty()
             || (tasks < most_tasks && bytes < crew.limits.bytes && self.open.len() < MOST_OPEN_FILES)
         {
-            let Some((source, end)) = self.unopened.next() else { break };
-            self.open.push_back(FileScan::open(source, end, self.options, crew));
+            let Some(stretch) = self.unopened.next() else { break };
+            self.open.push_back(FileScan::open(stretch, self.options, crew));
             tasks += 1;
         }
     }

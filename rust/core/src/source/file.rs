@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
+use super::Compression;
 use crate::memory::Buffer;
 use crate::records::shrank;
 use crate::{Error, Result};
@@ -52,7 +53,7 @@ impl SourceFile {
         paths.iter().map(|path| Self::new(path, hold).map_err(|error| error.in_file(path))).collect()
     }
 
-    pub(crate) fn new(path: &Arc<Path>, hold: bool) -> Result<Self> {
+    fn new(path: &Arc<Path>, hold: bool) -> Result<Self> {
         let mut metadata = path.metadata()?;
         // Asked before opening, because opening a pipe waits for its writer.
         if !metadata.is_file() {
@@ -65,6 +66,23 @@ impl SourceFile {
             metadata = handle.metadata()?;
         }
         Ok(Self { path: Arc::clone(path), identity: Identity::of(&metadata), handle })
+    }
+
+    /// The same version of the file, no longer held open.
+    pub(crate) fn released(self) -> Self {
+        Self { handle: None, ..self }
+    }
+
+    /// The compression that its content shows, and a checksum of its first and last bytes.
+    pub fn probe(&self) -> Result<(Compression, u32)> {
+        let probe = || {
+            let file = self.open()?;
+            let mut ends = file.head()?;
+            let (compression, len) = (Compression::recognise(&ends), ends.len());
+            file.append_to(&mut ends, file.len - len as u64, len)?;
+            Ok((compression, crc_fast::crc32_iscsi(&ends)))
+        };
+        probe().map_err(|error: Error| error.in_file(&self.path))
     }
 
     pub(crate) fn open(&self) -> Result<OpenFile> {

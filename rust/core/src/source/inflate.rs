@@ -51,6 +51,17 @@ impl Inflater {
         }
     }
 
+    /// Inflates and drops everything before the frame at `offset`. No block may have been taken yet.
+    pub fn skip_to(&mut self, offset: u64, crew: &Crew) -> Result<()> {
+        while self.offset < offset && !self.ended {
+            let wanted = (offset - self.offset).min(BLOCK_LEN as u64) as usize;
+            let mut dropped = Buffer::with_capacity(wanted)?;
+            self.fill(&mut dropped, wanted, crew)?;
+            self.offset += dropped.len() as u64;
+        }
+        Ok(())
+    }
+
     /// The next block of whole frames. It is empty only at the end.
     pub fn next_piece(&mut self, crew: &Crew) -> Result<Piece> {
         // A small file gets a small block, because columns keep their blocks alive.

@@ -4,6 +4,7 @@ mod compression;
 mod damage;
 mod file;
 mod inflate;
+mod inflated_cache;
 mod plain;
 
 use std::ops::Range;
@@ -11,6 +12,7 @@ use std::ops::Range;
 pub use compression::Compression;
 pub use file::{Identity, SourceFile};
 pub(crate) use inflate::Inflater;
+pub(crate) use inflated_cache::InflatedCache;
 pub(crate) use plain::PlainFile;
 
 use crate::framing::{HEADER_LEN, OVERHEAD};
@@ -26,6 +28,8 @@ pub struct ReadOptions {
     pub verify: bool,
     /// Whether uncompressed files are mapped.
     pub mmap: bool,
+    /// Whether scanning leaves all payloads to be verified by whoever uses them.
+    pub payloads_later: bool,
 }
 
 /// Consecutive whole frames.
@@ -33,7 +37,8 @@ pub(crate) struct Block {
     pub chunk: Chunk,
     /// Where each frame starts in the chunk, then where the last one ends.
     pub bounds: Vec<usize>,
-    /// The first frame's number in its file, known once the blocks before it are.
+    /// The number of its file, and of its first frame there: known once the blocks before it are.
+    pub file: usize,
     pub first_record: u64,
     /// Whether the payloads' checksums have yet to be verified.
     pub verify: bool,
@@ -63,11 +68,11 @@ impl Block {
         }
     }
 
-    pub fn gather(&self, frames: Range<usize>, records: &mut Records) {
-        let chunk = records.chunks.len() as u32;
+    /// Adds this block's chunk to `records`, and returns its number there.
+    pub fn lend_chunk(&self, records: &mut Records) -> u32 {
         records.verify |= self.verify;
         records.chunks.push(self.chunk.clone());
-        records.items.extend(frames.map(|frame| self.record(frame, chunk)));
+        records.chunks.len() as u32 - 1
     }
 }
 
@@ -86,7 +91,7 @@ impl Piece {
     }
 
     fn push(&mut self, chunk: Chunk, bounds: Vec<usize>, verify: bool) {
-        let block = Block { chunk, bounds, first_record: 0, verify };
+        let block = Block { chunk, bounds, file: 0, first_record: 0, verify };
         if block.len() > 0 {
             self.offsets.end = block.offset(block.len());
             self.blocks.push(block);

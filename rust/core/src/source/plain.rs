@@ -26,7 +26,7 @@ enum Access {
 pub(crate) struct PlainFile {
     access: Access,
     pub len: u64,
-    verify: bool,
+    options: ReadOptions,
 }
 
 impl PlainFile {
@@ -41,7 +41,23 @@ impl PlainFile {
             }),
             None => Access::Read(file),
         };
-        Self { access, len, verify: options.verify }
+        Self { access, len, options }
+    }
+
+    /// The whole file, if it is mapped.
+    pub fn mapping(&self) -> Option<&Chunk> {
+        if let Access::Mapped(chunk) = &self.access { Some(chunk) } else { None }
+    }
+
+    /// Appends a copy of the bytes at `offsets` to `buffer`.
+    pub fn append_to(&self, buffer: &mut Buffer, offsets: Range<u64>) -> Result<()> {
+        match &self.access {
+            Access::Mapped(chunk) => buffer
+                .extend(chunk.storage.get(offsets.start as usize..offsets.end as usize).ok_or_else(shrank)?),
+            Access::Read(file) => {
+                file.append_to(buffer, offsets.start, (offsets.end - offsets.start) as usize)
+            }
+        }
     }
 
     /// A chunk that covers at least `offsets`, as far as the file goes.
@@ -75,8 +91,8 @@ impl PlainFile {
         }
         let first_len = chunk.storage[range.start..].first_chunk().map_or(0, framing::declared_len);
         let check = match first_len {
-            _ if !self.verify => Check::Nothing,
-            ..SHORTEST_HOPPED => Check::Everything,
+            _ if !self.options.verify => Check::Nothing,
+            ..SHORTEST_HOPPED if !self.options.payloads_later => Check::Everything,
             _ => Check::Headers,
         };
         let mut piece = Piece::starting_at(chunk.offset(range.start));
@@ -87,7 +103,7 @@ impl PlainFile {
             Stop::RangeEnd => {}
             // The window's last frame reaches past what was read. Its length is checked before it is believed.
             Stop::PartialFrame(len) if len as u64 <= self.len - offset => {
-                piece.push(self.load(offset..offset + len as u64)?, vec![0, len], self.verify);
+                piece.push(self.load(offset..offset + len as u64)?, vec![0, len], self.options.verify);
             }
             stop => piece.damage = Some(damage::describe(stop, offset, rest, self.len - offset)),
         }

@@ -7,4 +7,4 @@ mod shards;
 mod table;
 
 pub use shards::ShardWriter;
-pub use table::{Shared, SourceColumn, SourceValues, Table};
+pub use table::{SourceColumn, SourceValues, Table};

@@ -7,15 +7,12 @@ use std::sync::Arc;
 use crate::column::{Span, Strings};
 use crate::example::{List, LoneKey, RecordBuilder};
 use crate::framing::{Frames, HEADER_LEN, OVERHEAD};
-use crate::memory::{Buffer, Storage};
+use crate::memory::{Buffer, Shared, Storage};
 use crate::pipeline::Team;
 use crate::{Error, Result};
 
 /// Rows are encoded in tasks of about this many bytes, which stay in the cache until they are written.
 const TASK_BYTES: usize = 512 << 10;
-
-/// An array that workers can hold on to.
-pub type Shared<T> = Box<dyn AsRef<[T]> + Send + Sync>;
 
 /// The innermost values of a [`SourceColumn`].
 pub enum SourceValues {

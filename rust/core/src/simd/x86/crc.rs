@@ -73,14 +73,15 @@ pub(super) fn folded(mut bytes: &[u8], upcoming: &[u8]) -> u32 {
         _mm512_xor_si512(data, _mm512_maskz_mov_epi8((first_four >> half) as u64, state))
     });
     let prefetch = |at: usize| {
-        if let Some(lines) = upcoming.get(at..at + 65) {
-            super::prefetch(&lines[0]);
-            super::prefetch(&lines[64]);
+        if let Some(last) = upcoming.len().checked_sub(1) {
+            super::prefetch(&upcoming[at.min(last)]);
+            super::prefetch(&upcoming[(at + 64).min(last)]);
         }
     };
     prefetch(0);
+    prefetch(BLOCK);
     for (number, block) in blocks.as_chunks::<BLOCK>().0.iter().enumerate() {
-        prefetch((number + 1) * BLOCK);
+        prefetch((number + 2) * BLOCK);
         let [first, second]: [__m512i; 2] = cast(*block);
         front = fold(front, const { shifts([8; 4]) }, first);
         back = fold(back, const { shifts([8; 4]) }, second);

@@ -1,0 +1,103 @@
+"""The files of a data set, and passes over them."""
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from . import _native
+from ._arguments import thread_count
+from ._columns import Array
+
+Cursor: TypeAlias = tuple[int, int, int]
+"""A file's number, an offset in it, and how many of its records come before."""
+
+
+class Pass(NamedTuple):
+    """What one reader reads."""
+
+    threads: int
+    batch_size: int | None = None
+    """None ends batches wherever is efficient."""
+    shuffle: tuple[int, int, int | None] | None = None
+    """The seed, the epoch and the size of the buffer."""
+    rank: int = 0
+    world_size: int = 1
+    remainder: str = "keep"
+    worker: int = 0
+    workers: int = 1
+    """A rank's readers take its batches in turn."""
+    number_rows: bool = False
+    prefetch: int | None = None
+    position: int = 0
+    """How many records of the order all ranks together have already consumed."""
+    cursor: Cursor | None = None
+    """The same place in the files, if that is known."""
+    selection: Array | None = None
+    """The record of each row, as uint64."""
+    streams: bool = True
+    """Whether to read the files from start to end, instead of through the catalog."""
+    catalog: _native.Catalog | None = None
+
+
+class _Indexed(NamedTuple):
+    identities: Sequence[tuple[int, int, int]]
+    indexes: list[Array]
+    records: int
+    catalog: _native.Catalog
+    process: int
+
+
+class FileSet:
+    """Paths and how to read them. Their index is made on first need, and again if they change."""
+
+    def __init__(self, paths: list[str], compression: str, verify: bool, mmap: bool) -> None:
+        self.paths = paths
+        self._options = (compression, verify, mmap)
+        self._indexed: _Indexed | None = None
+        self._locks: dict[int, threading.Lock] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_indexed": None, "_locks": {}}
+
+    def snapshot(self) -> _native.Files:
+        return _native.Files(self.paths, *self._options)
+
+    def indexed(self, threads: int | None, files: _native.Files | None = None) -> _Indexed:
+        """The index of `files`, or the latest one if none are given."""
+        process, known = os.getpid(), self._indexed
+        if files is None and known and known.process == process:
+            return known
+        files = files or self.snapshot()
+        # A lock for each process, because a fork may copy one that is held.
+        with self._locks.setdefault(process, threading.Lock()):
+            known, identities = self._indexed, files.identities
+            if known and known.identities == identities:
+                if known.process == process:
+                    return known
+                indexes = known.indexes
+            else:
+                from ._index import indexes_of
+
+                indexes = indexes_of(files, self.paths, repr(self._options[:2]), thread_count(threads))
+            catalog = _native.Catalog(files, indexes, _fits_in_memory(sum(files.sizes)))
+            records = sum(len(index) - 1 for index in indexes)
+            self._indexed = _Indexed(identities, indexes, records, catalog, process)
+            return self._indexed
+
+    def start(self, files: _native.Files, decoder: _native.Decoder | None, wanted: Pass) -> _native.Reader:
+        """Starts a pass by the cheapest road that gives its order."""
+        is_shared = wanted.world_size * wanted.workers > 1
+        is_simple = not (wanted.shuffle or is_shared or (wanted.position and not wanted.cursor))
+        if is_simple and wanted.selection is None:
+            return _native.Reader(files, decoder, wanted)
+        is_compressed = any(compressed for compressed, _ in files.probe())
+        streams = is_compressed and (wanted.shuffle is not None or wanted.selection is None)
+        needs_numbers = wanted.shuffle is not None and (wanted.number_rows or wanted.selection is not None)
+        catalog = self.indexed(wanted.threads, files).catalog if needs_numbers or not streams else None
+        return _native.Reader(files, decoder, wanted._replace(streams=streams, catalog=catalog))
+
+
+def _fits_in_memory(size: int) -> bool:
+    """A mapping loads megabytes around each record, which is wasted if the cache cannot keep them."""
+    return not hasattr(os, "sysconf") or size < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2

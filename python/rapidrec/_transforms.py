@@ -1,0 +1,38 @@
+"""Running the user's functions off the consumer's thread."""
+
+from collections import deque
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from typing import TypeVar
+
+_Input = TypeVar("_Input")
+_Output = TypeVar("_Output")
+
+
+def map_ahead(
+    function: Callable[[_Input], _Output], inputs: Generator[_Input, None, None], threads: int, ahead: int
+) -> Generator[_Output, None, None]:
+    """`map`, in order, with `ahead` calls begun beyond the one that is being waited for."""
+    pool = ThreadPoolExecutor(threads, "rapidrec-transform")
+    pending: deque[Future[_Output]] = deque()
+    failure = None
+    try:
+        with closing(inputs):
+            while True:
+                try:
+                    item = next(inputs)
+                except StopIteration:
+                    break
+                except Exception as error:
+                    failure = error
+                    break
+                pending.append(pool.submit(function, item))
+                if len(pending) > ahead:
+                    yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+        if failure:
+            raise failure
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)

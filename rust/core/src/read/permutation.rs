@@ -1,0 +1,77 @@
+//! Random permutations that take no memory, and can be entered at any position.
+//!
+//! Saved loader state depends on these orders, so they must never change.
+
+const ROUNDS: usize = 3;
+
+/// A well-mixed function of `seed` and `salt` (the finaliser of SplitMix64).
+pub(super) fn mix(seed: u64, salt: u64) -> u64 {
+    let state = seed.wrapping_add(salt.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let state = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let state = (state ^ state >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    state ^ state >> 31
+}
+
+/// A permutation of `0..len`: a Feistel network, applied again to any result that is too large.
+#[derive(Clone, Copy)]
+pub(super) struct Permutation {
+    len: u64,
+    low_bits: u32,
+    high_bits: u32,
+    keys: [[u64; 2]; ROUNDS],
+}
+
+impl Permutation {
+    pub fn new(len: u64, seed: u64) -> Self {
+        // Narrower halves would give far from uniform permutations.
+        let bits = (u64::BITS - len.saturating_sub(1).leading_zeros()).max(8);
+        let keys = std::array::from_fn(|round| [0, 1].map(|half| mix(seed, 2 * round as u64 + half)));
+        Self { len, low_bits: bits / 2, high_bits: bits - bits / 2, keys }
+    }
+
+    /// What comes at `position`, which is below `len`.
+    #[inline]
+    pub fn at(&self, mut position: u64) -> u64 {
+        let scramble = |half: u64, key: u64, bits: u32| {
+            let product = (half ^ key).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+            (product ^ product >> 29).wrapping_mul(0x94d0_49bb_1331_11eb) >> (u64::BITS - bits)
+        };
+        loop {
+            let (mut high, mut low) = (position >> self.low_bits, position & ((1 << self.low_bits) - 1));
+            for [first, second] in self.keys {
+                high ^= scramble(low, first, self.high_bits);
+                low ^= scramble(high, second, self.low_bits);
+            }
+            position = high << self.low_bits | low;
+            if position < self.len {
+                return position;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_length_is_permuted() {
+        for len in (1..300).chain([1023, 1024, 1025, 70_001]) {
+            let permutation = Permutation::new(len, len);
+            let mut seen: Vec<u64> = (0..len).map(|position| permutation.at(position)).collect();
+            seen.sort_unstable();
+            assert!(seen.into_iter().eq(0..len));
+        }
+    }
+
+    #[test]
+    fn all_orders_of_four_are_about_as_likely() {
+        let mut counts = std::collections::HashMap::<_, u32>::new();
+        for seed in 0..24_000 {
+            let permutation = Permutation::new(4, seed);
+            *counts.entry([0, 1, 2, 3].map(|position| permutation.at(position))).or_default() += 1;
+        }
+        // Five standard deviations.
+        assert!(counts.len() == 24 && counts.values().all(|count| count.abs_diff(1000) < 155), "{counts:?}");
+    }
+}
