@@ -128,7 +128,7 @@ def rate(value: float) -> str:
 def print_header(*titles: str) -> None:
     print()
     print_row(*titles)
-    print("|---" + "|--:" * (len(titles) - 1) + "|")
+    print("|---" + "|--:" * (len(titles) - 1) + "|", flush=True)
 
 
 def print_row(*cells: str) -> None:

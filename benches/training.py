@@ -1,8 +1,10 @@
 """Training input: shuffling, small batches, PyTorch, random access, a cold cache, and memory."""
 
+import multiprocessing
 import os
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -106,7 +108,9 @@ def main() -> None:
     print("Records a second on two threads, checksums on.")
     print_header("Case", "Workload", "Rate", "Beside", "Its rate", "Ratio")
     for name in options.names:
-        parts[name](options.rounds)
+        # A process for each, because TensorFlow and the `tfrecord` package cannot both be imported.
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            process.submit(parts[name], options.rounds).result()
 
 
 if __name__ == "__main__":

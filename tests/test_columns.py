@@ -38,6 +38,11 @@ def test_columns_index_like_lists(column, rows):
             column[key]
 
 
+def test_a_tuple_is_not_taken_for_rows():
+    with pytest.raises(IndexError, match="only rows"):
+        Ragged([1, 2], [0, 1, 2])[0, 1]
+
+
 def test_bytes_array():
     words = BytesArray(["é", b"b\0", bytearray(b"c")])
     assert words.shape == (3,) and words.decode().tolist() == ["é", "b\0", "c"]
@@ -62,6 +67,7 @@ def test_pad_and_mask():
 
 
 def test_filled():
+    assert Masked(Ragged([1], [0, 0, 1]), [False, True]).filled([0.5]).tolist() == [[0.5], [1]]
     assert Masked([1, 0], [True, False]).filled(-1).tolist() == [1, -1]
     assert Masked([b"a", b""], [True, False]).filled("?").tolist() == [b"a", b"?"]
     assert Masked(Ragged([1], [0, 0, 1]), [False, True]).filled([8, 9]).tolist() == [[8, 9], [1]]

@@ -260,3 +260,22 @@ def test_damage_comes_after_the_transformed_batches_before_it(path):
 def test_progress(folder, capsys):
     ids(rr.Dataset(folder).batches(10, progress=True))
     assert "53.0" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("share", [{}, {"rank": 1, "world_size": 2, "remainder": "keep"}])
+def test_resuming_after_an_error_skips_nothing(path, share):
+    rr.write(path, [{"id": [n, n] if n == 12 else n} for n in range(30)])
+    failed, resumed = (rr.Dataset(path, {"id": rr.Fixed("int64")}).batches(10, **share) for _ in range(2))
+    assert ids(until_error(failed)[0])[-2:] == [10, 11]
+    resumed.load_state_dict(failed.state_dict())
+    batches, error = until_error(resumed)
+    assert error.record == 12 and ids(batches) == ([10, 11] if share else [])
+
+
+def test_a_position_in_replaced_files_is_not_applied_to_the_new_ones(path):
+    rr.write(path, {"id": np.arange(20)})
+    loader = rr.Dataset(path).batches(5)
+    next(iter(loader))
+    rr.write(path, {"id": np.arange(100, 120)}, overwrite=True)
+    with pytest.raises(ValueError, match="other files"):
+        rr.Dataset(path).batches(5).load_state_dict(loader.state_dict())

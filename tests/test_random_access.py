@@ -124,7 +124,8 @@ def test_an_unwritable_cache_is_done_without(dataset, built, monkeypatch, tmp_pa
 
 def test_many_processes_start_at_once(path):
     rr.write(path, {"id": np.arange(100_000)})
-    code = "import sys, rapidrec._index as i, rapidrec; i.SLOW_SECONDS = 0; print(rapidrec.Dataset(sys.argv[1])[-1]['id'])"
+    code = "import sys, rapidrec._index as index, rapidrec as rr; index.SLOW_SECONDS = 0\n"
+    code += "print(rr.Dataset(sys.argv[1])[-1]['id'])"
     racers = [subprocess.Popen([sys.executable, "-c", code, path], stdout=subprocess.PIPE) for _ in range(6)]
     assert [racer.communicate()[0].strip() for racer in racers] == [b"99999"] * 6
     assert len(cache_entries()) == 1
@@ -175,3 +176,10 @@ def test_shuffling_more_files_than_descriptors(tmp_path):
         assert sorted(next(iter(dataset.batches(400, shuffle=True)))["id"]) == list(range(400))
     """
     python(code, tmp_path)
+
+
+def test_a_selection_refuses_changed_files(dataset, tmp_path):
+    selected = dataset.select([1, 6999])
+    rr.write(tmp_path / "c", {"id": [1], "blob": [b""]}, overwrite=True)
+    with pytest.raises(rr.Error, match="Select them again"):
+        ids(selected.batches(2, shuffle=True))

@@ -122,7 +122,7 @@ def test_arrow_shares_numeric_buffers(path):
 
     dataset = rr.Dataset(save(path, example(x=[1.0, 2.0], v=[1]), example(x=[3.0, 4.0], v=[])))
     batch = dataset.read()
-    shared = record_batch(batch, table_schema(dataset.schema))
+    shared = record_batch(batch, 2, table_schema(dataset.schema))
     assert shared["x"].values.buffers()[1].address == batch["x"].ctypes.data
     assert shared["v"].values.buffers()[1].address == batch["v"].values.ctypes.data
 

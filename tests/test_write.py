@@ -1,5 +1,6 @@
 """What is written, judged by protobuf and TensorFlow."""
 
+import collections
 import datetime
 import gzip
 import os
@@ -322,3 +323,43 @@ def test_tensorflow_reads_a_stream_of_many_parts_in_full(tf, path, compression):
     payloads = [rng.bytes(size) for size in rng.integers(0, 9000, 1500)]
     rr.write(path, payloads, compression=compression, threads=4)
     assert list(tf.data.TFRecordDataset(str(path), compression).as_numpy_iterator()) == payloads
+
+
+def test_batches_keep_their_order_in_shards_by_size(path):
+    with rr.Writer(path, shard_bytes=300) as writer:
+        for number in range(40):
+            writer.write_batch({"id": [number], "padding": [bytes(number % 3 * 50)]})
+    assert ids(rr.Dataset(path).batches(7)) == list(range(40)) and len(writer.close()) < 25
+
+
+def test_records_with_no_features_survive(path):
+    rr.write(path, [{"a": None}] * 3)
+    rr.write(path, rr.Dataset(path), overwrite=True)
+    assert list(rr.Dataset(path)) == [{}] * 3 and rr.Dataset(path).to_arrow().num_rows == 3
+
+
+def test_the_form_of_a_column_decides_whether_it_has_steps():
+    [payload] = rr.serialize({"a": Ragged(Masked([1, 2], [True, True]), [0, 2])})
+    assert stored(payload) == {"a": [("int64", [1]), ("int64", [2])]}
+
+
+def test_other_containers(path):
+    assert stored(rr.serialize({"a": collections.deque([b"a\0"])})[0]) == {"a": ("bytes", [b"a\0"])}
+    assert stored(as_rows(path, [np.eye(2, dtype=int).view(np.matrix)])[0]) == {"a": ("int64", [1, 0, 0, 1])}
+    with pytest.raises(rr.SchemaError, match="would be rounded"):
+        as_column(path, [2**60 + 1, 2.0], Fixed("int64"))
+
+
+def test_nan_is_missing_where_text_is_expected(path):
+    assert list(map(stored, as_rows(path, ["x", np.nan]))) == [{"a": ("bytes", [b"x"])}, {}]
+    assert list(map(stored, as_column(path, np.full(2, np.nan), Nullable(Fixed("str"))))) == [{}, {}]
+
+
+def test_what_was_refused_fixes_no_kind(path):
+    with rr.Writer(path) as writer:
+        with pytest.raises(rr.SchemaError):
+            writer.write({"a": "text", "b": object()})
+        with pytest.raises(rr.SchemaError):
+            writer.write_batch({"a": ["text"], "b": np.full(1, 2**63, "u8")})
+        writer.write({"a": 1, "b": 2})
+    assert list(rr.Dataset(path)) == [{"a": 1, "b": 2}]

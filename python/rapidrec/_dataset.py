@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import Any, TypeVar
 
@@ -60,6 +60,7 @@ class Dataset:
         self._files = FileSet(find_files(source), *options)
         # The record behind each row, if this is a selection.
         self._records: Array | None = None
+        self._sizes_at_selection: list[int] | None = None
         self._row_decoder: tuple[Selection, _native.Decoder] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -122,7 +123,7 @@ class Dataset:
         """
         if repeat not in (False, True):
             raise TypeError(
-                f"repeat must be True or False, not {repeat!r}: iterate the loader once for each epoch"
+                f"repeat must be True or False, not {repeat!r}: for so many epochs, iterate again"
             )
         wanted = checked_pass(batch_size, shuffle, shuffle_buffer, rank, world_size, remainder, prefetch)
         return Loader(
@@ -141,6 +142,10 @@ class Dataset:
         chosen = row_numbers(rows, len(self))
         selected = copy.copy(self)
         selected._records = chosen.astype(np.uint64) if self._records is None else self._records[chosen]
+        if self._records is None:
+            selected._sizes_at_selection = [
+                size for size, _, _ in self._files.indexed(self._threads).identities
+            ]
         return selected
 
     def take(self, indices: Any) -> Batch:
@@ -159,6 +164,7 @@ class Dataset:
     def __getitems__(self, indices: Iterable[int]) -> list[dict[str, Any]]:
         """Several rows at once, which is how PyTorch's `DataLoader` asks for them."""
         indexed, features = self._files.indexed(self._threads), self._features()
+        self._check_selection(indexed.identities)
         length = indexed.records if self._records is None else len(self._records)
         rows = [row_number(operator.index(index), length) for index in indices]
         if self._row_decoder is None or self._row_decoder[0] is not features:
@@ -203,6 +209,10 @@ class Dataset:
     def _thread_count(self) -> int:
         return thread_count(self._threads)
 
+    def _check_selection(self, identities: Sequence[tuple[int, int, int]]) -> None:
+        if self._records is not None and [size for size, _, _ in identities] != self._sizes_at_selection:
+            raise Error("the files have changed since these rows were selected. Select them again.")
+
     def _known_length(self) -> int | None:
         """The number of records, unless counting would mean inflating them."""
         is_cheap = self._records is not None or not any(
@@ -231,17 +241,21 @@ class Dataset:
         self._selection = self._request.infer(self._survey, sampled=False)
         return read(self._selection)
 
-    def _reader(self, stage: _native.Decoder | None, wanted: Pass = _WHOLE) -> _native.Reader:
+    def _reader(
+        self, stage: _native.Decoder | None, wanted: Pass = _WHOLE, files: _native.Files | None = None
+    ) -> _native.Reader:
+        files = files or self._files.snapshot()
+        self._check_selection(files.identities)
         wanted = wanted._replace(threads=self._thread_count(), selection=self._records)
-        return self._files.start(self._files.snapshot(), stage, wanted)
+        return self._files.start(files, stage, wanted)
 
     def _decoded(
-        self, wanted: Pass = _WHOLE, for_arrow: Selection | None = None
+        self, wanted: Pass = _WHOLE, for_arrow: Selection | None = None, files: _native.Files | None = None
     ) -> Generator[_native._Step, None, None]:
         features = for_arrow or self._features()
         schema = features.table_schema if for_arrow else features.schema
         stage = decoder(schema, features.inferred, features.closed, text_as_bytes=bool(for_arrow))
-        with closing(self._reader(stage, wanted)) as reader:
+        with closing(self._reader(stage, wanted, files)) as reader:
             yield from reader
         self._warn_of_typos(features, reader)
 
@@ -255,7 +269,7 @@ class Dataset:
         from ._tables.arrow import pa, record_batch, table_schema
 
         schema = table_schema(features.table_schema)
-        batches = (record_batch(batch, schema) for _, batch, *_ in self._decoded(for_arrow=features))
+        batches = (record_batch(batch, rows, schema) for rows, batch, *_ in self._decoded(for_arrow=features))
         return pa.RecordBatchReader.from_batches(schema, batches)
 
     def _warn_of_typos(self, features: Selection, reader: _native.Reader) -> None:

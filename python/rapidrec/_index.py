@@ -72,7 +72,7 @@ def _load(entry: str, identity: tuple[int, int, int]) -> Array | None:
 
 
 def _store(entry: str, identity: tuple[int, int, int], index: Array) -> None:
-    """Racing processes each rename a whole entry into place. A cache that cannot be written is done without."""
+    """Racing processes each rename a whole entry into place. An unwritable cache is done without."""
     with suppress(OSError):
         os.makedirs(os.path.dirname(entry), exist_ok=True)
         with tempfile.TemporaryDirectory(dir=os.path.dirname(entry)) as folder:

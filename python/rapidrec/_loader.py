@@ -59,6 +59,8 @@ class Loader:
         self._place = _Place(0)
         # Stands for the iterator that `_place` follows. If there is one, the next starts a new epoch.
         self._current: object | None = None
+        # Which versions of the files the latest pass began with.
+        self._identities: object = None
         self._fingerprint: tuple[object, str] | None = None
 
     def __len__(self) -> int:
@@ -134,6 +136,13 @@ class Loader:
         import hashlib
 
         files, selection = self._dataset._files.snapshot(), self._dataset._records
+        if self._current is not None and self._place.position and self._identities != files.identities:
+            # The position is in files that are gone, so it must not be applied to those that replaced them.
+            return (
+                self._fingerprint[1]
+                if self._fingerprint and self._fingerprint[0] == self._identities
+                else "gone"
+            )
         if self._fingerprint is None or self._fingerprint[0] != files.identities:
             digest = hashlib.sha256(b"" if selection is None else b"rows" + selection.tobytes())
             for path, size, (_, ends) in zip(self._dataset.files, files.sizes, files.probe(), strict=True):
@@ -170,8 +179,9 @@ class Loader:
         while True:
             shuffle = self._wanted.shuffle and (self._seed, start.epoch, self._wanted.shuffle[2])
             wanted = self._wanted._replace(shuffle=shuffle, position=start.position, cursor=start.cursor)
-            is_empty = True
-            with closing(self._dataset._decoded(wanted)) as deliveries:
+            is_empty, files = True, self._dataset._files.snapshot()
+            self._identities, deliveries = files.identities, self._dataset._decoded(wanted, files=files)
+            with closing(deliveries):
                 for rows, batch, numbers, position, cursor in deliveries:
                     if self._index_key is not None:
                         if self._index_key in batch:
@@ -188,7 +198,7 @@ class Loader:
     def _transformed(self, step: _Step) -> _Step:
         batch = self._transform(step.batch) if self._transform else step.batch
         if self._random_transform:
-            number = self._steps_to(step.after.position) - 1
+            number = max(self._steps_to(step.after.position) - 1, 0)
             # Two words for each part, so that no two lists of parts run together.
             parts = np.array([self._seed, step.after.epoch, self._wanted.rank, number], dtype="<u8").view(
                 "<u4"

@@ -44,6 +44,8 @@ def row_numbers(key: Any, length: int) -> Array:
     """The int64 rows that a slice, an array of indices or a boolean mask selects."""
     if isinstance(key, slice):
         return np.arange(*key.indices(length), dtype=np.int64)
+    if isinstance(key, tuple):
+        raise IndexError("only rows can be selected: write column[i][j], or pass a list of rows")
     rows = np.asarray(key)
     if rows.dtype == np.bool_:
         if rows.shape != (length,):

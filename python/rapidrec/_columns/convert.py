@@ -53,11 +53,11 @@ def as_column(data: Any) -> Column:
         return data
     if isinstance(data, Ragged):
         with beneath(data.row_splits):
-            return Ragged._of(as_column(data.values), data.row_splits, data._is_steps)
+            return Ragged._of(as_column(data.values), data.row_splits, data._holds_steps())
     if isinstance(data, Masked):
         return with_presence(as_column(data.values), data.present, data._keeps_key)
-    if isinstance(data, list | tuple | range):
-        return _from_list(data)
+    if isinstance(data, Sequence):
+        return _from_list(list(data))
     if isinstance(data, np.ma.MaskedArray):
         return _from_masked_array(data)
     array = np.asarray(data)
@@ -173,6 +173,10 @@ def _from_numbers(values: Sequence[Any], types: set[type]) -> Array:
         except OverflowError:
             index = next(index for index, value in enumerate(values) if not -(2**63) <= int(value) < 2**63)
             raise BadValue(index, f"the value {values[index]} {_TOO_LARGE}") from None
+    if any(issubclass(number_type, int | np.integer) for number_type in types):
+        for index, value in enumerate(values):
+            if isinstance(value, int | np.integer) and abs(int(value)) > 2**53:
+                raise BadValue(index, f"the integer {value} would be rounded, because it is among floats.")
     doubles = np.array(values, dtype=np.float64)
     with np.errstate(over="ignore"):
         singles = doubles.astype(np.float32)
@@ -188,9 +192,13 @@ def _as_datetime64(value: Any) -> Any:
     return value
 
 
+def _as_array(row: Any) -> Array:
+    return np.atleast_1d(row if isinstance(row, np.ma.MaskedArray) else np.asarray(row))
+
+
 def _from_lists(rows: list[Any]) -> Column:
     plain = (list, tuple, range, BytesArray, Ragged, Masked)
-    rows = [row if isinstance(row, plain) else np.atleast_1d(row) for row in rows]
+    rows = [row if isinstance(row, plain) else _as_array(row) for row in rows]
     splits = splits_of(list(map(len, rows)))
     forms = {(row.dtype, row.shape[1:]) if type(row) is np.ndarray else None for row in rows}
     with beneath(splits):

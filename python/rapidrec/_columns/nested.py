@@ -204,13 +204,17 @@ def _scatter(items: Array | BytesArray, mask: Array, fill: Any) -> Array | Bytes
     if items.dtype == object:
         fill, dtype = "" if is_zero else fill, items.dtype
     else:
-        # A fill that the dtype cannot hold, such as NaN for integers, widens it.
-        with np.errstate(all="ignore"):
-            fits = items.dtype.kind in "fc" or np.array_equal(np.asarray(fill).astype(items.dtype), fill)
-        dtype = items.dtype if fits else np.result_type(items.dtype, np.asarray(fill).dtype)
+        dtype = _widened(items.dtype, fill)
     array = np.full((*mask.shape, *item_shape), fill, dtype=dtype)
     array[mask] = items
     return array
+
+
+def _widened(dtype: np.dtype[Any], fill: Any) -> np.dtype[Any]:
+    """`dtype`, or a wider one if it cannot hold `fill`, as integers cannot hold NaN."""
+    with np.errstate(all="ignore"):
+        fits = dtype.kind in "fcO" or np.array_equal(np.asarray(fill).astype(dtype), fill)
+    return dtype if fits else np.result_type(dtype, np.asarray(fill).dtype)
 
 
 def _with_rows(column: Any, rows: Any) -> Any:
@@ -230,4 +234,4 @@ def _with_rows(column: Any, rows: Any) -> Any:
     if isinstance(column, BytesArray):
         more = BytesArray(np.array(rows, dtype=object).reshape(math.prod(shape)))
         return BytesArray._of(column._flat().chain(more._flat()), (len(column) + len(rows), *shape[1:]))
-    return np.concatenate([column, np.array(rows, dtype=column.dtype).reshape(shape)])
+    return np.concatenate([column, np.array(rows, dtype=_widened(column.dtype, rows)).reshape(shape)])

@@ -40,8 +40,12 @@ def _type_of(spec: Any) -> Any:
     return item
 
 
-def record_batch(batch: Batch, schema: Any) -> Any:
+def record_batch(batch: Batch, rows: int, schema: Any) -> Any:
     """Text in `batch` is a `BytesArray` that has been checked to be UTF-8."""
+    if not batch:
+        return pa.RecordBatch.from_struct_array(
+            pa.Array.from_buffers(pa.struct([]), rows, [None], children=[])
+        )
     return pa.RecordBatch.from_arrays(
         [_array_of(batch[field.name], field.type) for field in schema], schema=schema
     )

@@ -67,6 +67,9 @@ def _batches_of(
     data: Any, encoder: Encoder, needs_length: bool
 ) -> tuple[Iterable[Mapping[str, Any]] | None, int | None]:
     """The batches in `data`, or None if it holds rows; and its number of rows, if that is known."""
+    if isinstance(data, Dataset) and not data.schema:
+        # A batch with no columns has no length, but its records still count.
+        return None, len(data)
     if isinstance(data, Dataset):
         return (batch for _, batch, *_ in data._decoded()), len(data) if needs_length else None
     if isinstance(data, Loader):
@@ -117,7 +120,8 @@ def _write_batches(
             while shard < len(ends) and ends[shard] <= job.native.rows:
                 shard += 1
             stop = min(rows, ends[shard] - first) if shard < len(ends) else rows
-            job.native.select(turn if count is None else shard)
+            if shards > 1:
+                job.native.select(turn if count is None else shard)
             job.write_columns(columns, range(start, stop), advance)
 
 

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from .. import _native
 from .._columns import BytesArray, Column, Masked, Ragged
-from .._columns.convert import BadValue, as_column
+from .._columns.convert import BadValue, as_column, without_kind
 from .._errors import SchemaError, suggestion, warn
 from .._fields import flatten
 from .._specs import STRING_DTYPES, as_schema
@@ -27,6 +29,7 @@ class Encoder:
         }
         self._kinds: dict[str, str] = {}
         self._has_steps: dict[str, bool] = {}
+        self._learnt_at: dict[str, int] = {}
         self._has_rounded = False
         self._path = path
 
@@ -52,10 +55,13 @@ class Encoder:
     def lower(self, columns: Mapping[str, Column], first_row: int) -> list[Lowered]:
         lowered = []
         for key, column in columns.items():
+            field = self.schema.get(key)
+            if (stored_kind(field.dtype) if field else self._kinds.get(key)) == "bytes" and _is_all_nan(
+                column
+            ):
+                column = Masked._of(without_kind(len(column)), np.zeros(len(column), dtype=bool))
             with self._naming(key, first_row):
-                lowered.append(
-                    self._keep_kind(lower(key, column, self.schema.get(key), self._warn_of_rounding))
-                )
+                lowered.append(self._keep_kind(lower(key, column, field, self._warn_of_rounding), first_row))
         return lowered
 
     def plain_row(self, row: Any, number: int) -> dict[Any, Any] | bytes:
@@ -93,8 +99,16 @@ class Encoder:
             )
         return lowered
 
-    def _keep_kind(self, lowered: Lowered) -> Lowered:
+    def forget_from(self, row: int) -> None:
+        """Forgets what was learnt from `row` and later ones, which were not written."""
+        for key in [key for key, learnt_at in self._learnt_at.items() if learnt_at >= row]:
+            for known in (self._learnt_at, self._kinds, self._has_steps, self.rules):
+                known.pop(key, None)
+
+    def _keep_kind(self, lowered: Lowered, row: int) -> Lowered:
         key, has_steps = lowered.key, lowered.step_splits is not None
+        if key not in self._kinds and (lowered.kind or has_steps):
+            self._learnt_at[key] = row
         if lowered.kind is None and not has_steps and self._has_steps.get(key):
             return lowered._replace(keep_key=False)
         if (lowered.kind or has_steps) and self._has_steps.setdefault(key, has_steps) != has_steps:
@@ -144,6 +158,17 @@ class Encoder:
     def _error(self, problem: str, key: str | None, row: int) -> SchemaError:
         place = [self._path, f"row {row}", None if key is None else f"column {key!r}"]
         return SchemaError(f"{', '.join(filter(None, place))}: {problem}", self._path, row, None, key)
+
+
+def _is_all_nan(column: Column) -> bool:
+    """This is how pandas gives text of which none is present."""
+    values = column.values[column.present] if isinstance(column, Masked) else column
+    return (
+        isinstance(values, np.ndarray)
+        and values.ndim == 1
+        and values.dtype.kind == "f"
+        and bool(np.isnan(values).all())
+    )
 
 
 def _has_rows(values: Any) -> bool:

@@ -92,6 +92,7 @@ class Job:
             and not self.native.is_usable()
         ):
             error.filename = self.path
+        self.encoder.forget_from(self.native.rows)
         if self.native.rows != rows_before or not self.native.is_usable():
             self.discard()
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::framing::{self, HEADER_LEN};
 use crate::memory::Storage;
 use crate::pipeline::Crew;
+use crate::simd::prefetch;
 use crate::{Error, Result};
 
 pub(crate) const BAD_PAYLOAD: &str =
@@ -102,6 +103,13 @@ impl Records {
     pub fn verified(&self, row: usize) -> Result<(&[u8], usize), Fault> {
         let (bytes, len) = self.unverified(row);
         if self.check_headers {
+            // A prefetch waits for its page to be looked up. Asking for many pages together overlaps that.
+            if row.is_multiple_of(16) {
+                for frame in self.items.iter().skip(row + 8).take(16).map(|record| self.frame(record)) {
+                    prefetch(&frame[..1]);
+                    prefetch(&frame[frame.len() - 1..]);
+                }
+            }
             let record = &self.items[row];
             let header = self.chunks[record.chunk as usize].storage[..record.start].last_chunk();
             let fits = |header| {
@@ -137,7 +145,7 @@ impl Records {
     pub(crate) fn prefetch(&self, row: usize) {
         if !self.verify && row < self.items.len() {
             let (bytes, len) = self.unverified(row);
-            crate::simd::prefetch(&bytes[..len.min(1024)]);
+            prefetch(&bytes[..len.min(1024)]);
         }
     }
 

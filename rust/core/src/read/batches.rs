@@ -61,6 +61,9 @@ struct Planned {
     runs: Vec<Run>,
     /// The records after so many are padding.
     real: u64,
+    /// The position before its step.
+    start: u64,
+    is_whole_step: bool,
     progress: Progress,
 }
 
@@ -112,7 +115,7 @@ impl<S: Stage + ?Sized> BatchPlan<S> {
             self.take(self.batching.resume_at - self.position, crew)?;
         }
         loop {
-            let run = self.current_run(crew)?.clone();
+            let (run, start) = (self.current_run(crew)?.clone(), self.position);
             let efficient = || Share::all(run.len().div_ceil((self.weight(&run) / JOB_BYTES).max(1) as u64));
             let mut share = self.batching.share.unwrap_or_else(efficient);
             let (number, end) =
@@ -126,7 +129,13 @@ impl<S: Stage + ?Sized> BatchPlan<S> {
             let (runs, real) = share.of(&step);
             if number % share.workers == share.worker && !runs.is_empty() {
                 let cursor = step.last().and_then(|run| run.shelf.cursor(run.range.end));
-                return Some(Planned { runs, real, progress: Progress { position: self.position, cursor } });
+                return Some(Planned {
+                    runs,
+                    real,
+                    start,
+                    is_whole_step: share.world_size == 1,
+                    progress: Progress { position: self.position, cursor },
+                });
             }
         }
     }
@@ -180,7 +189,11 @@ impl Planned {
                         rows.truncate(records.items.len().min(self.real as usize));
                         rows.resize(records.items.len(), -1);
                     }
-                    deliveries.push_back(Ok(Delivery { output, rows, progress: self.progress }));
+                    // Resuming after a batch that an error cut short has to meet the bad record again.
+                    let done = if self.is_whole_step { self.real.min(records.items.len() as u64) } else { 0 };
+                    let reached = Progress { position: self.start + done, cursor: None };
+                    let progress = if outcome.is_ok() { self.progress } else { reached };
+                    deliveries.push_back(Ok(Delivery { output, rows, progress }));
                     break;
                 }
                 // A stage need not find the earliest fault first, so what remains is tried again.

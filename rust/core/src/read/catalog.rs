@@ -89,12 +89,17 @@ impl Catalog {
         // For each file met: its chunk and length, if it is mapped.
         let mut mapped = foldhash::HashMap::<usize, Option<(u32, u64)>>::default();
         let mut copies = Vec::new();
-        for row in rows {
+        // A loop of its own, so that the cache misses in the indexes overlap.
+        let places = rows.map(|row| {
             let file = self.starts.partition_point(|start| *start <= row) - 1;
-            let entry =
-                self.entries.get(file).ok_or_else(|| Error::usage(format!("there is no row {row}")))?;
-            let (number, index) = (row - self.starts[file], (*entry.index).as_ref());
-            let offsets = index[number as usize]..index[number as usize + 1];
+            let (number, index) =
+                ((row - self.starts[file]) as usize, (*self.entries.get(file)?.index).as_ref());
+            Some((file, number as u64, index[number]..index[number + 1]))
+        });
+        for (file, number, offsets) in
+            places.collect::<Option<Vec<_>>>().ok_or_else(|| Error::usage("there is no such row"))?
+        {
+            let entry = &self.entries[file];
             let chunk = match mapped.get(&file) {
                 Some(chunk) => *chunk,
                 None => {

@@ -43,8 +43,7 @@ impl IndexedShelf {
     fn rows(&self, positions: Range<u64>) -> Vec<u64> {
         let Some(shuffle) = self.shuffle else { return positions.collect() };
         let Some(buffer) = shuffle.buffer else {
-            let permutation = Permutation::new(self.len, shuffle.key(0));
-            return positions.map(|position| permutation.at(position)).collect();
+            return Permutation::new(self.len, shuffle.key(0)).all_at(positions);
         };
         // Blocks of neighbours are permuted, and then the records within each buffer's worth of them.
         let block_len = buffer.div_ceil(BLOCKS_IN_BUFFER);

@@ -2,6 +2,8 @@
 //!
 //! Saved loader state depends on these orders, so they must never change.
 
+use std::ops::Range;
+
 const ROUNDS: usize = 3;
 
 /// A well-mixed function of `seed` and `salt` (the finaliser of SplitMix64).
@@ -31,22 +33,43 @@ impl Permutation {
 
     /// What comes at `position`, which is below `len`.
     #[inline]
-    pub fn at(&self, mut position: u64) -> u64 {
+    pub fn at(&self, position: u64) -> u64 {
+        let mut value = self.through_network(position);
+        while value >= self.len {
+            value = self.through_network(value);
+        }
+        value
+    }
+
+    /// [`Self::at`] for many positions, whose work overlaps because no branch waits for a result.
+    pub fn all_at(&self, positions: Range<u64>) -> Vec<u64> {
+        let mut values: Vec<u64> = positions.collect();
+        let mut unsettled: Vec<usize> = (0..values.len()).collect();
+        while !unsettled.is_empty() {
+            let mut kept = 0;
+            for turn in 0..unsettled.len() {
+                let place = unsettled[turn];
+                values[place] = self.through_network(values[place]);
+                unsettled[kept] = place;
+                kept += usize::from(values[place] >= self.len);
+            }
+            unsettled.truncate(kept);
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn through_network(&self, value: u64) -> u64 {
         let scramble = |half: u64, key: u64, bits: u32| {
             let product = (half ^ key).wrapping_mul(0xbf58_476d_1ce4_e5b9);
             (product ^ product >> 29).wrapping_mul(0x94d0_49bb_1331_11eb) >> (u64::BITS - bits)
         };
-        loop {
-            let (mut high, mut low) = (position >> self.low_bits, position & ((1 << self.low_bits) - 1));
-            for [first, second] in self.keys {
-                high ^= scramble(low, first, self.high_bits);
-                low ^= scramble(high, second, self.low_bits);
-            }
-            position = high << self.low_bits | low;
-            if position < self.len {
-                return position;
-            }
+        let (mut high, mut low) = (value >> self.low_bits, value & ((1 << self.low_bits) - 1));
+        for [first, second] in self.keys {
+            high ^= scramble(low, first, self.high_bits);
+            low ^= scramble(high, second, self.low_bits);
         }
+        high << self.low_bits | low
     }
 }
 
@@ -59,6 +82,7 @@ mod tests {
         for len in (1..300).chain([1023, 1024, 1025, 70_001]) {
             let permutation = Permutation::new(len, len);
             let mut seen: Vec<u64> = (0..len).map(|position| permutation.at(position)).collect();
+            assert_eq!(permutation.all_at(0..len), seen);
             seen.sort_unstable();
             assert!(seen.into_iter().eq(0..len));
         }

@@ -3,11 +3,11 @@
 use std::fs::{File, Metadata};
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::UNIX_EPOCH;
 
 use super::Compression;
-use crate::memory::Buffer;
+use crate::memory::{Buffer, Storage};
 use crate::records::shrank;
 use crate::{Error, Result};
 
@@ -44,6 +44,8 @@ pub struct SourceFile {
     /// Which version it is.
     pub identity: Identity,
     handle: Option<Arc<File>>,
+    /// Shared by clones, so that the pages which indexing mapped need not be mapped again for reading.
+    pub(super) mapping: Arc<OnceLock<Option<Arc<Storage>>>>,
 }
 
 impl SourceFile {
@@ -65,7 +67,12 @@ impl SourceFile {
         if let Some(handle) = &handle {
             metadata = handle.metadata()?;
         }
-        Ok(Self { path: Arc::clone(path), identity: Identity::of(&metadata), handle })
+        Ok(Self {
+            path: Arc::clone(path),
+            identity: Identity::of(&metadata),
+            handle,
+            mapping: Arc::default(),
+        })
     }
 
     /// The same version of the file, no longer held open.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::file::OpenFile;
+use super::file::{OpenFile, SourceFile};
 use super::{Piece, ReadOptions, damage};
 use crate::Result;
 use crate::framing::{self, Check, HEADER_LEN, Stop};
@@ -30,15 +30,13 @@ pub(crate) struct PlainFile {
 }
 
 impl PlainFile {
-    pub(super) fn new(file: OpenFile, options: ReadOptions) -> Self {
+    pub(super) fn new(source: &SourceFile, file: OpenFile, options: ReadOptions) -> Self {
         let len = file.len;
-        let map = (options.mmap && len >= SMALLEST_MAPPED).then(|| Map::new(&file.handle, len)).flatten();
-        let access = match map {
-            Some(map) => Access::Mapped(Chunk {
-                storage: Arc::new(Storage::Mapped(map)),
-                path: Some(file.path),
-                base: 0,
-            }),
+        let map = || Map::new(&file.handle, len).map(|map| Arc::new(Storage::Mapped(map)));
+        let storage =
+            (options.mmap && len >= SMALLEST_MAPPED).then(|| source.mapping.get_or_init(map).clone());
+        let access = match storage.flatten() {
+            Some(storage) => Access::Mapped(Chunk { storage, path: Some(file.path), base: 0 }),
             None => Access::Read(file),
         };
         Self { access, len, options }
