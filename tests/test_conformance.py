@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rapidrec as rr
-from support import until_error
+from support import example, until_error
 
 CASES = {
     case["name"]: case
@@ -108,7 +108,9 @@ def flat(values):
     array = np.asarray(values)
     if array.dtype == object:
         return [value.hex() for value in array.flat]
-    return (array.view(np.uint32) if array.dtype == np.float32 else array).ravel().tolist()
+    if array.dtype.kind in "fcV":
+        return array.ravel().view(f"u{array.itemsize // (1 + (array.dtype.kind == 'c'))}").tolist()
+    return array.ravel().tolist()
 
 
 def assert_same(column, tensor, feature, is_batch):
@@ -164,3 +166,32 @@ def test_parse(name):
     else:
         for group, key, feature in features_of(case):
             assert_same(batch[key], expect[group][key], feature, is_batch)
+
+
+# `fixed_length` belongs to TensorFlow's function, which also cannot read two dtypes or uneven rows.
+RAW_CASES = [
+    name
+    for name in named("decode_raw")
+    if "/fixed_" not in name
+    and not name.endswith(("uint32", "uint64", "uneven", "batch_empty", "bfloat16_big"))
+]
+
+
+@pytest.mark.parametrize("name", RAW_CASES + named("parse_tensor"))
+def test_arrays_in_bytes(name):
+    spec, expect, given = (CASES[name][part] for part in ("spec", "expect", "input"))
+    records = [example(a=bytes.fromhex(value)) for value in (given if isinstance(given, list) else [given])]
+    dtype = (
+        spec["out_type"] if spec.get("little_endian", True) else np.dtype(spec["out_type"]).newbyteorder(">")
+    )
+    media = rr.Raw if name in RAW_CASES else rr.Tensor
+    if "error" in expect:
+        with pytest.raises((rr.Error, TypeError)):
+            rr.parse(records, {"a": media(dtype)})
+        return
+    shape = expect["shape"][isinstance(given, list) :]
+    for column in (rr.parse(records, {"a": media(dtype, known)})["a"] for known in (None, shape)):
+        rows = [np.asarray(row, dtype=object if dtype == "string" else None) for row in column]
+        assert [list(row.shape) for row in rows] == [shape] * len(records)
+        assert [value for row in rows for value in flat(row)] == expect["values"]
+        assert rows[0].dtype.name == expect["dtype"].replace("string", "object")

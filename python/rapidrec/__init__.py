@@ -8,6 +8,7 @@ from ._columns import BytesArray, Masked, Ragged
 from ._dataset import Dataset, infer_schema
 from ._errors import CorruptRecordError, Error, SchemaError
 from ._loader import Loader
+from ._media import Image, Raw, Tensor
 from ._parse import parse
 from ._specs import Fixed, Nullable, Steps, VarLen
 
@@ -40,14 +41,17 @@ __all__ = [
     "Features",
     "Fixed",
     "FloatList",
+    "Image",
     "Int64List",
     "Loader",
     "Masked",
     "Nullable",
     "Ragged",
+    "Raw",
     "SchemaError",
     "SequenceExample",
     "Steps",
+    "Tensor",
     "VarLen",
     "Writer",
     "infer_schema",

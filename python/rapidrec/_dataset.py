@@ -18,10 +18,11 @@ from ._errors import Error, SchemaError, suggestion, warn
 from ._fields import decoder
 from ._infer import DEFAULT_SAMPLE_BYTES, Survey
 from ._loader import Loader, checked_pass
-from ._passes import FileSet, Pass
+from ._passes import FileSet, Pass, Reader
 from ._selection import FeatureRequest, Selection
+from ._skipped import Skipped
 from ._sources import Source, find_files
-from ._specs import Schema
+from ._specs import Schema, stored_parts
 
 _T = TypeVar("_T")
 _WHOLE = Pass(threads=0)
@@ -37,6 +38,7 @@ class Dataset:
         overrides: Specs that replace some of the inferred ones.
         compression: "auto" recognises each file by its content; or "none", "gzip" or "zlib".
         verify: Whether to verify both checksums of every record.
+        on_corrupt: "raise", or "skip" to go on with the next sound record, warn, and fill `skipped`.
         mmap: Whether to map uncompressed files, which is faster than reading them.
         threads: The most worker threads. By default, the cores that this process may use.
     """
@@ -50,13 +52,17 @@ class Dataset:
         overrides: Mapping[str, Any] | None = None,
         compression: str | None = "auto",
         verify: bool = True,
+        on_corrupt: str = "raise",
         mmap: bool = True,
         threads: int | None = None,
     ) -> None:
         self._request = FeatureRequest(schema, columns, overrides)
         self._selection = self._request.without_data()
         self._threads = None if threads is None else thread_count(threads)
-        options = (compression_name(compression), bool(verify), bool(mmap))
+        if on_corrupt not in ("raise", "skip"):
+            raise ValueError(f"on_corrupt must be 'raise' or 'skip', not {on_corrupt!r}")
+        skip = on_corrupt == "skip"
+        options = (compression_name(compression), bool(verify) or skip, bool(mmap), skip)
         self._files = FileSet(find_files(source), *options)
         # The record behind each row, if this is a selection.
         self._records: Array | None = None
@@ -75,6 +81,11 @@ class Dataset:
     def schema(self) -> Schema:
         """The features that are decoded. If none were given, asking infers them."""
         return dict(self._features().schema)
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """What `on_corrupt="skip"` has left out so far, in all passes, ordered by path and offset."""
+        return self._files.losses.sorted()
 
     def __len__(self) -> int:
         """The number of records. Asking builds the index."""
@@ -243,18 +254,21 @@ class Dataset:
 
     def _reader(
         self, stage: _native.Decoder | None, wanted: Pass = _WHOLE, files: _native.Files | None = None
-    ) -> _native.Reader:
+    ) -> Reader:
         files = files or self._files.snapshot()
         self._check_selection(files.identities)
         wanted = wanted._replace(threads=self._thread_count(), selection=self._records)
         return self._files.start(files, stage, wanted)
 
     def _decoded(
-        self, wanted: Pass = _WHOLE, for_arrow: Selection | None = None, files: _native.Files | None = None
+        self,
+        wanted: Pass = _WHOLE,
+        files: _native.Files | None = None,
+        features: Selection | None = None,
+        text_as_bytes: bool = False,
     ) -> Generator[_native._Step, None, None]:
-        features = for_arrow or self._features()
-        schema = features.table_schema if for_arrow else features.schema
-        stage = decoder(schema, features.inferred, features.closed, text_as_bytes=bool(for_arrow))
+        features = features or self._features()
+        stage = decoder(features.schema, features.inferred, features.closed, text_as_bytes)
         with closing(self._reader(stage, wanted, files)) as reader:
             yield from reader
         self._warn_of_typos(features, reader)
@@ -266,20 +280,22 @@ class Dataset:
         return whole
 
     def _arrow_stream(self, features: Selection) -> Any:
-        from ._tables.arrow import pa, record_batch, table_schema
+        from ._tables.arrow import expressible, pa, record_batch, table_schema
 
-        schema = table_schema(features.table_schema)
-        batches = (record_batch(batch, rows, schema) for rows, batch, *_ in self._decoded(for_arrow=features))
+        features = features._replace(schema=expressible(features.table_schema))
+        schema, steps = table_schema(features.schema), self._decoded(features=features, text_as_bytes=True)
+        batches = (record_batch(batch, rows, schema) for rows, batch, *_ in steps)
         return pa.RecordBatchReader.from_batches(schema, batches)
 
-    def _warn_of_typos(self, features: Selection, reader: _native.Reader) -> None:
+    def _warn_of_typos(self, features: Selection, reader: Reader) -> None:
         """A misspelt key whose spec allows absence raises nothing, and reads as missing everywhere."""
-        unseen = [key for key, seen in zip(features.schema, reader.seen, strict=False) if not seen]
+        read = stored_parts(features.schema)
+        unseen = [key for key, seen in zip(read, reader.seen, strict=False) if not seen]
         try:
             stored = self._survey(1 << 20).keys if unseen else []
         except (Error, OSError):
             return
-        others = [key for key in stored if key not in features.schema]
+        others = [key for key in stored if key not in read]
         for key in unseen:
             if (
                 key not in stored

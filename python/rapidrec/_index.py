@@ -11,6 +11,7 @@ import time
 import warnings
 import zlib
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -28,28 +29,36 @@ _HEADER = struct.Struct("<8sIIQQQ")
 _MAGIC, _VERSION = b"rapidrec", 1
 
 
-def indexes_of(files: _native.Files, paths: list[str], options: str, threads: int) -> list[Array]:
-    """`options` names whatever else decides how the files are split into records."""
+def indexes_of(
+    files: _native.Files, paths: list[str], options: str, skip: bool, threads: int
+) -> tuple[list[Array], list[tuple[int, int]], list[tuple[Any, ...]]]:
+    """The indexes; and with `skip`, the entries that stand for damage, and that damage.
+
+    `options` names whatever else decides how the files are split into records.
+    """
     identities = files.identities
+    # Damage can come without a change of size or time, so skipping trusts no stored index.
     entries = [
-        _cache_entry(path, options) if size >= SMALLEST_CACHED else None
+        _cache_entry(path, options) if size >= SMALLEST_CACHED and not skip else None
         for path, (size, _, _) in zip(paths, identities, strict=True)
     ]
     found: dict[int, Array] = {}
-    for number, (path, entry, identity) in enumerate(zip(paths, entries, identities, strict=True)):
+    for number, (path, entry, identity) in enumerate(
+        () if skip else zip(paths, entries, identities, strict=True)
+    ):
         index = _load(entry, identity) if entry else None
         if (index := _from_neighbour(path, identity[0]) if index is None else index) is not None:
             found[number] = index
 
     missing, start = [number for number in range(len(paths)) if number not in found], time.monotonic()
-    built = dict(zip(missing, _native.build_indexes(files, missing, threads), strict=True))
+    built, gaps, losses = _native.build_indexes(files, missing, threads)
     is_slow = time.monotonic() - start >= SLOW_SECONDS
-    for number, index in built.items():
-        if is_slow and (entry := entries[number]):
-            _store(entry, identities[number], index)
+    for number in reversed(missing):
         # The copy leaves the builder's spare room behind.
-        found[number] = built[number] = index.copy()
-    return [found[number] for number in range(len(paths))]
+        found[number] = built.pop().copy()
+        if is_slow and (entry := entries[number]):
+            _store(entry, identities[number], found[number])
+    return [found[number] for number in range(len(paths))], gaps, losses
 
 
 def _cache_entry(path: str, options: str) -> str:

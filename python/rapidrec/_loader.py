@@ -127,8 +127,10 @@ class Loader:
             "data": self._data_fingerprint(),
             "global_batch_size": self._global_batch_size,
             "seed": self._seed,
-            "shuffle": shuffle is not None,
-            "shuffle_buffer": shuffle and shuffle[2],
+            "shuffle": shuffle,
+            "shuffle_buffer": self._wanted.shuffle_buffer,
+            # In file order, a position reached without skipping lies before any damage, so it still holds.
+            "on_corrupt": "skip" if shuffle and self._dataset._files.skips else None,
         }
 
     def _data_fingerprint(self) -> str:
@@ -177,8 +179,7 @@ class Loader:
 
     def _steps(self, start: _Place) -> Generator[_Step, None, None]:
         while True:
-            shuffle = self._wanted.shuffle and (self._seed, start.epoch, self._wanted.shuffle[2])
-            wanted = self._wanted._replace(shuffle=shuffle, position=start.position, cursor=start.cursor)
+            wanted = self._wanted._replace(seed=self._seed, **start._asdict())
             is_empty, files = True, self._dataset._files.snapshot()
             self._identities, deliveries = files.identities, self._dataset._decoded(wanted, files=files)
             with closing(deliveries):
@@ -232,7 +233,8 @@ def checked_pass(
     return Pass(
         threads=0,
         batch_size=batch_size,
-        shuffle=(0, 0, buffer) if shuffle or buffer else None,
+        shuffle=bool(shuffle or buffer),
+        shuffle_buffer=buffer,
         rank=int(rank),
         world_size=world_size,
         remainder=remainder or "keep",

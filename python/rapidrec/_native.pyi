@@ -1,8 +1,11 @@
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self, TypeAlias, final
+
+import numpy as np
 
 from ._columns import Array, Batch
 from ._fields import Field
+from ._media import Image
 from ._passes import Cursor, Pass
 from ._write.encoder import Encoder
 from ._write.lower import Lowered
@@ -11,6 +14,7 @@ __all__ = [
     "DEBUG_BUILD",
     "VERSION",
     "Catalog",
+    "Codec",
     "Decoder",
     "Files",
     "Reader",
@@ -26,12 +30,16 @@ __all__ = [
 ]
 
 _Step: TypeAlias = tuple[int, Any, Array | None, int, Cursor | None]
+_Lost: TypeAlias = tuple[Any, ...]
+_Gap: TypeAlias = tuple[int, int]
 _Survey: TypeAlias = tuple[int, list[tuple[Any, ...]]]
 
 VERSION: str
 DEBUG_BUILD: bool
 
-def build_indexes(files: Files, numbers: Sequence[int], threads: int) -> list[Array]: ...
+def build_indexes(
+    files: Files, numbers: Sequence[int], threads: int
+) -> tuple[list[Array], list[_Gap], list[_Lost]]: ...
 def default_threads() -> int: ...
 def simd() -> str: ...
 def serialize(columns: Sequence[Lowered], rows: int, threads: int) -> Strings: ...
@@ -55,13 +63,31 @@ class Strings:
     def decode(self) -> list[str]: ...
 
 @final
+class Codec:
+    @staticmethod
+    def raw(
+        name: str, dtype: np.dtype[Any], shape: Sequence[int | None], big_endian: bool, zlib: bool
+    ) -> Codec: ...
+    @staticmethod
+    def tensor(name: str, dtype: np.dtype[Any], shape: Sequence[int | None] | None) -> Codec: ...
+    @staticmethod
+    def image(spec: Image) -> Codec: ...
+    def decode(self, stored: Strings, assemble: Callable[..., Any]) -> Any: ...
+    def first_misfit(self, stored: Strings) -> tuple[int, str] | None: ...
+    def encode(self, elements: Array | Strings, shapes: Array, threads: int) -> Strings: ...
+
+@final
 class Decoder:
-    def __new__(cls, fields: Sequence[Field], closed: bool) -> Self: ...
+    def __new__(
+        cls, fields: Sequence[Field], closed: bool, finish: Callable[[Batch], None] | None
+    ) -> Self: ...
     def parse(self, records: Strings) -> Batch: ...
 
 @final
 class Files:
-    def __new__(cls, paths: Sequence[str], compression: str, verify: bool, mmap: bool) -> Self: ...
+    def __new__(
+        cls, paths: Sequence[str], compression: str, verify: bool, mmap: bool, skip: bool
+    ) -> Self: ...
     @property
     def sizes(self) -> list[int]: ...
     @property
@@ -70,7 +96,7 @@ class Files:
 
 @final
 class Catalog:
-    def __new__(cls, files: Files, indexes: Sequence[Array], mmap: bool) -> Self: ...
+    def __new__(cls, files: Files, indexes: Sequence[Array], gaps: Sequence[_Gap], mmap: bool) -> Self: ...
     def fetch(self, records: Sequence[int], decoder: Decoder) -> Batch: ...
 
 @final
@@ -81,6 +107,7 @@ class Reader:
     def __iter__(self) -> Self: ...
     def __next__(self) -> _Step: ...
     def rest(self) -> tuple[int, Any]: ...
+    def take_losses(self) -> list[_Lost]: ...
     def close(self) -> None: ...
 
 @final

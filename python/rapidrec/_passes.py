@@ -8,9 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 from . import _native
 from ._arguments import thread_count
 from ._columns import Array
+from ._skipped import Losses, SkippingReader
 
 Cursor: TypeAlias = tuple[int, int, int]
 """A file's number, an offset in it, and how many of its records come before."""
+Reader: TypeAlias = _native.Reader | SkippingReader
 
 
 class Pass(NamedTuple):
@@ -19,8 +21,10 @@ class Pass(NamedTuple):
     threads: int
     batch_size: int | None = None
     """None ends batches wherever is efficient."""
-    shuffle: tuple[int, int, int | None] | None = None
-    """The seed, the epoch and the size of the buffer."""
+    seed: int = 0
+    epoch: int = 0
+    shuffle: bool = False
+    shuffle_buffer: int | None = None
     rank: int = 0
     world_size: int = 1
     remainder: str = "keep"
@@ -43,6 +47,8 @@ class Pass(NamedTuple):
 class _Indexed(NamedTuple):
     identities: Sequence[tuple[int, int, int]]
     indexes: list[Array]
+    gaps: list[tuple[int, int]]
+    """The file and number of each entry that stands for damage."""
     records: int
     catalog: _native.Catalog
     process: int
@@ -51,9 +57,9 @@ class _Indexed(NamedTuple):
 class FileSet:
     """Paths and how to read them. Their index is made on first need, and again if they change."""
 
-    def __init__(self, paths: list[str], compression: str, verify: bool, mmap: bool) -> None:
-        self.paths = paths
-        self._options = (compression, verify, mmap)
+    def __init__(self, paths: list[str], compression: str, verify: bool, mmap: bool, skip: bool) -> None:
+        self.paths, self.skips, self.losses = paths, skip, Losses()
+        self._options = (compression, verify, mmap, skip)
         self._indexed: _Indexed | None = None
         self._locks: dict[int, threading.Lock] = {}
 
@@ -75,27 +81,35 @@ class FileSet:
             if known and known.identities == identities:
                 if known.process == process:
                     return known
-                indexes = known.indexes
+                indexes, gaps, losses = known.indexes, known.gaps, []
             else:
                 from ._index import indexes_of
 
-                indexes = indexes_of(files, self.paths, repr(self._options[:2]), thread_count(threads))
-            catalog = _native.Catalog(files, indexes, _fits_in_memory(sum(files.sizes)))
-            records = sum(len(index) - 1 for index in indexes)
-            self._indexed = _Indexed(identities, indexes, records, catalog, process)
+                options = repr(self._options[:2])
+                indexes, gaps, losses = indexes_of(
+                    files, self.paths, options, self.skips, thread_count(threads)
+                )
+            catalog = _native.Catalog(files, indexes, gaps, _fits_in_memory(sum(files.sizes)))
+            records = sum(len(index) - 1 for index in indexes) - len(gaps)
+            self._indexed = _Indexed(identities, indexes, gaps, records, catalog, process)
+            self.losses.add(losses)
             return self._indexed
 
-    def start(self, files: _native.Files, decoder: _native.Decoder | None, wanted: Pass) -> _native.Reader:
-        """Starts a pass by the cheapest road that gives its order."""
+    def start(self, files: _native.Files, decoder: _native.Decoder | None, wanted: Pass) -> Reader:
+        reader = _native.Reader(files, decoder, self._routed(files, wanted))
+        return SkippingReader(reader, self.losses) if self.skips else reader
+
+    def _routed(self, files: _native.Files, wanted: Pass) -> Pass:
+        """The pass, by the cheapest road that gives its order."""
         is_shared = wanted.world_size * wanted.workers > 1
         is_simple = not (wanted.shuffle or is_shared or (wanted.position and not wanted.cursor))
         if is_simple and wanted.selection is None:
-            return _native.Reader(files, decoder, wanted)
+            return wanted
         is_compressed = any(compressed for compressed, _ in files.probe())
-        streams = is_compressed and (wanted.shuffle is not None or wanted.selection is None)
-        needs_numbers = wanted.shuffle is not None and (wanted.number_rows or wanted.selection is not None)
+        streams = is_compressed and (wanted.shuffle or wanted.selection is None)
+        needs_numbers = wanted.shuffle and (wanted.number_rows or wanted.selection is not None)
         catalog = self.indexed(wanted.threads, files).catalog if needs_numbers or not streams else None
-        return _native.Reader(files, decoder, wanted._replace(streams=streams, catalog=catalog))
+        return wanted._replace(streams=streams, catalog=catalog)
 
 
 def _fits_in_memory(size: int) -> bool:

@@ -85,7 +85,7 @@ def _expand(name: str) -> list[str]:
             "(name a file to read it anyway; '**' in a glob searches sub-folders)",
             path,
         )
-    _check_shard_sets(files)
+    check_shard_sets(files)
     return files
 
 
@@ -99,7 +99,7 @@ def _not_found(path: str) -> FileNotFoundError:
     )
 
 
-def _check_shard_sets(files: list[str]) -> None:
+def check_shard_sets(files: list[str]) -> None:
     sets: dict[str, dict[int, set[int]]] = defaultdict(lambda: defaultdict(set))
     for shard in filter(None, map(re.compile(SHARD_NAME).fullmatch, files)):
         sets[f"{shard['stem']}-*{shard['suffix']}"][int(shard["count"])].add(int(shard["number"]))

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
+from . import _native
 from ._arguments import whole_number
 
 Shape: TypeAlias = int | Sequence[int]
@@ -47,6 +48,41 @@ class Spec:
 Schema: TypeAlias = dict[str, Spec]
 
 
+class Media(Spec):
+    """An array that is stored inside one bytes value."""
+
+    dtype: str
+
+    @property
+    def _element(self) -> str:
+        """The name of the dtype, whatever its byte order."""
+        return self.dtype
+
+    @property
+    def _pattern(self) -> tuple[int | None, ...] | None:
+        """What is known of the shape."""
+        raise NotImplementedError
+
+    @property
+    def _shape(self) -> tuple[int, ...] | None:
+        """The shape, if every array has the same."""
+        pattern = self._pattern
+        return None if pattern is None or None in pattern else cast("tuple[int, ...]", pattern)
+
+    def _codec(self) -> _native.Codec:
+        raise NotImplementedError
+
+
+class Composite(Spec):
+    """A column that is put together from other columns after they are decoded."""
+
+    def _parts(self, key: str) -> Schema:
+        raise NotImplementedError
+
+    def _join(self, key: str, *parts: Any) -> Any:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Fixed(Spec):
     """A list of known length. Its column has the shape `(batch, *shape)`.
@@ -71,25 +107,37 @@ class VarLen(Spec):
     """A list of any number of items. Its column is `Ragged`, and an absent key is an empty list.
 
     Args:
-        dtype: A NumPy numeric dtype or its name, "bytes" or "str".
+        dtype: A NumPy numeric dtype or its name, "bytes" or "str"; or a `Raw`, `Tensor` or `Image`.
         shape: The shape of one item.
         pad_to: Cut or fill every list to this many items, which gives a dense column.
         fill: A scalar or one item to fill with. For strings, 0 means the empty string.
     """
 
-    dtype: str
+    dtype: str | Media
     shape: tuple[int, ...] = ()
     pad_to: int | None = None
     fill: Any = 0
 
     def __init__(self, dtype: Any, shape: Shape = (), pad_to: int | None = None, fill: Any = 0) -> None:
-        self._set(dtype=dtype_name(dtype), shape=checked_shape(shape))
+        self._set(dtype=dtype if isinstance(dtype, Media) else dtype_name(dtype), shape=checked_shape(shape))
+        element, item = (
+            (self.dtype, self.shape) if isinstance(self.dtype, str) else self._of_arrays(dtype, pad_to)
+        )
         if 0 in self.shape:
             raise ValueError(f"an item must hold at least one value, but its shape is {self.shape}")
         if pad_to is not None:
-            pad_to = checked_shape((whole_number("pad_to", pad_to, least=0), *self.shape))[0]
+            pad_to = checked_shape((whole_number("pad_to", pad_to, least=0), *item))[0]
         is_zero = type(fill) is int and fill == 0
-        self._set(pad_to=pad_to, fill=0 if is_zero else constant("fill", fill, self.dtype, self.shape))
+        self._set(pad_to=pad_to, fill=0 if is_zero else constant("fill", fill, element, item))
+
+    def _of_arrays(self, media: Media, pad_to: int | None) -> tuple[str, tuple[int, ...]]:
+        if self.shape or getattr(media, "default", None) is not None:
+            raise ValueError(
+                f"a list of {type(media).__name__} has no shape of its own, and its items no default"
+            )
+        if pad_to is not None and media._shape is None:
+            raise ValueError(f"pad_to needs items of one shape, which {media} does not give")
+        return media._element, media._shape or ()
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -161,7 +209,33 @@ def as_schema(schema: Mapping[str, Any], name: str = "schema") -> Schema:
     return specs
 
 
+def stored_parts(schema: Schema) -> Schema:
+    """`schema` with the keys that each composite is read from in its place."""
+    stored: Schema = {}
+    for key, spec in schema.items():
+        stored |= stored_parts(spec._parts(key)) if isinstance(spec, Composite) else {key: spec}
+    return stored
+
+
+def media_in(spec: Spec) -> Media | None:
+    if isinstance(spec, Nullable | Steps):
+        return media_in(spec.spec)
+    inner = spec.dtype if isinstance(spec, VarLen) else spec
+    return inner if isinstance(inner, Media) else None
+
+
+def undecoded(spec: Spec) -> Spec:
+    """`spec`, but with arrays left as the bytes that store them."""
+    if isinstance(spec, Nullable | Steps):
+        return type(spec)(undecoded(spec.spec))
+    if isinstance(spec, Media):
+        return Fixed("bytes") if getattr(spec, "default", None) is None else Nullable(Fixed("bytes"))
+    return VarLen("bytes") if media_in(spec) else spec
+
+
 def dtype_name(dtype: Any) -> str:
+    if isinstance(dtype, Spec):
+        raise TypeError(f"{dtype} is not a dtype: use it as the spec itself")
     name = dtype.name if hasattr(dtype, "as_numpy_dtype") else dtype
     if isinstance(name, str) and name == "string":
         return "bytes"
@@ -204,8 +278,8 @@ def _fits(item: object, dtype: str) -> bool:
         return item.decode(errors="replace").encode() == item
     if dtype in STRING_DTYPES:
         return isinstance(item, str | bytes)
-    if dtype.startswith(("float", "complex")):
-        return isinstance(item, int | float)
+    if dtype.startswith(("float", "bfloat", "complex")):
+        return isinstance(item, int | float) or (isinstance(item, complex) and dtype.startswith("complex"))
     low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return isinstance(item, int) and low <= item <= high
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ._arguments import thread_count, whole_number
-from ._columns import BytesArray, Masked, Ragged
+from ._columns import ArrayList, BytesArray, Masked, Ragged
 from ._dataset import Dataset
 from ._extras import require
 from ._loader import Loader
@@ -117,6 +117,8 @@ def _as_tensors(value: Any, pin: bool = False) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "OSUT":
             return value.tolist()
+        if value.dtype.name == "bfloat16":
+            return _as_tensors(value.view(np.int16), pin).view(torch.bfloat16)
         # A transform may return what PyTorch cannot share, such as a flipped view.
         is_shareable = value.flags.writeable and value.dtype.isnative and min(value.strides, default=0) >= 0
         value = torch.from_numpy(
@@ -130,6 +132,8 @@ def _as_tensors(value: Any, pin: bool = False) -> Any:
         return RaggedTensors(_as_tensors(value.values, pin), _as_tensors(value.row_splits, pin))
     if isinstance(value, Masked):
         return MaskedTensors(_as_tensors(value.values, pin), _as_tensors(value.present, pin))
+    if isinstance(value, ArrayList):
+        return [_as_tensors(array, pin) for array in value]
     if isinstance(value, list | tuple):
         items = [_as_tensors(item, pin) for item in value]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)

@@ -140,6 +140,10 @@ def _from_list(values: Sequence[Any]) -> Column:
         ) from None
 
 
+def is_missing(value: Any) -> bool:
+    return type(value).__name__ in _MISSING_TYPES
+
+
 def _is_present(value: Any, sort: str | None, nan_is_missing: bool) -> bool:
     return sort != "missing" and not (nan_is_missing and sort == "a number" and value != value)
 
@@ -155,9 +159,13 @@ def _odd_one_out(values: Sequence[Any], sorts: dict[type, str | None]) -> BadVal
 
 
 def _from_sparse(values: list[Any], present: Array) -> Masked:
+    with beneath(splits_of(present)):
+        return spread(_from_list(values) if values else without_kind(1), present)
+
+
+def spread(dense: Column, present: Array) -> Masked:
+    """Puts the rows of `dense` where `present` is true. Unless it is ragged, it must have a row."""
     places = splits_of(present)
-    with beneath(places):
-        dense = _from_list(values) if values else without_kind(1)
     if isinstance(dense, Masked):
         present[present] = dense.present
         dense = dense.values

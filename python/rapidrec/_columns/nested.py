@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._arguments import whole_number
+from .array_list import ArrayList
 from .base import Array, BaseColumn, is_scalar_index, row_number, row_numbers
 from .bytes_array import BytesArray
 
@@ -99,6 +100,10 @@ class Ragged(BaseColumn):
         """
         outer, *inner = length if isinstance(length, Sequence) else [length]
         items = self.values
+        if isinstance(getattr(items, "values", items), ArrayList):
+            raise TypeError(
+                "the arrays differ in shape, so they cannot be padded: give the spec a size or shape"
+            )
         if isinstance(items, Masked):
             items = items.values if isinstance(items.values, Ragged) else items.filled(fill)
         if isinstance(items, Ragged):
@@ -159,6 +164,8 @@ class Masked(BaseColumn):
 
     def filled(self, value: Any) -> Any:
         """The values, with `value` in the missing rows. For ragged values, `value` is a list."""
+        if isinstance(self.values, ArrayList):
+            return ArrayList(np.asarray(value) if row is None else row for row in self)
         if not isinstance(self.values, Ragged):
             return _scatter(self.values[self.present], self.present, value)
         rows = np.where(self.present, np.arange(len(self)), len(self))
@@ -168,7 +175,7 @@ class Masked(BaseColumn):
         return type(self), (self.values, self.present), (None, {"_keeps_key": self._keeps_key})
 
 
-Column: TypeAlias = Array | BytesArray | Ragged | Masked
+Column: TypeAlias = Array | ArrayList | BytesArray | Ragged | Masked
 
 
 def splits_of(lengths: Any) -> Array:
@@ -179,8 +186,10 @@ def splits_of(lengths: Any) -> Array:
 
 def _given_column(values: Any) -> Column:
     """Passes a column through, and makes one of a list."""
-    if isinstance(values, BytesArray | Ragged | Masked):
+    if isinstance(values, ArrayList | BytesArray | Ragged | Masked):
         return values
+    if isinstance(values, list) and len({getattr(value, "shape", ()) for value in values}) > 1:
+        return ArrayList(values)
     array = np.asarray(values) if isinstance(values, np.ndarray) else np.array(values, dtype=object)
     if array.ndim == 0:
         raise TypeError(f"expected a list or an array of values, not {values!r}")
@@ -213,7 +222,7 @@ def _scatter(items: Array | BytesArray, mask: Array, fill: Any) -> Array | Bytes
 def _widened(dtype: np.dtype[Any], fill: Any) -> np.dtype[Any]:
     """`dtype`, or a wider one if it cannot hold `fill`, as integers cannot hold NaN."""
     with np.errstate(all="ignore"):
-        fits = dtype.kind in "fcO" or np.array_equal(np.asarray(fill).astype(dtype), fill)
+        fits = dtype.kind in "fcOV" or np.array_equal(np.asarray(fill).astype(dtype), fill)
     return dtype if fits else np.result_type(dtype, np.asarray(fill).dtype)
 
 
@@ -230,6 +239,8 @@ def _with_rows(column: Any, rows: Any) -> Any:
         return Masked._of(
             _with_rows(column.values, rows), np.append(column.present, np.ones(len(rows), bool))
         )
+    if isinstance(column, ArrayList):
+        return ArrayList([*column, *map(np.asarray, rows)])
     shape = (len(rows), *column.shape[1:])
     if isinstance(column, BytesArray):
         more = BytesArray(np.array(rows, dtype=object).reshape(math.prod(shape)))

@@ -11,13 +11,38 @@ from .._columns import Batch, BytesArray, Column, Masked, Ragged
 from .._columns.convert import BadValue, beneath, with_presence, without_kind
 from .._columns.nested import splits_of
 from .._extras import require
-from .._specs import STRING_DTYPES, Nullable, Schema, Steps, VarLen
+from .._media import Raw
+from .._specs import (
+    STRING_DTYPES,
+    Media,
+    Nullable,
+    Schema,
+    Spec,
+    Steps,
+    VarLen,
+    media_in,
+    stored_parts,
+    undecoded,
+)
 from . import unique_names
 
 pa = require("pyarrow", "arrow")
 
 # The name of a list's item field says that the list is a feature list, so that it is written as one again.
 _STEP = "step"
+
+
+def expressible(schema: Schema) -> Schema:
+    """`schema`, with whatever has no Arrow type left as it is stored."""
+    return {key: spec if _has_type(spec) else undecoded(spec) for key, spec in stored_parts(schema).items()}
+
+
+def _has_type(spec: Spec) -> bool:
+    media = media_in(spec)
+    return media is None or (
+        (isinstance(media, Raw) or media._shape is not None)
+        and not media._element.startswith(("bfloat", "complex"))
+    )
 
 
 def table_schema(schema: Schema) -> Any:
@@ -29,12 +54,17 @@ def _type_of(spec: Any) -> Any:
         return _type_of(spec.spec)
     if isinstance(spec, Steps):
         return pa.large_list(pa.field(_STEP, _type_of(spec.spec)))
-    if spec.dtype in STRING_DTYPES:
-        item = pa.large_string() if spec.dtype == "str" else pa.large_binary()
+    dtype, shape = (
+        (spec._element, spec._pattern or ()) if isinstance(spec, Media) else (spec.dtype, spec.shape)
+    )
+    if isinstance(dtype, Media):
+        item = _type_of(dtype)
+    elif dtype in STRING_DTYPES:
+        item = pa.large_string() if dtype == "str" else pa.large_binary()
     else:
-        item = pa.from_numpy_dtype(np.dtype(spec.dtype))
-    for size in reversed(spec.shape):
-        item = pa.list_(item, size)
+        item = pa.from_numpy_dtype(np.dtype(dtype))
+    for size in reversed(shape):
+        item = pa.large_list(item) if size is None else pa.list_(item, size)
     if isinstance(spec, VarLen):
         return pa.large_list(item) if spec.pad_to is None else pa.list_(item, spec.pad_to)
     return item
@@ -51,7 +81,7 @@ def record_batch(batch: Batch, rows: int, schema: Any) -> Any:
     )
 
 
-def _array_of(column: Column, arrow_type: Any, validity: Any = None) -> Any:
+def _array_of(column: Any, arrow_type: Any, validity: Any = None) -> Any:
     rows = len(column)
     if isinstance(column, Masked):
         return _array_of(column.values, arrow_type, _bits(column.present))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._columns import Batch, BytesArray, Column, Masked, Ragged
+from .._columns import ArrayList, Batch, BytesArray, Column, Masked, Ragged
 from .._columns.convert import with_presence
 from .._extras import require
 from . import unique_names
@@ -19,7 +19,7 @@ def frame_of(batch: Batch, rows: int) -> Any:
 
 def _series_data(column: Column) -> Any:
     values = column.values if isinstance(column, Masked) else column
-    if isinstance(values, Ragged) or len(values.shape) > 1:
+    if isinstance(values, Ragged | ArrayList) or len(values.shape) > 1 or _has_no_nulls(values):
         return np.fromiter(map(_cell, column), dtype=object, count=len(column))
     array = np.asarray(values)
     if not isinstance(column, Masked):
@@ -37,8 +37,13 @@ def _series_data(column: Column) -> Any:
     return pd.arrays.IntegerArray(array, missing)
 
 
+def _has_no_nulls(values: Any) -> bool:
+    """pandas has no nullable complex numbers, and no bfloat16 at all."""
+    return isinstance(values, np.ndarray) and values.dtype.kind in "cV"
+
+
 def _cell(value: Any) -> Any:
-    if isinstance(value, Ragged | Masked):
+    if isinstance(value, Ragged | Masked | ArrayList):
         return [_cell(item) for item in value]
     return np.asarray(value) if isinstance(value, BytesArray) else value
 

@@ -1,5 +1,6 @@
 """The public ways to write."""
 
+import copy
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
@@ -14,6 +15,7 @@ from .._errors import Error, warn
 from .._loader import Loader
 from .._progress import progress_bar
 from .._sources import PathLike
+from .._specs import Schema, as_schema, media_in, stored_parts, undecoded
 from .._tables import table_batches
 from .encoder import Encoder
 from .job import Job
@@ -48,6 +50,7 @@ def write(
     """
     if shards is not None and whole_number("shards", shards) > _MOST_SHARDS:
         raise ValueError(f"shards must be at most {_MOST_SHARDS}, not {shards}")
+    data, schema = _keeping_arrays(data, as_schema(schema or {}))
     job = Job(path, schema, compression, overwrite, thread_count(threads), shards)
     try:
         with job.step():
@@ -61,6 +64,25 @@ def write(
     except BaseException:
         job.discard()
         raise
+
+
+def _keeping_arrays(data: Any, given: Schema) -> tuple[Any, Schema]:
+    """Has arrays that were read out of bytes values stored that way again, unless `given` says otherwise."""
+    if isinstance(data, Loader) and not (data._transform or data._random_transform):
+        return data, {key: spec for key, spec in data._dataset.schema.items() if media_in(spec)} | given
+    if not isinstance(data, Dataset):
+        return data, given
+    features, copied = data._features(), copy.copy(data)
+    read = {key: spec for key, spec in features.schema.items() if key in given}
+    for key, spec in stored_parts(
+        {key: spec for key, spec in features.schema.items() if key not in given}
+    ).items():
+        # Only resized images need encoding again. Other bytes are copied, which is quicker and exact.
+        is_resized = getattr(media_in(spec), "resize", None)
+        read[key], given = (spec, given | {key: spec}) if is_resized else (undecoded(spec), given)
+    order = dict.fromkeys([*features.schema, *read])
+    copied._selection = features._replace(schema={key: read[key] for key in order if key in read})
+    return copied, given
 
 
 def _batches_of(
@@ -209,7 +231,7 @@ def serialize(columns: Any, schema: Mapping[str, Any] | None = None) -> BytesArr
         columns: A dict of columns, a DataFrame or an Arrow table.
         schema: How the columns that it lists are stored. The rest are stored by their type.
     """
-    encoder, payloads = Encoder(schema), _native.Strings(())
+    encoder, payloads = Encoder(schema, thread_count(None)), _native.Strings(())
     for batch in _table_or_columns(columns):
         converted, rows = encoder.columns(batch, len(payloads))
         more = _native.serialize(encoder.lower(converted, len(payloads)), rows, thread_count(None))

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._columns import BytesArray, Column, Masked, Ragged
+from .._columns import ArrayList, BytesArray, Column, Masked, Ragged
 from .._columns.convert import BadValue, as_column, without_kind
+from .._columns.pack import Packer, sliceable
 from .._errors import SchemaError, suggestion, warn
 from .._fields import flatten
 from .._specs import STRING_DTYPES, as_schema
@@ -20,8 +21,11 @@ from .lower import Lowered, integer_range, lower, no_values, stored_kind
 class Encoder:
     """Checks and converts values. `path` is what errors name."""
 
-    def __init__(self, schema: Mapping[str, Any] | None, path: str | None = None) -> None:
+    def __init__(self, schema: Mapping[str, Any] | None, threads: int, path: str | None = None) -> None:
         self.schema = {key: flatten(key, spec) for key, spec in as_schema(schema or {}).items()}
+        self.packers = {
+            key: Packer(field.media, threads) for key, field in self.schema.items() if field.media
+        }
         # What the native code may encode without asking.
         self.rules: dict[str, _native.Rule] = {}
         self._required = {
@@ -43,7 +47,7 @@ class Encoder:
                     raise BadValue(
                         0, f"a column needs a value for each row, but this is {type(values).__name__}."
                     )
-                columns[key] = as_column(foreign_column(values))
+                columns[key] = (sliceable if key in self.packers else as_column)(foreign_column(values))
         first = next(iter(columns), "")
         rows = len(columns[first]) if columns else 0
         for key, column in columns.items():
@@ -56,7 +60,10 @@ class Encoder:
         lowered = []
         for key, column in columns.items():
             field = self.schema.get(key)
-            if (stored_kind(field.dtype) if field else self._kinds.get(key)) == "bytes" and _is_all_nan(
+            if field and field.media:
+                with self._naming(key, first_row):
+                    column = self.packers[key].pack(column, bool(field.steps) + (field.arity == "items"))
+            elif (stored_kind(field.dtype) if field else self._kinds.get(key)) == "bytes" and _is_all_nan(
                 column
             ):
                 column = Masked._of(without_kind(len(column)), np.zeros(len(column), dtype=bool))
@@ -80,6 +87,8 @@ class Encoder:
     def lower_value(self, key: Any, value: Any, number: int) -> Lowered:
         """One value of a row. Later values like it are encoded natively."""
         self._check_key(key, number)
+        if key in self.packers:
+            return self.lower({key: ArrayList([value])}, number)[0]
         with self._naming(key, number):
             column = as_column([value])
             if isinstance(value, Ragged | Masked) and isinstance(column, Ragged):
@@ -175,10 +184,20 @@ def _has_rows(values: Any) -> bool:
     return hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
 
 
-def bytes_in(column: Column) -> int:
+def bytes_in(column: Column, is_packed: bool) -> int:
     """About the memory that `column` takes once it is lowered."""
     if isinstance(column, Ragged | Masked):
-        return 8 * len(column) + bytes_in(column.values)
+        return 8 * len(column) + bytes_in(column.values, is_packed)
+    if isinstance(column, ArrayList):
+        return sum(map(_bytes_in_item, column))
     if isinstance(column, BytesArray):
         return 16 * math.prod(column.shape) + column._flat().total_len()
-    return int(column.size * (4 if column.dtype.kind == "f" else 8))
+    return column.nbytes if is_packed else int(column.size * (4 if column.dtype.kind == "f" else 8))
+
+
+def _bytes_in_item(item: Any) -> int:
+    if isinstance(item, list | tuple):
+        return len(item) * _bytes_in_item(item[0]) if item else 0
+    if hasattr(item, "getbands"):
+        return 4 * math.prod(item.size)
+    return len(item) if isinstance(item, bytes) else getattr(item, "nbytes", 8)

@@ -38,7 +38,7 @@ class Job:
             raise IsADirectoryError(f"{name} is a folder. Name a file in it, such as data.tfrecord.")
         if (compression := compression_name(compression)) == "auto":
             compression = _SUFFIXES.get(os.path.splitext(self.path)[1].lower(), "none")
-        self.encoder = Encoder(schema, self.path)
+        self.encoder = Encoder(schema, threads, self.path)
         self.is_open = True
         self.process = os.getpid()
         # Waiting for a Python lock lets go of the GIL, which the thread that is writing may need.
@@ -102,7 +102,10 @@ class Job:
         if not rows:
             return
         columns = _sliced(columns, rows)
-        size = sum(bytes_in(column) + len(rows) * (len(key) + 12) for key, column in columns.items())
+        size = sum(
+            bytes_in(column, key in self.encoder.packers) + len(rows) * (len(key) + 12)
+            for key, column in columns.items()
+        )
         stride = max(len(rows) * self._slice_bytes // size, 1)
         for start in range(0, len(rows), stride):
             part = range(start, min(start + stride, len(rows)))

@@ -13,9 +13,12 @@ use rapidrec_core::source::ReadOptions;
 
 use crate::arrays::{into_vector, lend};
 use crate::decoder::Decoder;
-use crate::errors::OrRaise;
+use crate::errors::{Lost, OrRaise, lost};
 use crate::files::Files;
 use crate::wait::wait_for;
+
+/// Indexes, the file and number of each entry in them that stands for damage, and that damage.
+type Built<'py> = (Vec<Bound<'py, PyAny>>, Vec<(usize, u64)>, Vec<Lost>);
 
 /// The index of each file that `numbers` names: where each frame starts, then where the last one ends.
 #[pyfunction]
@@ -24,8 +27,8 @@ pub fn build_indexes<'py>(
     files: &Files,
     numbers: Vec<usize>,
     threads: usize,
-) -> PyResult<Vec<Bound<'py, PyAny>>> {
-    let chosen = numbers.into_iter().filter_map(|number| files.files.get(number).cloned()).collect();
+) -> PyResult<Built<'py>> {
+    let chosen = numbers.iter().filter_map(|number| files.files.get(*number).cloned()).collect();
     let mut indexer = Indexer::start(chosen, files.options, Limits::for_threads(threads)).or_raise()?;
     wait_for(py, |patience| {
         let start = Instant::now();
@@ -37,7 +40,9 @@ pub fn build_indexes<'py>(
         }
         Poll::Pending
     })?;
-    indexer.indexes.into_iter().map(|index| into_vector::<u64>(py, index)).collect()
+    let indexes = indexer.indexes.into_iter().map(|index| into_vector::<u64>(py, index));
+    let gaps = indexer.lost.into_iter().map(|(place, number)| (numbers[place], number));
+    Ok((indexes.collect::<PyResult<_>>()?, gaps.collect(), indexer.losses.into_iter().map(lost).collect()))
 }
 
 /// The records of some files, by number. A forked child needs one of its own.
@@ -47,10 +52,15 @@ pub struct Catalog(pub Arc<read::Catalog>);
 #[pymethods]
 impl Catalog {
     #[new]
-    fn new(files: &Files, indexes: Vec<Bound<'_, PyAny>>, mmap: bool) -> PyResult<Self> {
+    fn new(
+        files: &Files,
+        indexes: Vec<Bound<'_, PyAny>>,
+        gaps: Vec<(usize, u64)>,
+        mmap: bool,
+    ) -> PyResult<Self> {
         let indexed = files.files.iter().zip(&indexes).map(|(file, index)| Ok((file.clone(), lend(index)?)));
         let options = ReadOptions { mmap: files.options.mmap && mmap, ..files.options };
-        Ok(Self(Arc::new(read::Catalog::new(indexed.collect::<PyResult<_>>()?, options))))
+        Ok(Self(Arc::new(read::Catalog::new(indexed.collect::<PyResult<_>>()?, &gaps, options))))
     }
 
     /// Decodes a few records on the calling thread.

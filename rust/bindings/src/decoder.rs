@@ -9,12 +9,14 @@ use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyDict, PyString};
 use rapidrec_core::column::{Batch, Column, DType, Kind, Layer, Values};
 use rapidrec_core::example::{self, Absence, Arity, Constant, Field};
+use rapidrec_core::media::WithMedia;
 use rapidrec_core::pipeline::Crew;
 use rapidrec_core::records::Records;
 use rapidrec_core::simd::Simd;
 
 use crate::arrays::{into_array, into_vector};
 use crate::errors::OrRaise;
+use crate::media::Codec;
 use crate::strings::Strings;
 
 /// `rapidrec._fields.Field`, which documents each attribute.
@@ -29,6 +31,7 @@ struct FieldArgument {
     default: Vec<PyBackedBytes>,
     steps: Option<String>,
     inferred: bool,
+    codec: Option<Py<Codec>>,
     assemble: Option<Py<PyAny>>,
 }
 
@@ -70,15 +73,14 @@ impl FieldArgument {
 }
 
 /// How one column is given to Python.
-struct Presentation {
-    key: Py<PyString>,
-    dtype: Py<PyArrayDescr>,
-    shape: Vec<usize>,
-    assemble: Option<Py<PyAny>>,
+pub struct Presentation {
+    pub dtype: Py<PyArrayDescr>,
+    pub shape: Vec<usize>,
+    pub assemble: Option<Py<PyAny>>,
 }
 
 impl Presentation {
-    fn present<'py>(&self, py: Python<'py>, column: Column) -> PyResult<Bound<'py, PyAny>> {
+    pub fn present<'py>(&self, py: Python<'py>, column: Column) -> PyResult<Bound<'py, PyAny>> {
         let values = match column.values {
             Values::Numbers(numbers) => {
                 into_array(numbers, self.dtype.bind(py), column.entries, &self.shape)?
@@ -89,6 +91,7 @@ impl Presentation {
         let layers = column.layers.into_iter().map(|layer| match layer {
             Layer::Splits(splits) => into_vector::<i64>(py, splits),
             Layer::Presence(present) => into_vector::<bool>(py, present),
+            Layer::Shapes(shapes) => into_vector::<u64>(py, shapes),
         });
         assemble.bind(py).call1((
             values,
@@ -102,15 +105,20 @@ impl Presentation {
 /// Turns records into dicts of columns.
 #[pyclass(frozen, module = "rapidrec._native")]
 pub struct Decoder {
-    pub stage: Arc<example::Decoder>,
-    columns: Vec<Presentation>,
+    pub stage: Arc<WithMedia<example::Decoder>>,
+    columns: Vec<(Py<PyString>, Presentation)>,
+    /// Called with each dict, to change it in place.
+    finish: Option<Py<PyAny>>,
 }
 
 impl Decoder {
     pub fn present<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
         let columns = PyDict::new(py);
-        for (presentation, column) in self.columns.iter().zip(batch.columns) {
-            columns.set_item(&presentation.key, presentation.present(py, column)?)?;
+        for ((key, presentation), column) in self.columns.iter().zip(batch.columns) {
+            columns.set_item(key, presentation.present(py, column)?)?;
+        }
+        if let Some(finish) = &self.finish {
+            finish.call1(py, (&columns,))?;
         }
         Ok(columns)
     }
@@ -119,20 +127,26 @@ impl Decoder {
 #[pymethods]
 impl Decoder {
     #[new]
-    fn new(py: Python<'_>, fields: Vec<FieldArgument>, closed: bool) -> PyResult<Self> {
+    fn new(
+        py: Python<'_>,
+        fields: Vec<FieldArgument>,
+        closed: bool,
+        finish: Option<Py<PyAny>>,
+    ) -> PyResult<Self> {
         let resolved = fields.iter().map(FieldArgument::to_field).collect::<PyResult<_>>()?;
-        let columns = fields.into_iter().map(|FieldArgument { key, dtype, shape, assemble, .. }| {
-            Ok(Presentation {
-                key: PyString::new(py, &key).unbind(),
-                dtype: PyArrayDescr::new(py, dtype)?.unbind(),
-                shape,
-                assemble,
-            })
+        let codecs = fields.iter().enumerate().filter_map(|(place, field)| {
+            Some((place, field.key.clone(), field.codec.as_ref()?.get().codec.clone()))
         });
-        Ok(Self {
-            stage: Arc::new(example::Decoder::new(resolved, closed, Simd::best())),
-            columns: columns.collect::<PyResult<_>>()?,
-        })
+        let stage = Arc::new(WithMedia::new(example::Decoder::new(resolved, closed, Simd::best()), codecs));
+        let columns =
+            fields.into_iter().map(|FieldArgument { key, dtype, shape, codec, assemble, .. }| {
+                let presentation = match codec {
+                    Some(codec) => codec.get().presentation(py, assemble),
+                    None => Presentation { dtype: PyArrayDescr::new(py, dtype)?.unbind(), shape, assemble },
+                };
+                Ok((PyString::new(py, &key).unbind(), presentation))
+            });
+        Ok(Self { stage, columns: columns.collect::<PyResult<_>>()?, finish })
     }
 
     fn parse<'py>(&self, py: Python<'py>, records: &Strings) -> PyResult<Bound<'py, PyDict>> {

@@ -1,8 +1,10 @@
 //! The one place where the core's errors become Python's.
 
+use std::ffi::OsString;
+
 use pyo3::exceptions::{PyMemoryError, PyOSError, PyValueError};
 use pyo3::prelude::*;
-use rapidrec_core::{Error, ErrorKind};
+use rapidrec_core::{Error, ErrorKind, Loss};
 
 /// Lets `?` raise a core error.
 pub trait OrRaise<T> {
@@ -13,6 +15,14 @@ impl<T> OrRaise<T> for Result<T, Error> {
     fn or_raise(self) -> PyResult<T> {
         self.map_err(|error| exception(&error))
     }
+}
+
+/// The attributes of `rapidrec._skipped.Skipped`.
+pub type Lost = (Option<OsString>, Option<u64>, Option<u64>, Option<u64>, Option<String>, String, bool);
+
+pub fn lost(Loss { error, end, searched, .. }: Loss) -> Lost {
+    let path = error.path.as_ref().map(|path| path.as_os_str().to_owned());
+    (path, error.record, error.offset, end, error.feature.clone(), error.message.clone(), searched)
 }
 
 pub fn exception(error: &Error) -> PyErr {

@@ -33,11 +33,12 @@ impl Files {
         compression: &str,
         verify: bool,
         mmap: bool,
+        skip: bool,
     ) -> PyResult<Self> {
         let compression = (compression != "auto").then(|| self::compression(compression)).transpose()?;
         let paths: Vec<Arc<Path>> = paths.into_iter().map(Arc::from).collect();
         let files = py.detach(|| SourceFile::snapshot(&paths)).or_raise()?;
-        Ok(Self { files, options: ReadOptions { compression, verify, mmap, payloads_later: false } })
+        Ok(Self { files, options: ReadOptions { compression, verify, mmap, payloads_later: false, skip } })
     }
 
     /// Each file's size, time of change and inode.

@@ -6,6 +6,7 @@ mod columns;
 mod decoder;
 mod errors;
 mod files;
+mod media;
 mod pass;
 mod reader;
 mod rows;
@@ -23,8 +24,8 @@ mod _native {
     #[pymodule_export]
     use super::{
         catalog::Catalog, catalog::build_indexes, columns::serialize, decoder::Decoder, files::Files,
-        reader::Reader, rows::Rule, strings::Strings, survey::survey_files, survey::survey_records,
-        writer::Writer,
+        media::Codec, reader::Reader, rows::Rule, strings::Strings, survey::survey_files,
+        survey::survey_records, writer::Writer,
     };
 
     #[pymodule_export]

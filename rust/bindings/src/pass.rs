@@ -15,7 +15,10 @@ use crate::files::Files;
 pub struct Pass<'py> {
     threads: usize,
     batch_size: Option<u64>,
-    shuffle: Option<(u64, u64, Option<u64>)>,
+    seed: u64,
+    epoch: u64,
+    shuffle: bool,
+    shuffle_buffer: Option<u64>,
     rank: u64,
     world_size: u64,
     remainder: String,
@@ -32,7 +35,11 @@ pub struct Pass<'py> {
 
 impl Pass<'_> {
     pub fn order(&self, files: &Files) -> PyResult<Box<dyn Order>> {
-        let shuffle = self.shuffle.map(|(seed, epoch, buffer)| Shuffle { seed, epoch, buffer });
+        let shuffle = self.shuffle.then_some(Shuffle {
+            seed: self.seed,
+            epoch: self.epoch,
+            buffer: self.shuffle_buffer,
+        });
         let catalog = self.catalog.as_ref().map(|catalog| catalog.get().0.clone());
         let selection = self.selection.as_ref().map(lend::<u64>).transpose()?;
         // A reader that takes only some records leaves the others' checksums to those who take them.
@@ -59,7 +66,7 @@ impl Pass<'_> {
         })
     }
 
-    pub fn batching(&self) -> PyResult<Batching> {
+    pub fn batching(&self, files: &Files) -> PyResult<Batching> {
         let remainder = match self.remainder.as_str() {
             "keep" => Remainder::Keep,
             "drop" => Remainder::Drop,
@@ -76,7 +83,14 @@ impl Pass<'_> {
             workers,
         }));
         let most_in_job = if self.prefetch.is_some() { 1 } else { usual.most_in_job };
-        Ok(Batching { resume_at: self.position, number_rows: self.number_rows, most_in_job, ..usual })
+        Ok(Batching {
+            resume_at: self.position,
+            number_rows: self.number_rows,
+            most_in_job,
+            randomness: (self.seed, self.epoch),
+            skip: files.options.skip,
+            ..usual
+        })
     }
 
     pub fn limits(&self) -> Limits {

@@ -11,7 +11,7 @@ use rapidrec_core::records::{Records, Stage};
 
 use crate::arrays::into_vector;
 use crate::decoder::Decoder;
-use crate::errors::OrRaise;
+use crate::errors::{Lost, OrRaise, lost};
 use crate::files::Files;
 use crate::pass::Pass;
 use crate::strings::Strings;
@@ -61,7 +61,7 @@ impl Reader {
         };
         let reader = read::Reader::start(
             description.order(files)?,
-            description.batching()?,
+            description.batching(files)?,
             stage.clone(),
             description.limits(),
         );
@@ -94,6 +94,11 @@ impl Reader {
             self.stage.process(&Records::default(), &Crew::solo()).map_err(|fault| fault.error).or_raise()?;
         drain(py, self.reader(), |batch| whole.append(batch))?;
         self.present(py, whole)
+    }
+
+    /// The damage that was passed over since this was last called.
+    fn take_losses(&mut self) -> Vec<Lost> {
+        self.reader().losses.drain(..).map(lost).collect()
     }
 
     /// Stops the workers.

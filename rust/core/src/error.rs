@@ -40,6 +40,8 @@ pub struct Details {
     pub offset: Option<u64>,
     /// The feature's key.
     pub feature: Option<String>,
+    /// Whether only that record is bad, so that a reader which skips damage can leave it out.
+    pub(crate) skippable: bool,
 }
 
 /// A failure. It is boxed so that results stay small on hot paths.
@@ -51,7 +53,15 @@ impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(Details { kind, message, path: None, record: None, offset: None, feature: None }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            path: None,
+            record: None,
+            offset: None,
+            feature: None,
+            skippable: false,
+        }))
     }
 
     pub(crate) fn corrupt(message: impl Into<String>) -> Self {
@@ -89,6 +99,11 @@ impl Error {
 
     pub(crate) fn in_feature(mut self, key: &str) -> Self {
         self.0.feature = Some(key.to_owned());
+        self
+    }
+
+    pub(crate) fn skippable(mut self) -> Self {
+        self.0.skippable = true;
         self
     }
 

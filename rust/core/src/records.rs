@@ -6,11 +6,12 @@ use std::sync::Arc;
 use crate::framing::{self, HEADER_LEN};
 use crate::memory::Storage;
 use crate::pipeline::Crew;
+use crate::random::mix;
 use crate::simd::prefetch;
 use crate::{Error, Result};
 
-pub(crate) const BAD_PAYLOAD: &str =
-    "the payload does not match its checksum, so the record is damaged. Restore the file from a good copy.";
+pub(crate) const BAD_PAYLOAD: &str = "the payload does not match its checksum, so the record is damaged. \
+    Restore the file, or get the sound records with on_corrupt=\"skip\" or `rapidrec repair`.";
 
 pub(crate) const BAD_HEADER: &str = "the record's length does not match its checksum or the file's index. \
      The file is damaged, or an index file beside it is stale and should be deleted.";
@@ -24,6 +25,8 @@ pub struct Chunk {
     pub path: Option<Arc<Path>>,
     /// What to add, wrapping, to a position in `storage` to get its offset in the file.
     pub base: u64,
+    /// The number of the file in its data set.
+    pub file: usize,
 }
 
 impl Chunk {
@@ -58,6 +61,8 @@ pub struct Records {
     pub check_headers: bool,
     /// Each record's row number in its data set, if those are wanted.
     pub rows: Option<Vec<i64>>,
+    /// With a record's place in its data set, this decides what is random about its decoding.
+    pub seed: u64,
 }
 
 /// A failure at one record of a batch. The records before it may still be sound.
@@ -116,13 +121,13 @@ impl Records {
                 framing::declared_len(header) == len as u64 && (!self.verify || framing::is_sound(header))
             };
             if !header.is_some_and(fits) {
-                return Err(self.fault(row, Error::corrupt(BAD_HEADER)));
+                return Err(self.fault(row, Error::corrupt(BAD_HEADER).skippable()));
             }
         }
         if self.verify {
             let upcoming = self.items.get(row + 3).map_or(&[][..], |next| self.frame(next));
             if !framing::payload_is_sound(bytes, len, upcoming) {
-                return Err(self.fault(row, Error::corrupt(BAD_PAYLOAD)));
+                return Err(self.fault(row, Error::corrupt(BAD_PAYLOAD).skippable()));
             }
         }
         Ok((bytes, len))
@@ -147,6 +152,19 @@ impl Records {
             let (bytes, len) = self.unverified(row);
             prefetch(&bytes[..len.min(1024)]);
         }
+    }
+
+    /// The seed of `row`, which does not depend on the batch that it is in.
+    pub(crate) fn seed_of(&self, row: usize) -> u64 {
+        let record = &self.items[row];
+        mix(mix(self.seed, self.chunks[record.chunk as usize].file as u64), record.number)
+    }
+
+    /// A batch of `row` alone.
+    pub(crate) fn only(&self, row: usize) -> Self {
+        let record = self.items[row];
+        let chunks = vec![self.chunks[record.chunk as usize].clone()];
+        Self { chunks, items: vec![Record { chunk: 0, ..record }], rows: None, ..*self }
     }
 
     /// Gives `error` the place of `row`.

@@ -170,6 +170,7 @@ fn cells_of(column: &Column, field: &Field) -> Vec<Cell> {
             .windows(2)
             .map(|ends| Cell::List(cells[ends[0] as usize..ends[1] as usize].to_vec()))
             .collect(),
+        Layer::Shapes(_) => unreachable!("only media have shapes"),
         Layer::Presence(present) => {
             assert_eq!(present.len(), cells.len());
             cells

@@ -36,7 +36,7 @@ fn read(
 ) -> (Vec<Vec<Vec<u8>>>, Option<Error>) {
     let order = InFileOrder::new(
         files.to_vec(),
-        ReadOptions { compression: None, verify: true, mmap, payloads_later: false },
+        ReadOptions { compression: None, verify: true, mmap, payloads_later: false, skip: false },
     );
     let reader = Reader::start(
         Box::new(order),

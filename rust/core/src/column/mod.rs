@@ -18,12 +18,23 @@ pub enum Values {
     Strings(Strings),
 }
 
+impl Values {
+    /// The memory that they take, not counting the bytes that strings point to.
+    pub(crate) fn len(&self) -> usize {
+        match self {
+            Self::Numbers(memory) | Self::Strings(Strings { spans: memory, .. }) => memory.len(),
+        }
+    }
+}
+
 /// One level of structure over the entries beneath it.
 pub enum Layer {
     /// Groups the entries into lists: an `i64` for where each starts, and one for the end.
     Splits(Buffer),
     /// Says which entries exist: a byte for each.
     Presence(Buffer),
+    /// Cuts single values into arrays: for each, a `u64` for its rank and one for each size.
+    Shapes(Buffer),
 }
 
 /// One feature of a batch.
@@ -68,7 +79,8 @@ impl Column {
         }
         for pair in self.layers.iter_mut().zip(other.layers) {
             match pair {
-                (Layer::Presence(present), Layer::Presence(more)) => present.extend(&more)?,
+                (Layer::Presence(list), Layer::Presence(more))
+                | (Layer::Shapes(list), Layer::Shapes(more)) => list.extend(&more)?,
                 (Layer::Splits(splits), Layer::Splits(more)) => {
                     let end = splits.values::<i64>().last().copied().unwrap_or(0);
                     more.values::<i64>()[1..].iter().try_for_each(|split| splits.push(end + split))?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
+use prost::bytes::Bytes;
 
 use crate::memory::{Buffer, Storage};
 use crate::records::shrank;
@@ -59,6 +60,21 @@ impl Strings {
         match span.len {
             0 => &[],
             len => &self.owners[span.owner as usize][span.start as usize..][..len as usize],
+        }
+    }
+
+    /// The same, in the form that prost decodes without copying.
+    pub(crate) fn shared(&self, span: Span) -> Bytes {
+        struct Owner(Arc<Storage>);
+        impl AsRef<[u8]> for Owner {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
+        }
+        match span.len {
+            0 => Bytes::new(),
+            _ => Bytes::from_owner(Owner(Arc::clone(&self.owners[span.owner as usize])))
+                .slice_ref(self.bytes(span)),
         }
     }
 

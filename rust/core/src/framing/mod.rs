@@ -1,11 +1,13 @@
 //! The frame around each record: `u64 length, u32 checksum, payload, u32 checksum`. No I/O happens here.
 
 mod frames;
+mod mend;
 mod walk;
 
 pub use frames::Frames;
 pub(crate) use frames::check_payload_len;
-pub(crate) use walk::{Check, Stop, find_header, walk};
+pub(crate) use mend::{mended_len, suggested_lens};
+pub(crate) use walk::{Check, Stop, Walk, find_header, walk};
 
 use crate::simd::Simd;
 

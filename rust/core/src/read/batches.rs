@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use super::order::{Cursor, Order, Run};
 use super::share::{Remainder, Share};
+use crate::framing::OVERHEAD;
 use crate::pipeline::{Crew, Job, Plan};
+use crate::random::mix;
 use crate::records::{Fault, Records, Stage};
-use crate::{Error, Result};
+use crate::{Error, Loss, Result};
 
 /// Small batches are grouped into jobs of about this size, which makes handing them over cheap.
 const JOB_BYTES: usize = 4 << 20;
@@ -25,12 +27,16 @@ pub struct Batching {
     pub number_rows: bool,
     /// The most batches that are grouped into one job.
     pub most_in_job: usize,
+    /// The user's seed and the epoch, which decide what is random about decoding.
+    pub randomness: (u64, u64),
+    /// Whether a record whose content is bad is left out of its batch.
+    pub skip: bool,
 }
 
 impl Batching {
     /// From the start, with no row numbers.
     pub fn new(share: Option<Share>) -> Self {
-        Self { share, resume_at: 0, number_rows: false, most_in_job: 64 }
+        Self { share, resume_at: 0, number_rows: false, most_in_job: 64, randomness: (0, 0), skip: false }
     }
 }
 
@@ -53,8 +59,12 @@ pub struct Delivery<T> {
     pub progress: Progress,
 }
 
-/// What one job gives: batches, then perhaps the error that ends the pass.
-pub(super) type Deliveries<T> = VecDeque<Result<Delivery<T>>>;
+/// What one job gives.
+pub(super) struct Deliveries<T> {
+    /// Batches, then perhaps the error that ends the pass.
+    pub batches: VecDeque<Result<Delivery<T>>>,
+    pub losses: Vec<Loss>,
+}
 
 /// A batch whose records have not been fetched.
 struct Planned {
@@ -73,6 +83,7 @@ pub(super) struct BatchPlan<S: ?Sized> {
     /// What is left of the order's latest run.
     rest: Option<Run>,
     position: u64,
+    losses: Vec<Loss>,
     failure: Option<Error>,
     batching: Batching,
     stage: Arc<S>,
@@ -80,17 +91,27 @@ pub(super) struct BatchPlan<S: ?Sized> {
 
 impl<S: Stage + ?Sized> BatchPlan<S> {
     pub fn new(order: Box<dyn Order>, batching: Batching, stage: Arc<S>) -> Self {
-        Self { position: order.start(), order: Some(order), rest: None, failure: None, batching, stage }
+        Self {
+            position: order.start(),
+            order: Some(order),
+            rest: None,
+            losses: Vec::new(),
+            failure: None,
+            batching,
+            stage,
+        }
     }
 
     /// Records that no batch has yet, if the order has any more.
     fn current_run(&mut self, crew: &Crew) -> Option<&mut Run> {
         while self.rest.as_ref().is_none_or(|run| run.len() == 0) {
             self.rest = None;
-            self.rest = self.order.as_mut()?.next_run(crew).unwrap_or_else(|error| {
+            let order = self.order.as_mut()?;
+            self.rest = order.next_run(crew).unwrap_or_else(|error| {
                 self.failure = Some(error);
                 None
             });
+            self.losses.extend(order.take_losses());
             if self.rest.is_none() {
                 self.order = None;
             }
@@ -151,17 +172,17 @@ impl<S: Stage + ?Sized> Plan<Deliveries<S::Output>> for BatchPlan<S> {
             bytes = batch.runs.iter().map(|run| self.weight(run)).fold(bytes, usize::saturating_add);
             batches.push(batch);
         }
-        let (stage, number_rows, failure) =
-            (Arc::clone(&self.stage), self.batching.number_rows, self.failure.take());
-        if batches.is_empty() && failure.is_none() {
+        let (stage, batching) = (Arc::clone(&self.stage), self.batching);
+        let (losses, failure) = (std::mem::take(&mut self.losses), self.failure.take());
+        if batches.is_empty() && losses.is_empty() && failure.is_none() {
             return None;
         }
         let work = move |crew: &Crew| {
-            let mut deliveries = Deliveries::new();
+            let mut deliveries = Deliveries { batches: VecDeque::new(), losses };
             let outcome = batches
                 .into_iter()
-                .try_for_each(|batch| batch.process(&*stage, number_rows, crew, &mut deliveries));
-            deliveries.extend(outcome.err().or(failure).map(Err));
+                .try_for_each(|batch| batch.process(&*stage, batching, crew, &mut deliveries));
+            deliveries.batches.extend(outcome.err().or(failure).map(Err));
             deliveries
         };
         Some(Job { bytes, work: Box::new(work) })
@@ -173,31 +194,41 @@ impl Planned {
     fn process<S: Stage + ?Sized>(
         self,
         stage: &S,
-        number_rows: bool,
+        batching: Batching,
         crew: &Crew,
         deliveries: &mut Deliveries<S::Output>,
     ) -> Result<()> {
-        let mut records = Records { rows: number_rows.then(Vec::new), ..Records::default() };
+        let (seed, epoch) = batching.randomness;
+        let mut records = Records {
+            rows: batching.number_rows.then(Vec::new),
+            seed: mix(mix(seed, 1), epoch),
+            ..Records::default()
+        };
         records.items.reserve(self.runs.iter().map(Run::len).sum::<u64>() as usize);
         let mut outcome =
             self.runs.into_iter().try_for_each(|run| run.shelf.gather(run.range, &mut records, crew));
-        while !records.items.is_empty() {
+        records.rows.iter_mut().flatten().skip(self.real as usize).for_each(|padding| *padding = -1);
+        // The planned place of the first record that was not dealt with, and of those that were not skipped.
+        let (mut reached, mut kept) = (records.items.len(), None::<Vec<usize>>);
+        // Ranks must take equal steps, so one whose records were all skipped gets an empty batch.
+        while !records.items.is_empty() || (kept.is_some() && outcome.is_ok() && !self.is_whole_step) {
             match records.process(stage, crew) {
                 Ok(output) => {
                     let mut rows = records.rows;
-                    for rows in rows.iter_mut() {
-                        rows.truncate(records.items.len().min(self.real as usize));
-                        rows.resize(records.items.len(), -1);
-                    }
+                    rows.iter_mut().for_each(|rows| rows.truncate(records.items.len()));
                     // Resuming after a batch that an error cut short has to meet the bad record again.
-                    let done = if self.is_whole_step { self.real.min(records.items.len() as u64) } else { 0 };
-                    let reached = Progress { position: self.start + done, cursor: None };
-                    let progress = if outcome.is_ok() { self.progress } else { reached };
-                    deliveries.push_back(Ok(Delivery { output, rows, progress }));
+                    let done = if self.is_whole_step { self.real.min(reached as u64) } else { 0 };
+                    let cut_short = Progress { position: self.start + done, cursor: None };
+                    let progress = if outcome.is_ok() { self.progress } else { cut_short };
+                    deliveries.batches.push_back(Ok(Delivery { output, rows, progress }));
                     break;
+                }
+                Err(fault) if batching.skip && fault.error.skippable && kept.is_none() => {
+                    kept = Some(sift(&mut records, stage, crew, &mut deliveries.losses));
                 }
                 // A stage need not find the earliest fault first, so what remains is tried again.
                 Err(Fault { row, error }) => {
+                    reached = kept.as_ref().and_then(|kept| kept.get(row).copied()).unwrap_or(row);
                     records.items.truncate(row);
                     outcome = Err(error);
                 }
@@ -205,4 +236,27 @@ impl Planned {
         }
         outcome
     }
+}
+
+/// Removes the records that can be skipped, and returns the places that the others had.
+///
+/// Each is tried alone, because trying the batch again for each would take quadratic time.
+fn sift<S: Stage + ?Sized>(
+    records: &mut Records,
+    stage: &S,
+    crew: &Crew,
+    losses: &mut Vec<Loss>,
+) -> Vec<usize> {
+    let is_kept = |row: &usize| match records.only(*row).process(stage, crew) {
+        Err(Fault { error, .. }) if error.skippable => {
+            let end = error.offset.map(|start| start + u64::from(records.items[*row].len) + OVERHEAD as u64);
+            losses.push(Loss { error, end, records: 1, searched: false });
+            false
+        }
+        _ => true,
+    };
+    let kept: Vec<usize> = (0..records.items.len()).filter(is_kept).collect();
+    records.items = kept.iter().map(|row| records.items[*row]).collect();
+    records.rows = records.rows.as_ref().map(|rows| kept.iter().map(|row| rows[*row]).collect());
+    kept
 }

@@ -26,6 +26,8 @@ pub struct Catalog {
     entries: Vec<Entry>,
     /// The number of each file's first record, then the total.
     starts: Vec<u64>,
+    /// Each number that damage takes up, with how many rows come before it.
+    lost: Vec<(u64, u64)>,
     mean_frame: usize,
     options: ReadOptions,
     descriptors: AtomicUsize,
@@ -42,7 +44,9 @@ struct Copy {
 
 impl Catalog {
     /// Each index rises from 0, as [`super::Indexer`] makes them. A header is checked when its record is read.
-    pub fn new(files: Vec<(SourceFile, Shared<u64>)>, options: ReadOptions) -> Self {
+    ///
+    /// `lost` lists, in order, the file and number of each entry that is not a record.
+    pub fn new(files: Vec<(SourceFile, Shared<u64>)>, lost: &[(usize, u64)], options: ReadOptions) -> Self {
         let entries: Vec<Entry> = files
             .into_iter()
             .map(|(source, index)| Entry { source: source.released(), index, opened: OnceLock::new() })
@@ -53,8 +57,12 @@ impl Catalog {
             bytes = bytes.saturating_add(index.last().copied().unwrap_or(0));
         }
         let mean_frame = (bytes / starts[starts.len() - 1].max(1)) as usize;
+        let lost = (0..)
+            .zip(lost)
+            .map(|(earlier, (file, number))| (starts[*file] + number, starts[*file] + number - earlier));
         Self {
             entries,
+            lost: lost.collect(),
             starts,
             mean_frame,
             options,
@@ -65,12 +73,13 @@ impl Catalog {
 
     /// How many records there are.
     pub fn records(&self) -> u64 {
-        self.starts[self.entries.len()]
+        self.starts[self.entries.len()] - self.lost.len() as u64
     }
 
-    /// The number of the first record of `file`.
-    pub(super) fn start_of(&self, file: usize) -> u64 {
-        self.starts[file]
+    /// The row of the record that has `number` in `file`.
+    pub(super) fn row_of(&self, file: usize, number: u64) -> u64 {
+        let entry = self.starts[file] + number;
+        entry - self.lost.partition_point(|(lost, _)| *lost < entry) as u64
     }
 
     pub(super) fn mean_frame(&self) -> usize {
@@ -91,6 +100,7 @@ impl Catalog {
         let mut copies = Vec::new();
         // A loop of its own, so that the cache misses in the indexes overlap.
         let places = rows.map(|row| {
+            let row = row + self.lost.partition_point(|(_, rows_before)| *rows_before <= row) as u64;
             let file = self.starts.partition_point(|start| *start <= row) - 1;
             let (number, index) =
                 ((row - self.starts[file]) as usize, (*self.entries.get(file)?.index).as_ref());
@@ -104,7 +114,7 @@ impl Catalog {
                 Some(chunk) => *chunk,
                 None => {
                     let chunk = self.open(file)?.and_then(|file| file.mapping().cloned()).map(|chunk| {
-                        records.chunks.push(chunk);
+                        records.chunks.push(Chunk { file, ..chunk });
                         (records.chunks.len() as u32 - 1, entry.source.identity.len)
                     });
                     *mapped.entry(file).or_insert(chunk)
@@ -168,6 +178,7 @@ impl Catalog {
                     storage: Arc::clone(&storage),
                     path: Some(Arc::clone(&source.path)),
                     base,
+                    file: number,
                 });
             }
         }

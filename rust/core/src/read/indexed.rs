@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::catalog::Catalog;
 use super::order::{Order, Run, Shelf};
-use super::permutation::{Permutation, mix};
+use super::permutation::Permutation;
 use crate::Result;
 use crate::memory::Shared;
 use crate::pipeline::Crew;
+use crate::random::mix;
 use crate::records::Records;
 
 /// A buffer's worth of records comes from about this many places.

@@ -12,11 +12,11 @@ use super::catalog::Catalog;
 use super::indexed::Shuffle;
 use super::order::{Order, Run, Shelf};
 use super::permutation::Permutation;
-use super::scan::Scanner;
-use crate::Result;
+use super::scan::{Scanner, Stretch};
 use crate::pipeline::Crew;
 use crate::records::Records;
 use crate::source::{Block, ReadOptions, SourceFile};
+use crate::{Loss, Result};
 
 const FILES_AT_ONCE: usize = 8;
 const RECORDS_IN_TURN: usize = 16;
@@ -58,7 +58,6 @@ impl Shelf for MixedShelf {
 
 /// One of the files that are being read.
 struct Lane {
-    file: usize,
     scanner: Scanner,
     /// The block in hand, the frames left in it, and its place in the buffer's blocks once it has one.
     block: Option<(Arc<Block>, Range<usize>, Option<u32>)>,
@@ -74,6 +73,7 @@ pub struct Mixed {
     catalog: Option<Arc<Catalog>>,
     /// Each selected record with its row, sorted.
     selection: Option<Vec<(u64, u64)>>,
+    losses: Vec<Loss>,
     failure: Option<crate::Error>,
 }
 
@@ -100,6 +100,7 @@ impl Mixed {
             buffers_made: 0,
             catalog,
             selection,
+            losses: Vec::new(),
             failure: None,
         }
     }
@@ -113,14 +114,15 @@ impl Mixed {
         'turns: while has_room(read) {
             let newcomers = self.unopened.by_ref().take(FILES_AT_ONCE - self.lanes.len());
             self.lanes.extend(newcomers.map(|(file, source)| Lane {
-                file,
-                scanner: Scanner::whole(vec![source], self.options),
+                scanner: Scanner::new(vec![Stretch::of(file, source)], self.options),
                 block: None,
             }));
             let Some(mut lane) = self.lanes.pop_front() else { break };
             for _ in 0..RECORDS_IN_TURN {
                 while lane.block.as_ref().is_none_or(|(_, frames, _)| frames.is_empty()) {
-                    let Some(block) = lane.scanner.next_block(crew)? else { continue 'turns };
+                    let block = lane.scanner.next_block(crew);
+                    self.losses.append(&mut lane.scanner.losses);
+                    let Some(block) = block? else { continue 'turns };
                     let frames = 0..block.len();
                     lane.block = Some((Arc::new(block), frames, None));
                 }
@@ -130,9 +132,9 @@ impl Mixed {
                 let frame = frames.start;
                 frames.start += 1;
                 *read = (read.0 + 1, read.1 + block.bytes(frame..frame + 1));
-                let record = self.catalog.as_ref().map_or(0, |catalog| catalog.start_of(lane.file))
-                    + block.first_record
-                    + frame as u64;
+                let record = block.first_record + frame as u64;
+                let record =
+                    self.catalog.as_ref().map_or(record, |catalog| catalog.row_of(block.file, record));
                 let all = [(record, record)];
                 let rows = self
                     .selection
@@ -172,5 +174,9 @@ impl Order for Mixed {
         (shelf.permutation, shelf.mean_frame) =
             (Permutation::new(len, self.shuffle.key(self.buffers_made)), read.1 / read.0 as usize);
         Ok(Some(Run { shelf: Arc::new(shelf), range: 0..len }))
+    }
+
+    fn take_losses(&mut self) -> Vec<Loss> {
+        std::mem::take(&mut self.losses)
     }
 }

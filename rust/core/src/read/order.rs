@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::scan::{Scanner, Stretch};
-use crate::Result;
 use crate::pipeline::Crew;
 use crate::records::Records;
 use crate::source::{Block, ReadOptions, SourceFile};
+use crate::{Loss, Result};
 
 /// A frame boundary in a list of files.
 #[derive(Clone, Copy, Debug, Default)]
@@ -66,6 +66,11 @@ pub trait Order: Send + 'static {
     /// How many records of the pass it leaves out at its start.
     fn start(&self) -> u64 {
         0
+    }
+
+    /// The damage that it has passed over since it was last asked.
+    fn take_losses(&mut self) -> Vec<Loss> {
+        Vec::new()
     }
 }
 
@@ -132,5 +137,9 @@ impl Order for InFileOrder {
 
     fn start(&self) -> u64 {
         self.position
+    }
+
+    fn take_losses(&mut self) -> Vec<Loss> {
+        std::mem::take(&mut self.scanner.losses)
     }
 }

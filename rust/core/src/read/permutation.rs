@@ -4,15 +4,9 @@
 
 use std::ops::Range;
 
-const ROUNDS: usize = 3;
+use crate::random::mix;
 
-/// A well-mixed function of `seed` and `salt` (the finaliser of SplitMix64).
-pub(super) fn mix(seed: u64, salt: u64) -> u64 {
-    let state = seed.wrapping_add(salt.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    let state = (state ^ state >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    let state = (state ^ state >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-    state ^ state >> 31
-}
+const ROUNDS: usize = 3;
 
 /// A permutation of `0..len`: a Feistel network, applied again to any result that is too large.
 #[derive(Clone, Copy)]

@@ -1,19 +1,22 @@
 //! The consumer's end of a pass.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
 use super::batches::{BatchPlan, Batching, Deliveries, Delivery};
 use super::order::Order;
-use crate::Result;
 use crate::pipeline::{Limits, Pipeline};
 use crate::records::Stage;
+use crate::{Loss, Result};
 
 /// One pass over some records. It ends for good at the first error.
 pub struct Reader<T> {
     pipeline: Option<Pipeline<Deliveries<T>>>,
-    ready: Deliveries<T>,
+    ready: VecDeque<Result<Delivery<T>>>,
+    /// The damage that was passed over so far, for the caller to take. It may run ahead of the batches.
+    pub losses: Vec<Loss>,
 }
 
 impl<T: Send + 'static> Reader<T> {
@@ -26,7 +29,8 @@ impl<T: Send + 'static> Reader<T> {
     ) -> Result<Self> {
         Ok(Self {
             pipeline: Some(Pipeline::start(BatchPlan::new(order, batching, stage), limits)?),
-            ready: Deliveries::new(),
+            ready: VecDeque::new(),
+            losses: Vec::new(),
         })
     }
 
@@ -42,7 +46,11 @@ impl<T: Send + 'static> Reader<T> {
             && let Some(pipeline) = &self.pipeline
         {
             match std::task::ready!(pipeline.poll(patience)) {
-                Some(deliveries) => self.ready = deliveries.unwrap_or_else(|error| [Err(error)].into()),
+                Some(Ok(Deliveries { batches, losses })) => {
+                    self.ready = batches;
+                    self.losses.extend(losses);
+                }
+                Some(Err(error)) => self.ready.push_back(Err(error)),
                 None => self.pipeline = None,
             }
         }

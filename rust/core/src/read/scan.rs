@@ -11,7 +11,7 @@ use std::sync::Arc;
 use super::order::Cursor;
 use crate::pipeline::{Crew, Task};
 use crate::source::{Block, Inflater, Opened, Piece, PlainFile, ReadOptions, SourceFile};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Loss, Result};
 
 const SMALLEST_WINDOW: u64 = 2 << 20;
 const LARGEST_WINDOW: u64 = 32 << 20;
@@ -26,10 +26,12 @@ pub(super) struct Stretch {
 }
 
 impl Stretch {
+    pub fn of(file: usize, source: SourceFile) -> Self {
+        Self { source, start: Cursor { file, ..Cursor::default() }, end: u64::MAX }
+    }
+
     pub fn whole(files: Vec<SourceFile>) -> impl Iterator<Item = Self> {
-        let whole =
-            |(file, source)| Self { source, start: Cursor { file, ..Cursor::default() }, end: u64::MAX };
-        files.into_iter().enumerate().map(whole)
+        files.into_iter().enumerate().map(|(file, source)| Self::of(file, source))
     }
 }
 
@@ -52,7 +54,8 @@ impl Windows {
         }
         self.posted = end.min(start + self.window_len);
         let (file, window, guess) = (Arc::clone(&self.file), start..self.posted, start != self.reached);
-        self.pending.push_back((window.clone(), Task::post(crew, move |_| file.scan(window, guess))));
+        self.pending
+            .push_back((window.clone(), Task::post(crew, move |crew| file.scan(window, guess, crew))));
         true
     }
 
@@ -65,7 +68,7 @@ impl Windows {
         let piece = match task.wait(crew) {
             Ok(piece) if piece.offsets.start == self.reached => piece,
             // The guess fell inside a payload, or passed over a damaged header.
-            _ => self.file.scan(self.reached..window.end, false)?,
+            _ => self.file.scan(self.reached..window.end, false, crew)?,
         };
         self.passed(&piece);
         Ok(Some(piece))
@@ -102,7 +105,7 @@ impl Feed {
             }
             Opened::Plain(file) => {
                 let from = start.offset.min(file.len);
-                let piece = file.scan(from..(from + SMALLEST_WINDOW).min(file.len).min(*end), false)?;
+                let piece = file.scan(from..(from + SMALLEST_WINDOW).min(file.len).min(*end), false, crew)?;
                 let mut windows = Windows {
                     file: Arc::new(file),
                     reached: 0,
@@ -132,6 +135,9 @@ struct FileScan {
     ready: VecDeque<Block>,
     ready_bytes: usize,
     records: u64,
+    skip: bool,
+    /// The damage that was passed over after the ready blocks.
+    lost: Option<Loss>,
     /// To be raised after the ready blocks.
     failure: Option<Error>,
 }
@@ -148,6 +154,8 @@ impl FileScan {
             ready: VecDeque::new(),
             ready_bytes: 0,
             records: start.record,
+            skip: options.skip,
+            lost: None,
             failure: None,
         }
     }
@@ -188,21 +196,37 @@ impl FileScan {
         for mut block in piece.blocks {
             let wanted = block.bounds.partition_point(|bound| block.chunk.offset(*bound) < self.end);
             block.bounds.truncate(wanted + 1);
-            (block.file, block.first_record) = (self.number, self.records);
+            self.lose(block.lost_before.take());
+            (block.file, block.first_record, block.lost_before) =
+                (self.number, self.records, self.lost.take());
             self.records += block.len() as u64;
             self.ready_bytes += block.bytes(0..block.len());
             self.ready.push_back(block);
         }
-        if piece.offsets.end >= self.end {
-            self.feed = Feed::Ended;
-        } else if let Some(damage) = piece.damage {
-            let damage = damage.in_file(&self.path).at_record(self.records);
-            self.failure = Some(match self.records {
-                0 => damage,
-                1 => damage.adding("1 record comes before this point."),
-                count => damage.adding(&format!("{count} records come before this point.")),
-            });
-            self.feed = Feed::Ended;
+        self.lose(piece.lost);
+        match piece.damage {
+            _ if piece.offsets.end >= self.end => {}
+            None => return,
+            Some(error) if self.skip && matches!(error.kind, ErrorKind::Corrupt) => {
+                self.lose(Some(Loss { error, end: None, records: 1, searched: false }));
+            }
+            Some(damage) => {
+                let damage = damage.in_file(&self.path).at_record(self.records);
+                self.failure = Some(match self.records {
+                    0 => damage,
+                    1 => damage.adding("1 record comes before this point."),
+                    count => damage.adding(&format!("{count} records come before this point.")),
+                });
+            }
+        }
+        self.feed = Feed::Ended;
+    }
+
+    fn lose(&mut self, loss: Option<Loss>) {
+        if let Some(loss) = loss {
+            let error = loss.error.in_file(&self.path).at_record(self.records);
+            self.records += loss.records;
+            self.lost = Loss::join(self.lost.take(), Some(Loss { error, ..loss }));
         }
     }
 
@@ -224,11 +248,13 @@ pub(super) struct Scanner {
     unopened: std::vec::IntoIter<Stretch>,
     open: VecDeque<FileScan>,
     options: ReadOptions,
+    /// The damage that was passed over so far, for the caller to take.
+    pub losses: Vec<Loss>,
 }
 
 impl Scanner {
     pub fn new(stretches: Vec<Stretch>, options: ReadOptions) -> Self {
-        Self { unopened: stretches.into_iter(), open: VecDeque::new(), options }
+        Self { unopened: stretches.into_iter(), open: VecDeque::new(), options, losses: Vec::new() }
     }
 
     pub fn whole(files: Vec<SourceFile>, options: ReadOptions) -> Self {
@@ -240,11 +266,13 @@ impl Scanner {
             crew.check_wanted()?;
             self.look_ahead(crew);
             let Some(file) = self.open.front_mut() else { return Ok(None) };
-            if let Some(block) = file.ready.pop_front() {
+            if let Some(mut block) = file.ready.pop_front() {
+                self.losses.extend(block.lost_before.take());
                 file.ready_bytes -= block.bytes(0..block.len());
                 return Ok(Some(block));
             }
             if let Feed::Ended = file.feed {
+                self.losses.extend(file.lost.take());
                 self.open.pop_front().and_then(|file| file.failure).map_or(Ok(()), Err)?;
                 continue;
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use flate2::{Decompress, FlushDecompress, Status};
 
 use super::file::OpenFile;
-use super::{Compression, Piece, damage};
+use super::{Compression, Piece, ReadOptions, damage};
 use crate::framing::{self, Check, Stop};
 use crate::memory::{Buffer, Storage};
 use crate::pipeline::Crew;
@@ -20,7 +20,7 @@ const INPUT_LEN: u64 = 256 << 10;
 pub(crate) struct Inflater {
     file: OpenFile,
     compression: Compression,
-    verify: bool,
+    options: ReadOptions,
     /// `None` between members. Only there may the file end.
     member: Option<Decompress>,
     members_ended: u64,
@@ -35,11 +35,11 @@ pub(crate) struct Inflater {
 }
 
 impl Inflater {
-    pub(super) fn new(file: OpenFile, compression: Compression, verify: bool) -> Self {
+    pub(super) fn new(file: OpenFile, compression: Compression, options: ReadOptions) -> Self {
         Self {
             file,
             compression,
-            verify,
+            options,
             member: None,
             members_ended: 0,
             input: None,
@@ -70,8 +70,12 @@ impl Inflater {
             .max(2 * self.carried.len());
         let mut block = Buffer::with_capacity(wanted)?;
         block.extend(&self.carried)?;
-        // Payloads are verified with the decoding, which any number of threads can share.
-        let check = if self.verify { Check::Headers } else { Check::Nothing };
+        let check = match self.options {
+            ReadOptions { skip: true, .. } => Check::Everything,
+            // Payloads are verified with the decoding, which any number of threads can share.
+            ReadOptions { verify: true, .. } => Check::Headers,
+            _ => Check::Nothing,
+        };
         let (walk, failure) = loop {
             let failure = self.fill(&mut block, wanted, crew).err();
             let walk = framing::walk(&block, 0..block.len(), check);
@@ -89,7 +93,7 @@ impl Inflater {
         let broken = || damage::describe(walk.stop, stopped_at, rest, rest.len() as u64);
         let mut piece = Piece::starting_at(self.offset);
         piece.damage = match (walk.stop, failure) {
-            (Stop::BadHeader | Stop::TooLong(_), _) => Some(broken()),
+            (Stop::BadHeader | Stop::BadPayload | Stop::TooLong(_), _) => Some(broken()),
             (_, Some(failure)) => Some(failure.at_offset(stopped_at)),
             (Stop::PartialHeader | Stop::PartialFrame(_), None) if self.ended => Some(broken()),
             _ => None,
@@ -97,7 +101,7 @@ impl Inflater {
         self.ended |= piece.damage.is_some();
         self.carried = rest.to_vec();
         let (storage, path) = (Arc::new(Storage::Buffered(block)), Some(Arc::clone(&self.file.path)));
-        piece.push(Chunk { storage, path, base: self.offset }, walk.bounds, self.verify);
+        piece.push(Chunk { storage, path, base: self.offset, file: 0 }, walk.bounds, check == Check::Headers);
         self.offset = stopped_at;
         Ok(piece)
     }

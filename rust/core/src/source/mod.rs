@@ -6,6 +6,7 @@ mod file;
 mod inflate;
 mod inflated_cache;
 mod plain;
+mod resume;
 
 use std::ops::Range;
 
@@ -17,7 +18,7 @@ pub(crate) use plain::PlainFile;
 
 use crate::framing::{HEADER_LEN, OVERHEAD};
 use crate::records::{Chunk, Record, Records};
-use crate::{Error, Result};
+use crate::{Error, Loss, Result};
 
 /// How files are read.
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +31,8 @@ pub struct ReadOptions {
     pub mmap: bool,
     /// Whether scanning leaves all payloads to be verified by whoever uses them.
     pub payloads_later: bool,
+    /// Whether damage is passed over. Scanning then verifies everything, so that positions count sound records.
+    pub skip: bool,
 }
 
 /// Consecutive whole frames.
@@ -42,6 +45,8 @@ pub(crate) struct Block {
     pub first_record: u64,
     /// Whether the payloads' checksums have yet to be verified.
     pub verify: bool,
+    /// The damage that was passed over to reach it.
+    pub lost_before: Option<Loss>,
 }
 
 impl Block {
@@ -71,7 +76,7 @@ impl Block {
     /// Adds this block's chunk to `records`, and returns its number there.
     pub fn lend_chunk(&self, records: &mut Records) -> u32 {
         records.verify |= self.verify;
-        records.chunks.push(self.chunk.clone());
+        records.chunks.push(Chunk { file: self.file, ..self.chunk.clone() });
         records.chunks.len() as u32 - 1
     }
 }
@@ -81,18 +86,21 @@ pub(crate) struct Piece {
     pub blocks: Vec<Block>,
     /// The file offsets that the blocks cover.
     pub offsets: Range<u64>,
+    /// The damage that was passed over after the last block. `offsets` covers it.
+    pub lost: Option<Loss>,
     /// Why nothing after the blocks can be read.
     pub damage: Option<Error>,
 }
 
 impl Piece {
     fn starting_at(offset: u64) -> Self {
-        Self { blocks: Vec::new(), offsets: offset..offset, damage: None }
+        Self { blocks: Vec::new(), offsets: offset..offset, lost: None, damage: None }
     }
 
     fn push(&mut self, chunk: Chunk, bounds: Vec<usize>, verify: bool) {
-        let block = Block { chunk, bounds, file: 0, first_record: 0, verify };
-        if block.len() > 0 {
+        if bounds.len() > 1 {
+            let block =
+                Block { chunk, bounds, file: 0, first_record: 0, verify, lost_before: self.lost.take() };
             self.offsets.end = block.offset(block.len());
             self.blocks.push(block);
         }
@@ -114,7 +122,7 @@ impl Opened {
         };
         Ok(match compression {
             Compression::None => Self::Plain(PlainFile::new(source, file, options)),
-            _ => Self::Compressed(Box::new(Inflater::new(file, compression, options.verify))),
+            _ => Self::Compressed(Box::new(Inflater::new(file, compression, options))),
         })
     }
 }

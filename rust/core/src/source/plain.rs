@@ -4,11 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::file::{OpenFile, SourceFile};
+use super::resume::Resumer;
 use super::{Piece, ReadOptions, damage};
-use crate::Result;
-use crate::framing::{self, Check, HEADER_LEN, Stop};
+use crate::framing::{self, Check, HEADER_LEN, OVERHEAD, Stop, Walk};
 use crate::memory::{Buffer, Map, Storage};
+use crate::pipeline::Crew;
 use crate::records::{Chunk, shrank};
+use crate::{Loss, Result};
 
 /// Reading a smaller file is cheaper than mapping it.
 const SMALLEST_MAPPED: u64 = 64 << 10;
@@ -36,7 +38,7 @@ impl PlainFile {
         let storage =
             (options.mmap && len >= SMALLEST_MAPPED).then(|| source.mapping.get_or_init(map).clone());
         let access = match storage.flatten() {
-            Some(storage) => Access::Mapped(Chunk { storage, path: Some(file.path), base: 0 }),
+            Some(storage) => Access::Mapped(Chunk { storage, path: Some(file.path), base: 0, file: 0 }),
             None => Access::Read(file),
         };
         Self { access, len, options }
@@ -59,7 +61,7 @@ impl PlainFile {
     }
 
     /// A chunk that covers at least `offsets`, as far as the file goes.
-    fn load(&self, offsets: Range<u64>) -> Result<Chunk> {
+    pub(super) fn load(&self, offsets: Range<u64>) -> Result<Chunk> {
         let len = (offsets.end.min(self.len) - offsets.start) as usize;
         match &self.access {
             Access::Mapped(chunk) => {
@@ -72,7 +74,7 @@ impl PlainFile {
                 let mut buffer = Buffer::with_capacity(len)?;
                 file.append_to(&mut buffer, offsets.start, len)?;
                 let storage = Arc::new(Storage::Buffered(buffer));
-                Ok(Chunk { storage, path: Some(Arc::clone(&file.path)), base: offsets.start })
+                Ok(Chunk { storage, path: Some(Arc::clone(&file.path)), base: offsets.start, file: 0 })
             }
         }
     }
@@ -81,30 +83,72 @@ impl PlainFile {
     ///
     /// With `guess`, the window may begin inside a frame, and the piece starts at the first thing that
     /// looks like a header. It counts only if the frames before it end exactly there.
-    pub fn scan(&self, window: Range<u64>, guess: bool) -> Result<Piece> {
-        let chunk = self.load(window.start..window.end + HEADER_LEN as u64)?;
-        let mut range = (window.start - chunk.base) as usize..(window.end - chunk.base) as usize;
-        if guess {
-            range.start = framing::find_header(&chunk.storage, range.clone()).unwrap_or(range.end);
-        }
-        let first_len = chunk.storage[range.start..].first_chunk().map_or(0, framing::declared_len);
-        let check = match first_len {
+    pub fn scan(&self, window: Range<u64>, guess: bool, crew: &Crew) -> Result<Piece> {
+        let mut chunk = self.load(window.start..window.end + HEADER_LEN as u64)?;
+        let range = (window.start - chunk.base) as usize..(window.end - chunk.base) as usize;
+        let first = if guess {
+            framing::find_header(&chunk.storage, range.clone()).unwrap_or(range.end)
+        } else {
+            range.start
+        };
+        let check = match chunk.storage[first..].first_chunk().map_or(0, framing::declared_len) {
+            _ if self.options.skip => Check::Everything,
             _ if !self.options.verify => Check::Nothing,
             ..SHORTEST_HOPPED if !self.options.payloads_later => Check::Everything,
             _ => Check::Headers,
         };
-        let mut piece = Piece::starting_at(chunk.offset(range.start));
-        let walk = framing::walk(&chunk.storage, range, check);
-        let (offset, rest) = (chunk.offset(walk.end()), &chunk.storage[walk.end()..]);
-        piece.push(chunk.clone(), walk.bounds, check == Check::Headers);
-        match walk.stop {
-            Stop::RangeEnd => {}
-            // The window's last frame reaches past what was read. Its length is checked before it is believed.
-            Stop::PartialFrame(len) if len as u64 <= self.len - offset => {
-                piece.push(self.load(offset..offset + len as u64)?, vec![0, len], self.options.verify);
+        let (mut piece, mut end) = (Piece::starting_at(chunk.offset(first)), window.end);
+        let mut resumer = Resumer::new(self);
+        while piece.offsets.end < end && piece.damage.is_none() {
+            if let Some(stop) = self.extend(&mut piece, &chunk, end, check)? {
+                let offset = piece.offsets.end;
+                let error = damage::describe(
+                    stop,
+                    offset,
+                    &chunk.storage[(offset - chunk.base) as usize..],
+                    self.len - offset,
+                );
+                if self.options.skip {
+                    let (next, searched) = resumer.after(offset, stop, crew)?;
+                    piece.lost =
+                        Loss::join(piece.lost, Some(Loss { error, end: Some(next), records: 1, searched }));
+                    piece.offsets.end = next;
+                } else {
+                    piece.damage = Some(error);
+                }
             }
-            stop => piece.damage = Some(damage::describe(stop, offset, rest, self.len - offset)),
+            // What the resumer remembers must not depend on where windows end.
+            if (end..resumer.doubted).contains(&piece.offsets.end) {
+                end = resumer.doubted;
+                chunk = self.load(piece.offsets.end..end + HEADER_LEN as u64)?;
+            }
         }
         if chunk.storage.is_intact() { Ok(piece) } else { Err(shrank()) }
+    }
+
+    /// Adds to `piece` the frames that follow it and start before `end`, up to the first damage.
+    fn extend(&self, piece: &mut Piece, chunk: &Chunk, end: u64, check: Check) -> Result<Option<Stop>> {
+        let range = (piece.offsets.end - chunk.base) as usize..(end - chunk.base) as usize;
+        let Walk { mut bounds, stop } = framing::walk(&chunk.storage, range, check);
+        if stop != Stop::RangeEnd {
+            bounds.shrink_to_fit();
+        }
+        piece.push(chunk.clone(), bounds, check == Check::Headers);
+        let offset = piece.offsets.end;
+        match stop {
+            Stop::RangeEnd => Ok(None),
+            // The last frame reaches past what was read. Its length is checked before it is believed.
+            Stop::PartialFrame(len) if len as u64 <= self.len - offset => {
+                let frame = self.load(offset..offset + len as u64)?;
+                if self.options.skip
+                    && !framing::payload_is_sound(&frame.storage[HEADER_LEN..], len - OVERHEAD, &[])
+                {
+                    return Ok(Some(Stop::BadPayload));
+                }
+                piece.push(frame, vec![0, len], self.options.verify && !self.options.skip);
+                Ok(None)
+            }
+            stop => Ok(Some(stop)),
+        }
     }
 }

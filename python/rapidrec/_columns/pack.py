@@ -1,0 +1,180 @@
+"""Arrays as the byte strings that a `Raw`, `Tensor` or `Image` stores."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._errors import SchemaError
+from .._media import Image, Raw, numpy_dtype
+from .._specs import STRING_DTYPES, Media
+from .array_list import ArrayList
+from .base import Array
+from .bytes_array import BytesArray
+from .convert import BadValue, beneath, is_missing, refuse_any, spread
+from .nested import Column, Masked, Ragged, splits_of
+
+# The modes in which Pillow's pixels are the image's colours.
+_DIRECT_MODES = ("L", "LA", "RGB", "RGBA", "I;16", "I", "F")
+
+
+def sliceable(data: Any) -> Column:
+    """`data` as a column whose rows are still as the user gave them."""
+    if isinstance(data, BytesArray | Ragged | Masked | ArrayList):
+        return data
+    if isinstance(data, Sequence):
+        return ArrayList(data)
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise BadValue(0, "an array cannot be stored with a mask. Fill it, or give None for a missing row.")
+    array = np.asarray(data)
+    return ArrayList(array.tolist() if array.ndim == 1 else array) if array.dtype.kind in "OSUT" else array
+
+
+class Packer:
+    """Encodes the arrays of one spec. Bytes are taken to be encoded already, and only checked."""
+
+    def __init__(self, media: Media, threads: int = 1) -> None:
+        self._media, self._codec, self._dtype, self._threads = (
+            media,
+            media._codec(),
+            numpy_dtype(media),
+            threads,
+        )
+        self._holds_strings = media._element in STRING_DTYPES
+
+    def pack(self, column: Any, depth: int = 0) -> Column:
+        """`column` with a `BytesArray` in place of its arrays, which lie under `depth` levels of lists."""
+        if isinstance(column, ArrayList) and any(missing := list(map(is_missing, column))):
+            column = Masked._of(column, ~np.array(missing))
+        if isinstance(column, Masked):
+            with beneath(splits_of(column.present)):
+                dense = self.pack(column.values[column.present], depth)
+            masked = spread(dense if len(dense) or depth else BytesArray([b""]), column.present.copy())
+            masked._keeps_key = column._keeps_key
+            return masked
+        if not depth:
+            return BytesArray._of(self._strings(column), (len(column),))
+        splits, items = _lists_in(column)
+        with beneath(splits):
+            return Ragged._of(self.pack(items, depth - 1), splits)
+
+    def _strings(self, column: Any) -> _native.Strings:
+        if isinstance(column, BytesArray) and len(column.shape) == 1 and not self._holds_strings:
+            if misfit := self._codec.first_misfit(column._flat()):
+                raise BadValue(*misfit)
+            return column._flat()
+        if isinstance(column, np.ndarray) and column.dtype != object and len(column):
+            shape = self._stored_shape(column.shape[1:])
+            return self._encode(self._cast(column), np.tile([len(shape), *shape], len(column)))
+        return self._from_items(list(column))
+
+    def _from_items(self, items: list[Any]) -> _native.Strings:
+        is_encoded = np.array(
+            [isinstance(item, bytes | bytearray | memoryview) for item in items], dtype=bool
+        )
+        is_encoded &= not self._holds_strings
+        with beneath(splits_of(is_encoded)):
+            encoded = (
+                self._strings(BytesArray(itertools.compress(items, is_encoded))) if is_encoded.any() else None
+            )
+        arrays, shapes = [np.empty(0, self._dtype)], []
+        for index in np.flatnonzero(~is_encoded):
+            try:
+                array = self._as_array(items[index])
+                shape = self._stored_shape(array.shape)
+                arrays.append(self._cast(array.reshape(1, array.size))[0])
+            except BadValue as bad:
+                raise BadValue(index, bad.problem) from None
+            shapes += [len(shape), *shape]
+        with beneath(splits_of(~is_encoded)):
+            fresh = self._encode(np.concatenate(arrays), np.array(shapes))
+        if encoded is None:
+            return fresh
+        return fresh.chain(encoded).take(np.argsort(np.argsort(is_encoded, kind="stable")))
+
+    def _as_array(self, item: Any) -> Array:
+        if hasattr(item, "getbands") and item.mode not in _DIRECT_MODES:
+            item = item.convert("RGBA" if item.has_transparency_data else "RGB")
+        item = item.tolist() if isinstance(item, Ragged | Masked) else item
+        try:
+            array = np.asarray(item, dtype=object if self._holds_strings else None)
+        except ValueError:
+            raise BadValue(0, "its inner lists differ in length, so it is not an array.") from None
+        # NumPy rounds a list that has integers on both sides of 2**63.
+        is_rounded = isinstance(item, list | tuple) and array.dtype.kind == "f" and self._dtype.kind in "iu"
+        return np.array(item, dtype=object) if is_rounded else array
+
+    def _stored_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        pattern = self._media._pattern
+        if isinstance(self._media, Image):
+            shape = (*shape, 1) if len(shape) == 2 else shape
+            if len(shape) == 3 and 1 <= shape[2] <= (1 if self._dtype.kind == "f" else 4):
+                return shape
+            raise BadValue(0, f"expected an image of shape (height, width, channels), found {shape}.")
+        if pattern is None or (
+            len(pattern) == len(shape) and all(n in (None, m) for n, m in zip(pattern, shape, strict=True))
+        ):
+            return shape
+        if isinstance(self._media, Raw) and (len(shape) < 2 or self._media.shape is None):
+            count, item = math.prod(shape), math.prod(size for size in pattern if size is not None)
+            if count % item == 0 if None in pattern else count == item:
+                return shape
+        raise BadValue(0, f"expected an array of shape {pattern}, found {shape}.")
+
+    def _cast(self, arrays: Array) -> Array:
+        if arrays.dtype == self._dtype:
+            return arrays
+        wanted = f"{self._media._element}, which the schema asks for."
+        is_lossy = arrays.dtype.kind == "c" and self._dtype.kind != "c"
+        if self._holds_strings or is_lossy or arrays.dtype.kind in "SUTMm":
+            raise BadValue(0, f"values of the dtype {arrays.dtype} cannot be stored as {wanted}")
+        if arrays.dtype == object and not all(
+            isinstance(item, int | float | np.number) for item in arrays.flat
+        ):
+            raise BadValue(0, f"the value is not an array of numbers, so it cannot be stored as {wanted}")
+        try:
+            with np.errstate(all="ignore"):
+                cast = arrays.astype(self._dtype)
+        except (OverflowError, ValueError, TypeError):
+            raise BadValue(0, f"a value does not fit {wanted}") from None
+        is_exact = self._dtype.kind in "biu"
+        changed = cast != arrays if is_exact else np.isinf(cast) & (cast != arrays)
+        refuse_any(changed, arrays, f"does not fit {wanted}")
+        return cast
+
+    def _encode(self, values: Array, shapes: Array) -> _native.Strings:
+        try:
+            elements = self._elements(np.ascontiguousarray(values).reshape(-1))
+            return self._codec.encode(elements, shapes.astype(np.uintp), self._threads)
+        except SchemaError as error:
+            raise BadValue(error.record or 0, str(error).partition(": ")[2]) from None
+
+    def _elements(self, flat: Array) -> Array | _native.Strings:
+        if not self._holds_strings:
+            return flat.view(np.uint8)
+        try:
+            strings = _native.Strings(flat)
+        except (TypeError, UnicodeEncodeError) as error:
+            raise BadValue(
+                0, f"a tensor in this or a later row is not all bytes or text ({error})."
+            ) from None
+        if self._media._element == "str" and strings.first_not_utf8() is not None:
+            raise BadValue(0, "a tensor in this or a later row is not UTF-8. Use the dtype 'bytes'.")
+        return strings
+
+
+def _lists_in(column: Any) -> tuple[Array, Any]:
+    """Where each row's items start, and the items."""
+    if isinstance(column, Ragged):
+        return column.row_splits, sliceable(column.values)
+    if isinstance(column, np.ndarray) and column.ndim > 1:
+        rows, items, *shape = column.shape
+        return np.arange(rows + 1, dtype=np.int64) * items, column.reshape(rows * items, *shape)
+    rows = list(column)
+    for index, row in enumerate(rows):
+        if isinstance(row, bytes | str) or not hasattr(row, "__len__") or getattr(row, "ndim", 1) == 0:
+            raise BadValue(index, f"the schema asks for a list here, but this is {type(row).__name__}.")
+    return splits_of(list(map(len, rows))), ArrayList(itertools.chain.from_iterable(rows))

@@ -1,0 +1,154 @@
+"""A schema from `features.json`, in any of the forms that TFDS has written."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from .._media import Image, Raw
+from .._specs import Fixed, Media, Nullable, Schema, Spec, VarLen
+from ._composites import Nested, Reshaped, Shaped, Unsigned
+
+Node: TypeAlias = dict[str, Any]
+
+_KINDS = ("features_dict", "sequence", "tensor", "image", "video", "audio", "class_label", "text", "bounding_box", "translation")  # fmt: skip
+# Older files have only the name of a class to go by.
+_CLASSES = {
+    "FeaturesDict": "features_dict",
+    "Sequence": "sequence",
+    "Dataset": "sequence",
+    "Tensor": "tensor",
+    "Scalar": "tensor",
+    "Image": "image",
+    "LabeledImage": "image",
+    "Video": "video",
+    "Audio": "audio",
+    "ClassLabel": "class_label",
+    "Text": "text",
+    "BBoxFeature": "bounding_box",
+    "Translation": "translation",
+    "TranslationVariableLanguages": "translation",
+}
+
+
+class _NotDecodedError(Exception):
+    pass
+
+
+class Features:
+    """What the features of a data set are stored as."""
+
+    def __init__(self, root: Node) -> None:
+        self.schema: Schema = {}
+        # The specs that make strings of text features.
+        self.text: Schema = {}
+        self.label_files: dict[str, str] = {}
+        # The class of each feature that is left as it is stored.
+        self.undecoded: dict[str, str] = {}
+        self._add(root, (), 0)
+
+    def _add(self, node: Node, path: tuple[str, ...], depth: int) -> None:
+        """`depth` counts the sequences that `node` is inside."""
+        name, kind, content = _opened(node)
+        key = "/".join(path)
+        if kind == "features_dict":
+            for child, inner in content.items():
+                self._add(inner, (*path, child), depth)
+        elif kind == "sequence":
+            self._add(content["feature"], path, depth + 1)
+        elif kind == "translation":
+            varies = content.get("variable_languages_per_example") or "Variable" in name
+            for child in ("language", "translation") if varies else content["languages"]:
+                self._add({"text": {}}, (*path, child), depth + bool(varies))
+        else:
+            try:
+                self.schema[key] = _leaf(kind, content, depth)
+            except _NotDecodedError:
+                self.undecoded[key] = name or kind or "feature of an unknown type"
+                return
+            if kind == "text":
+                self.text[key] = _repeated(Fixed("str"), depth)
+            elif kind == "class_label":
+                self.label_files[key] = "-".join(part.replace("/", ".") for part in path) + ".labels.txt"
+
+
+def _opened(node: Node) -> tuple[str, str | None, Node]:
+    """The name of a node's class, which is never imported; its kind; and its content."""
+    name = str(node.get("pythonClassName") or node.get("type") or "").rpartition(".")[2]
+    fields = _snake_case(node)
+    kind = next((kind for kind in _KINDS if kind in fields), None)
+    content = (
+        fields[kind] if kind else fields.get("content") or fields.get("json_feature", {}).get("json") or {}
+    )
+    content = json.loads(content) if isinstance(content, str) else content
+    is_proto = kind is not None or "proto_cls" in node
+    if (kind := kind or _CLASSES.get(name)) == "features_dict":
+        return name, kind, content.get("features", {}) if is_proto else content
+    return name, kind, _snake_case(content) if isinstance(content, dict) else {}
+
+
+def _snake_case(node: Node) -> Node:
+    return {re.sub("([A-Z])", r"_\1", key).lower(): value for key, value in node.items()}
+
+
+def _leaf(kind: str | None, content: Node, depth: int) -> Spec:
+    sizes = content.get("shape") or ()
+    sizes = sizes.get("dimensions", ()) if isinstance(sizes, dict) else sizes
+    shape = tuple(None if size is None or int(size) < 0 else int(size) for size in sizes)
+    match kind:
+        case "text" if not content.get("use_encoder"):
+            return _repeated(Fixed("bytes"), depth)
+        case "class_label":
+            return _repeated(Fixed("int64"), depth)
+        case "bounding_box":
+            return _repeated(Fixed("float32", 4), depth)
+        case "image" | "video":
+            *size, channels = shape[-3:] or (None, None, 3)
+            channels = channels if channels in (1, 3, 4) else None
+            is_sized = channels and None not in size
+            image = Image(size if is_sized else None, channels, dtype=content.get("dtype") or "uint8")
+            return _repeated(image, depth + (kind == "video"))
+        case "tensor":
+            return _tensor(content, shape, depth)
+        case "audio" if not content.get("lazy_decode"):
+            return _tensor({"dtype": "int64"} | content, shape or (None,), depth)
+    raise _NotDecodedError
+
+
+def _tensor(content: Node, shape: tuple[int | None, ...], depth: int) -> Spec:
+    dtype, encoding = content["dtype"], str(content.get("encoding") or "none").lower()
+    dtype = (
+        "bytes"
+        if dtype in ("string", "object", "str")
+        else "float32"
+        if (dtype, encoding) == ("bfloat16", "none")
+        else dtype
+    )
+    known = tuple(size for size in shape if size is not None)
+    is_simple = None not in shape[1:]
+    if encoding in ("bytes", "zlib") and dtype != "bytes":
+        raw = Raw(dtype, shape if is_simple else None, zlib=encoding == "zlib")
+        if shape.count(None) > 1:
+            return Shaped(_repeated(raw, depth), _repeated(Fixed("int64", len(shape)), depth))
+        spec = _repeated(raw, depth)
+    elif encoding != "none" or (None in shape and depth) or shape.count(None) > 1:
+        raise _NotDecodedError
+    else:
+        stored = "int64" if dtype == "uint64" else dtype
+        fixed = _repeated(Fixed(stored, known), depth)
+        spec = VarLen(stored, known if is_simple else ()) if None in shape else fixed
+    wrappers: list[tuple[object, Callable[[Spec], Spec]]] = [
+        (content.get("optional") and not depth, Nullable),
+        (dtype == "uint64" and encoding == "none", Unsigned),
+        (not is_simple, lambda flat: Reshaped(flat, shape)),
+    ]
+    for applies, wrap in wrappers:
+        spec = wrap(spec) if applies else spec
+    return spec
+
+
+def _repeated(item: Fixed | Media, depth: int) -> Spec:
+    if depth == 0:
+        return item
+    flat = VarLen(item) if isinstance(item, Media) else VarLen(item.dtype, item.shape)
+    return flat if depth == 1 else Nested(flat, depth)

@@ -1,0 +1,34 @@
+//! Pixels from one set of channels to another, as Pillow converts them.
+
+/// Converts pixels of `from` channels to pixels of `to`. Of 2 or 4 channels, the last is alpha, which is
+/// dropped without blending, or made opaque.
+pub(super) fn convert<S: Copy, T: TryFrom<u32> + Default + Copy + std::ops::Not<Output = T>>(
+    source: &[S],
+    from: usize,
+    target: &mut [T],
+    to: usize,
+    sample: impl Fn(S) -> u32,
+) {
+    let narrow = |value: u32| T::try_from(value).unwrap_or_default();
+    for (stored, pixel) in source.chunks_exact(from).zip(target.chunks_exact_mut(to)) {
+        let [red, green, blue] = [0, 1, 2].map(|channel| sample(stored[if from < 3 { 0 } else { channel }]));
+        if to < 3 {
+            pixel[0] = narrow((red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16);
+        } else {
+            pixel[..3].copy_from_slice(&[red, green, blue].map(narrow));
+        }
+        if to.is_multiple_of(2) {
+            pixel[to - 1] =
+                if from.is_multiple_of(2) { narrow(sample(stored[from - 1])) } else { !T::default() };
+        }
+    }
+}
+
+/// Turns the inverted CMYK that JPEG files hold into opaque RGBA.
+pub(super) fn cmyk_to_rgba(pixels: &mut [u8]) {
+    for pixel in pixels.as_chunks_mut::<4>().0 {
+        let [red, green, blue] =
+            [0, 1, 2].map(|ink| ((u32::from(pixel[ink]) * u32::from(pixel[3]) + 127) / 255) as u8);
+        *pixel = [red, green, blue, u8::MAX];
+    }
+}

@@ -1,0 +1,105 @@
+//! An array's memory as it is, or compressed with zlib.
+
+use std::io::Write;
+
+use flate2::{Decompress, FlushDecompress, Status};
+
+use super::array::{Element, MOST_BYTES, Pattern};
+use crate::memory::Buffer;
+use crate::{Error, Result};
+
+/// Array memory, in row-major order.
+#[derive(Clone, Debug)]
+pub struct Raw {
+    /// The type of its elements.
+    pub element: Element,
+    /// Only the first size may be unknown.
+    pub shape: Pattern,
+    /// Whether it is stored big-endian.
+    pub big_endian: bool,
+    /// Whether it is stored as a zlib stream.
+    pub zlib: bool,
+}
+
+impl Raw {
+    /// The length of every array, if they all have one.
+    pub(super) fn len(&self) -> Option<usize> {
+        self.shape.count().map(|count| count.saturating_mul(self.element.size))
+    }
+
+    /// What the length of an array is a multiple of.
+    pub(super) fn item_len(&self) -> usize {
+        self.shape.0.iter().flatten().fold(self.element.size, |len, size| len.saturating_mul(*size))
+    }
+
+    /// Appends the array in `stored` to `values`.
+    #[inline]
+    pub(super) fn decode(&self, stored: &[u8], values: &mut Buffer) -> Result<()> {
+        let start = values.len();
+        if self.zlib {
+            inflate(stored, self.len().unwrap_or(MOST_BYTES), values)?;
+        } else {
+            values.extend(stored)?;
+        }
+        let memory = &mut values[start..];
+        self.check_len(memory.len())?;
+        if self.big_endian {
+            self.element.swap_bytes(memory);
+        }
+        self.element.check(memory)
+    }
+
+    fn check_len(&self, len: usize) -> Result<()> {
+        let multiple = match self.len() {
+            Some(wanted) if wanted == len => return Ok(()),
+            None if len.is_multiple_of(self.item_len()) => return Ok(()),
+            Some(_) => "",
+            None => "a multiple of ",
+        };
+        Err(Error::schema(format!(
+            "expected {multiple}{} bytes for {} of shape {}, found {len}. Correct the dtype or the shape.",
+            self.item_len(),
+            self.element.name,
+            self.shape
+        )))
+    }
+
+    pub(super) fn encode(&self, memory: &[u8]) -> Result<Vec<u8>> {
+        let mut stored = memory.to_vec();
+        if self.big_endian {
+            self.element.swap_bytes(&mut stored);
+        }
+        if !self.zlib {
+            return Ok(stored);
+        }
+        let mut deflater = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
+        deflater.write_all(&stored)?;
+        Ok(deflater.finish()?)
+    }
+}
+
+/// Appends what `stream` inflates to, which may be at most `most` bytes.
+fn inflate(stream: &[u8], most: usize, values: &mut Buffer) -> Result<()> {
+    let mut inflater = Decompress::new(true);
+    loop {
+        let (read, written) = (inflater.total_in() as usize, inflater.total_out() as usize);
+        let room = written.max(4 * stream.len()).max(64).min(most + 1 - written);
+        let status = inflater.decompress(&stream[read..], values.spare(room)?, FlushDecompress::None);
+        let total = inflater.total_out() as usize;
+        values.advance::<u8>(total - written);
+        match status {
+            _ if total > most => {
+                return Err(Error::schema(format!(
+                    "the value inflates to more than {most} bytes. Correct the dtype or the shape."
+                )));
+            }
+            Ok(Status::StreamEnd) => return Ok(()),
+            Ok(_) if total > written || inflater.total_in() as usize > read => {}
+            _ => {
+                return Err(Error::corrupt(
+                    "the value is not a whole zlib stream. Check how it was written.",
+                ));
+            }
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Turns the columns of strings that a stage gives into columns of arrays.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::image::Workspace;
+use super::{Codec, Image, Raw, Tensor, threads};
+use crate::column::{Batch, Column, Layer, Strings, Values};
+use crate::memory::{Buffer, Storage};
+use crate::pipeline::Crew;
+use crate::records::{Fault, Records, Stage};
+use crate::{Error, ErrorKind, Result};
+
+/// What a record is taken to decode to until a batch has shown it.
+const ASSUMED_ROW_BYTES: usize = 256 << 10;
+
+struct Media {
+    column: usize,
+    key: String,
+    codec: Codec,
+    /// What a record of the latest batch decoded to.
+    row_bytes: AtomicUsize,
+}
+
+/// A stage, followed by the decoding of some of its columns.
+pub struct WithMedia<S> {
+    inner: S,
+    media: Vec<Media>,
+}
+
+impl<S> WithMedia<S> {
+    /// `codecs` gives the place, key and codec of each column of strings that is to be decoded.
+    pub fn new(inner: S, codecs: impl IntoIterator<Item = (usize, String, Codec)>) -> Self {
+        let media = |(column, key, codec)| Media { column, key, codec, row_bytes: ASSUMED_ROW_BYTES.into() };
+        Self { inner, media: codecs.into_iter().map(media).collect() }
+    }
+}
+
+impl<S: Stage<Output = Batch>> Stage for WithMedia<S> {
+    type Output = Batch;
+
+    fn process(&self, records: &Records, crew: &Crew) -> Result<Batch, Fault> {
+        let mut batch = self.inner.process(records, crew)?;
+        for media in &self.media {
+            let column = &mut batch.columns[media.column];
+            let Values::Strings(strings) = &column.values else {
+                unreachable!("arrays are stored in strings")
+            };
+            let stored = Stored::of(strings, column, &media.key, records, crew);
+            let (values, layer) = match &media.codec {
+                Codec::Raw(raw) => stored.raw(raw),
+                Codec::Tensor(tensor) => stored.tensors(tensor),
+                Codec::Image(image) => stored.images(image),
+            }?;
+            if let Some(row_bytes) = values.len().checked_div(batch.rows) {
+                media.row_bytes.store(row_bytes, Relaxed);
+            }
+            column.values = values;
+            if let Some((layer, entries)) = layer {
+                column.layers.insert(0, layer);
+                column.entries = entries;
+            }
+        }
+        Ok(batch)
+    }
+
+    fn bytes_per_row(&self) -> usize {
+        let each = self.media.iter().map(|media| media.row_bytes.load(Relaxed));
+        each.fold(self.inner.bytes_per_row(), usize::saturating_add)
+    }
+}
+
+/// The elements of arrays. If those vary in shape: the layer that parts them, and the entries beneath it.
+type Decoded = Result<(Values, Option<(Layer, usize)>), Fault>;
+
+/// One column of stored arrays.
+struct Stored<'a> {
+    strings: &'a Strings,
+    layers: &'a [Layer],
+    /// Which strings are not stand-ins for a missing value, if any may be.
+    present: Option<&'a [u8]>,
+    key: &'a str,
+    records: &'a Records,
+    crew: &'a Crew,
+}
+
+impl<'a> Stored<'a> {
+    fn of(
+        strings: &'a Strings,
+        column: &'a Column,
+        key: &'a str,
+        records: &'a Records,
+        crew: &'a Crew,
+    ) -> Self {
+        let present = if let Some(Layer::Presence(present)) = column.layers.first() {
+            Some(&present[..])
+        } else {
+            None
+        };
+        Self { strings, layers: &column.layers, present, key, records, crew }
+    }
+
+    fn len(&self) -> usize {
+        self.strings.spans().len()
+    }
+
+    #[inline]
+    fn get(&self, entry: usize) -> Option<&'a [u8]> {
+        self.present
+            .is_none_or(|present| present[entry] != 0)
+            .then(|| self.strings.bytes(self.strings.spans()[entry]))
+    }
+
+    /// The record that holds `entry`, and the entry's place in the outermost list there.
+    fn place(&self, entry: usize) -> (usize, Option<usize>) {
+        self.layers.iter().fold((entry, None), |(entry, within), layer| {
+            let Layer::Splits(splits) = layer else { return (entry, within) };
+            let splits = splits.values::<i64>();
+            let list = splits.partition_point(|split| *split <= entry as i64) - 1;
+            (list, Some(entry - splits[list] as usize))
+        })
+    }
+
+    /// Runs `decode` for `entry`, and says where any error is.
+    #[inline]
+    fn at<T>(&self, entry: usize, decode: impl FnOnce() -> Result<T>) -> Result<T, Fault> {
+        self.crew.check_wanted()?;
+        decode().map_err(|error| self.fault(entry, error))
+    }
+
+    #[cold]
+    fn fault(&self, entry: usize, mut error: Error) -> Fault {
+        let (row, within) = self.place(entry);
+        if let Some(within) = within {
+            error = error.adding(&format!("It is item {within} of the record's list."));
+        }
+        if matches!(error.kind, ErrorKind::Corrupt | ErrorKind::Schema) {
+            error = error.skippable();
+        }
+        self.records.fault(row, if self.key.is_empty() { error } else { error.in_feature(self.key) })
+    }
+
+    fn stored_bytes(&self) -> usize {
+        self.strings.iter().map(<[u8]>::len).sum()
+    }
+
+    fn raw(&self, raw: &Raw) -> Decoded {
+        let mut values = Buffer::with_capacity(self.stored_bytes())?;
+        let mut splits = Buffer::with_capacity(8 * (self.len() + 1))?;
+        splits.push(0_i64)?;
+        let (len, item_len) = (raw.len(), raw.item_len().max(1));
+        for entry in 0..self.len() {
+            match self.get(entry) {
+                Some(stored) => self.at(entry, || raw.decode(stored, &mut values))?,
+                None => values.append_spare(len.unwrap_or(0))?.fill(0),
+            }
+            if len.is_none() {
+                splits.push((values.len() / item_len) as i64)?;
+            }
+        }
+        let layer = len.is_none().then(|| (Layer::Splits(splits), values.len() / item_len));
+        Ok((Values::Numbers(values), layer))
+    }
+
+    fn tensors(&self, tensor: &Tensor) -> Decoded {
+        let (mut values, mut text) = (Buffer::with_capacity(self.stored_bytes())?, Buffer::with_capacity(0)?);
+        let (mut shapes, size) = (Buffer::with_capacity(0)?, tensor.element.size);
+        let count = tensor.shape.as_ref().and_then(|shape| shape.count());
+        for entry in 0..self.len() {
+            let shape = if self.get(entry).is_some() {
+                let stored = self.strings.shared(self.strings.spans()[entry]);
+                self.at(entry, || tensor.decode(stored, &mut values, &mut text))?
+            } else {
+                values.append_spare(count.unwrap_or(0).saturating_mul(size))?.fill(0);
+                tensor
+                    .shape
+                    .as_ref()
+                    .map_or(vec![0], |shape| shape.0.iter().map(|size| size.unwrap_or(0)).collect())
+            };
+            if count.is_none() {
+                push_shape(&mut shapes, &shape)?;
+            }
+        }
+        let layer = count.is_none().then(|| (Layer::Shapes(shapes), values.len() / size));
+        let values = match tensor.element.is_string() {
+            true => {
+                Values::Strings(Strings { spans: values, owners: vec![Arc::new(Storage::Buffered(text))] })
+            }
+            false => Values::Numbers(values),
+        };
+        Ok((values, layer))
+    }
+
+    fn images(&self, image: &Image) -> Decoded {
+        let shape_of = |entry| match (image.shape(), self.get(entry)) {
+            (Some(shape), _) => Ok(shape),
+            (None, Some(stored)) => self.at(entry, || image.measure(stored)),
+            (None, None) => Ok([0, 0, image.channels.unwrap_or(0)]),
+        };
+        let shapes = (0..self.len()).map(shape_of).collect::<Result<Vec<_>, Fault>>()?;
+        let len_of = |shape: &[usize; 3]| shape.iter().product::<usize>() * image.sample.size();
+        let total = shapes.iter().map(len_of).fold(0, usize::saturating_add);
+        let mut values = Buffer::with_capacity(total)?;
+        let mut unfilled = values.append_spare(total)?;
+        let targets = shapes.iter().map_while(|shape| unfilled.split_off_mut(..len_of(shape)));
+        // A batch that takes the memory of several workers' batches leaves their cores idle.
+        let limits = self.crew.limits;
+        let threads = (total / (limits.bytes / limits.threads)).min(limits.threads).min(self.len());
+        threads::try_each(targets.enumerate(), threads, |workspace: &mut Workspace, (entry, target)| {
+            let Some(stored) = self.get(entry) else {
+                target.fill(0);
+                return Ok(());
+            };
+            let seed = self.records.seed_of(self.place(entry).0);
+            self.at(entry, || image.decode(stored, seed, target, workspace))
+        })?;
+        let mut layer = Buffer::with_capacity(0)?;
+        shapes.iter().try_for_each(|shape| push_shape(&mut layer, shape))?;
+        let layer = image.shape().is_none().then(|| (Layer::Shapes(layer), total / image.sample.size()));
+        Ok((Values::Numbers(values), layer))
+    }
+}
+
+fn push_shape(shapes: &mut Buffer, shape: &[usize]) -> Result<()> {
+    [shape.len()].iter().chain(shape).try_for_each(|size| shapes.push(*size as u64))
+}

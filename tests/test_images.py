@@ -1,0 +1,250 @@
+"""Images, against Pillow."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+
+import rapidrec as rr
+from conftest import peer
+from support import example, save, until_error
+
+MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+
+
+@pytest.fixture(scope="module")
+def pil():
+    return peer("PIL.Image")
+
+
+@pytest.fixture(scope="module")
+def photo(pil):
+    """Smooth shapes with some grain, at a size that no block divides."""
+    rng = np.random.default_rng(0)
+    smooth = pil.fromarray(rng.integers(0, 256, (12, 16, 3), dtype="uint8")).resize((301, 203), pil.BICUBIC)
+    return pil.fromarray((np.asarray(smooth) + rng.normal(0, 6, (203, 301, 3))).clip(0, 255).astype("uint8"))
+
+
+def encoded(image, format, **options):
+    image.save(stored := io.BytesIO(), format, **options)
+    return stored.getvalue()
+
+
+def decoded(stored, spec):
+    return rr.parse([example(image=stored)], {"image": spec})["image"][0]
+
+
+def distance(ours, theirs):
+    theirs = np.atleast_3d(theirs)
+    assert ours.shape == theirs.shape
+    return np.abs(ours.astype(float) - theirs).mean()
+
+
+FORMS = {
+    "baseline": ("RGB", "JPEG", {}),
+    "444": ("RGB", "JPEG", {"subsampling": 0}),
+    "422": ("RGB", "JPEG", {"subsampling": 1}),
+    "progressive": ("RGB", "JPEG", {"progressive": True}),
+    "restarts": ("RGB", "JPEG", {"restart_marker_rows": 1}),
+    "stored as RGB": ("RGB", "JPEG", {"keep_rgb": True}),
+    "grey JPEG": ("L", "JPEG", {}),
+    "CMYK": ("CMYK", "JPEG", {}),
+    "PNG": ("RGB", "PNG", {}),
+    "grey PNG": ("L", "PNG", {}),
+    "one bit": ("1", "PNG", {}),
+    "palette": ("P", "PNG", {}),
+    "palette with alpha": ("P", "PNG", {"transparency": 40}),
+    "grey with alpha": ("LA", "PNG", {}),
+    "alpha": ("RGBA", "PNG", {}),
+}
+
+
+def in_form(photo, form):
+    mode, format, options = FORMS[form]
+    image = photo.convert(mode)
+    if mode.endswith("A"):
+        image.putalpha(photo.getchannel(1))
+    return encoded(image, format, **options)
+
+
+@pytest.mark.parametrize("channels", MODES)
+@pytest.mark.parametrize("form", FORMS)
+def test_pixels(form, channels, photo, pil):
+    stored = in_form(photo, form)
+    expected = pil.open(io.BytesIO(stored)).convert(MODES[channels])
+    for size in (None, (203, 301)):
+        assert distance(decoded(stored, rr.Image(size, channels)), expected) <= (
+            0.5 if "JPEG" in FORMS[form] else 0
+        )
+
+
+@pytest.mark.parametrize(("fast", "most"), [(False, 0.5), (True, 3)])
+@pytest.mark.parametrize("size", [(64, 64), (20, 30), (224, 224), (1, 1)])
+@pytest.mark.parametrize(
+    "form", ["baseline", "444", "422", "progressive", "grey JPEG", "CMYK", "stored as RGB", "PNG"]
+)
+def test_resizing(form, size, fast, most, photo, pil):
+    stored = in_form(photo, form)
+    whole = pil.open(io.BytesIO(stored)).convert("RGB")
+    # At an eighth of the size, 4:2:2 has only one colour for every 16 columns.
+    most = 8 if fast and form == "422" else most
+    expected = {
+        "stretch": whole.resize(size[::-1], pil.BILINEAR),
+        "center_crop": peer("PIL.ImageOps").fit(whole, size[::-1], pil.BILINEAR),
+    }
+    for resize, pixels in expected.items():
+        assert distance(decoded(stored, rr.Image(size, resize=resize, fast=fast)), pixels) <= most
+
+
+def test_sixteen_bits(pil):
+    depth = np.random.default_rng(0).integers(0, 2**16, (5, 7), dtype="uint16")
+    stored = encoded(pil.fromarray(depth), "PNG")
+    assert np.array_equal(decoded(stored, rr.Image(channels=1, dtype="uint16"))[..., 0], depth)
+    assert np.array_equal(decoded(stored, rr.Image(channels=1))[..., 0], depth >> 8)
+
+
+def stored_images(images, spec):
+    return rr.parse(rr.serialize({"image": images}, {"image": spec}), {"image": rr.Fixed("bytes")})["image"]
+
+
+def test_what_we_write_opens_in_pillow(photo, pil):
+    depth = np.arange(12, dtype="uint16").reshape(3, 4) * 5000
+    images = [photo, np.asarray(photo.convert("L")), photo.convert("P"), photo.convert("RGBA")]
+    for image, stored in zip(images, stored_images(images, rr.Image()), strict=True):
+        expected = (pil.fromarray(image) if isinstance(image, np.ndarray) else image).convert("RGB")
+        assert pil.open(io.BytesIO(stored)).convert("RGB").tobytes() == expected.tobytes()
+    [stored] = stored_images([depth], rr.Image(channels=1, dtype="uint16"))
+    assert np.array_equal(pil.open(io.BytesIO(stored)), depth)
+    [stored] = stored_images([np.float32([[1.5]])], rr.Image(channels=1, dtype="float32"))
+    assert pil.open(io.BytesIO(stored)).tobytes() == struct.pack("<f", 1.5)
+    [stored] = stored_images([photo], rr.Image(format="jpeg"))
+    assert distance(np.asarray(pil.open(io.BytesIO(stored), formats=["JPEG"])), photo) < 6
+    assert stored_images([stored], rr.Image()).tolist() == [stored]
+
+
+@pytest.fixture
+def ramps(path, pil):
+    """Red rises to the right and green downwards, so a crop shows where it was taken."""
+    ramp = np.zeros((256, 256, 3), "uint8")
+    ramp[..., 0], ramp[..., 1] = np.arange(256), np.arange(256)[:, None]
+    stored = encoded(pil.fromarray(ramp), "PNG")
+    return save(path, *(example(id=number, image=stored) for number in range(200)))
+
+
+def crops(path, threads=2, **options):
+    spec = rr.Image(32, resize="random_crop", random_flip=True)
+    return rr.Dataset(path, overrides={"image": spec}, threads=threads).batches(
+        **{"batch_size": 200} | options
+    )
+
+
+def by_id(batches):
+    return {int(id): image.tobytes() for batch in batches for id, image in zip(*batch.values(), strict=True)}
+
+
+def test_random_crops_follow_the_imagenet_recipe(ramps):
+    images = next(iter(crops(ramps)))["image"].astype(float)
+    widths = (images[:, 0, -1, 0] - images[:, 0, 0, 0]) * 32 / 31
+    heights = (images[:, -1, 0, 1] - images[:, 0, 0, 1]) * 32 / 31
+    areas, aspects = np.abs(widths) * heights / 256**2, np.abs(widths) / heights
+    assert 0.07 < areas.min() < 0.15 and 0.8 < areas.max() < 1.01
+    assert 0.72 < aspects.min() < 0.8 and 1.25 < aspects.max() < 1.38
+    assert 70 < (widths < 0).sum() < 130
+
+
+def test_randomness_depends_only_on_seed_epoch_and_record(ramps):
+    loader = crops(ramps)
+    first, second = by_id(loader), by_id(loader)
+    assert by_id(crops(ramps, threads=1, batch_size=7, shuffle=True)) == first
+    ranks = [by_id(crops(ramps, batch_size=9, rank=rank, world_size=2, remainder="keep")) for rank in (0, 1)]
+    assert ranks[0] | ranks[1] == first
+    for other in (second, by_id(crops(ramps, seed=1))):
+        assert sum(other[id] == first[id] for id in first) < 3
+
+    loader, resumed = (crops(ramps, batch_size=50) for _ in range(2))
+    loader.set_epoch(1)
+    next(iter(loader))
+    resumed.load_state_dict(loader.state_dict())
+    assert by_id(resumed) == {id: second[id] for id in range(50, 200)}
+
+
+def huge_png():
+    header = b"IHDR" + struct.pack(">IIBBBBB", 60_000, 60_000, 8, 2, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header))
+
+
+def huge_jpeg(stored):
+    size = stored.index(b"\xff\xc0") + 5
+    return stored[:size] + b"\xea\x60" * 2 + stored[size + 4 :]
+
+
+@pytest.mark.parametrize("spec", [rr.Image(), rr.Image(8, resize="stretch", fast=True)], ids=repr)
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda stored: b"", "empty"),
+        (lambda stored: b"<html>404</html>", "not a JPEG or PNG"),
+        (lambda stored: stored[: len(stored) // 2], "truncated"),
+        (lambda stored: huge_png(), "from 1 to 134217728 pixels"),
+        (huge_jpeg, "from 1 to 134217728 pixels"),
+    ],
+)
+def test_bad_images_are_named_or_skipped(damage, message, spec, photo, path):
+    stored = encoded(photo, "JPEG")
+    save(path, *(example(id=id, image=damage(stored) if id == 2 else stored) for id in range(5)))
+    rows, error = until_error(rr.Dataset(path, overrides={"image": spec}))
+    assert len(rows) == 2 and message in str(error)
+    assert (error.path, error.record, error.feature) == (str(path), 2, "image")
+    dataset = rr.Dataset(path, overrides={"image": spec}, on_corrupt="skip")
+    with pytest.warns(UserWarning, match=message):
+        batches = list(dataset.batches(4, index_key="row"))
+    assert (
+        [batch["id"].tolist() for batch in batches]
+        == [batch["row"].tolist() for batch in batches]
+        == [[0, 1, 3], [4]]
+    )
+
+
+@pytest.mark.parametrize("fast", [False, True])
+@pytest.mark.parametrize("form", ["baseline", "progressive", "restarts", "CMYK", "palette", "alpha"])
+def test_no_cut_gives_wrong_pixels(form, fast, photo):
+    stored, spec = in_form(photo.resize((48, 40)), form), rr.Image(16, resize="stretch", fast=fast)
+    whole = decoded(stored, spec)
+    for end in range(len(stored)):
+        pixels, error = until_error(decoded(stored[:end], spec) for _ in [0])
+        assert isinstance(error, rr.Error) or np.array_equal(pixels[0], whole), end
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_mutated_images_never_crash(form, photo, capfd):
+    stored, rng = in_form(photo.resize((24, 19)), form), np.random.default_rng(0)
+    for turn in range(400):
+        mutated = bytearray(stored)
+        for place in rng.integers(len(stored), size=2):
+            mutated[place] = rng.integers(256)
+        spec = rr.Image(8, resize="center_crop", fast=turn % 2)
+        _, error = until_error(decoded(bytes(mutated), spec) for _ in [0])
+        assert error is None or (isinstance(error, rr.Error) and error.feature == "image")
+    assert capfd.readouterr().err == ""
+
+
+def test_another_size_is_an_error(photo):
+    with pytest.raises(rr.SchemaError, match=r"found \(203, 301\). Choose a `resize`"):
+        decoded(encoded(photo, "PNG"), rr.Image(224))
+
+
+@pytest.mark.parametrize(
+    ("name", "channels"),
+    [
+        ("lbborkowski__wind-turbine-detector/test.record", 3),
+        ("intel-analytics__ipex-llm/mnist_train.tfrecord", 1),
+    ],
+)
+def test_real_files(name, channels, corpus, pil):
+    stored = rr.Dataset(corpus / name, columns="image/encoded").read()["image/encoded"]
+    images = rr.Dataset(corpus / name, {"image/encoded": rr.Image(channels=channels)}).read()["image/encoded"]
+    assert len(images) > 1
+    for image, value in zip(images, stored, strict=True):
+        assert distance(image, pil.open(io.BytesIO(value)).convert(MODES[channels])) <= 0.5
