@@ -88,8 +88,6 @@ def test_pixels(form, channels, photo, pil):
 def test_resizing(form, size, fast, most, photo, pil):
     stored = in_form(photo, form)
     whole = pil.open(io.BytesIO(stored)).convert("RGB")
-    # At an eighth of the size, 4:2:2 has only one colour for every 16 columns.
-    most = 8 if fast and form == "422" else most
     expected = {
         "stretch": whole.resize(size[::-1], pil.BILINEAR),
         "center_crop": peer("PIL.ImageOps").fit(whole, size[::-1], pil.BILINEAR),

@@ -143,7 +143,8 @@ class Image(Media):
 def numpy_dtype(media: Media) -> np.dtype[Any]:
     """The dtype of what is decoded, which is in this machine's byte order."""
     if media._element == "bfloat16":
-        return np.dtype(require("ml_dtypes", "bfloat16").bfloat16)
+        dtype: np.dtype[Any] = np.dtype(require("ml_dtypes", "bfloat16").bfloat16)
+        return dtype
     return np.dtype(object if media._element in STRING_DTYPES else media._element)
 
 

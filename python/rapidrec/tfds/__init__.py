@@ -86,7 +86,7 @@ def _lines(path: str) -> list[str]:
 
 
 def _shards(folder: str, info: dict[str, Any], split: str) -> list[str]:
-    """The files that are there. The lengths and counts in the metadata are often wrong, so they are not used."""
+    """The files that are there. The lengths and counts in the metadata are often wrong, and go unused."""
     splits = {entry.get("name", ""): entry for entry in info.get("splits", ())}
     template = splits.get(split, {}).get("filepathTemplate") or _TEMPLATE
     named = {"DATASET": info.get("name", ""), "SPLIT": split, "FILEFORMAT": "tfrecord"}

@@ -11,7 +11,6 @@ from ._composites import Nested, Reshaped, Shaped, Unsigned
 
 Node: TypeAlias = dict[str, Any]
 
-_KINDS = ("features_dict", "sequence", "tensor", "image", "video", "audio", "class_label", "text", "bounding_box", "translation")  # fmt: skip
 # Older files have only the name of a class to go by.
 _CLASSES = {
     "FeaturesDict": "features_dict",
@@ -76,7 +75,7 @@ def _opened(node: Node) -> tuple[str, str | None, Node]:
     """The name of a node's class, which is never imported; its kind; and its content."""
     name = str(node.get("pythonClassName") or node.get("type") or "").rpartition(".")[2]
     fields = _snake_case(node)
-    kind = next((kind for kind in _KINDS if kind in fields), None)
+    kind = next((kind for kind in _CLASSES.values() if kind in fields), None)
     content = (
         fields[kind] if kind else fields.get("content") or fields.get("json_feature", {}).get("json") or {}
     )

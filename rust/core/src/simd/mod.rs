@@ -1,11 +1,13 @@
 //! Routines with vector forms, chosen once at run time. Each has a plain twin.
 
+mod idct;
 mod plain;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 use std::sync::OnceLock;
 
+pub(crate) use idct::Block;
 pub(crate) use plain::{count_varints, put_varint, varint_len};
 
 /// Why a packed list of integers was not decoded.
@@ -56,6 +58,34 @@ impl Simd {
             Level::Avx2(_) => "avx2",
             #[cfg(target_arch = "x86_64")]
             Level::Avx512(_) => "avx512",
+        }
+    }
+
+    pub(crate) fn has_vectors(self) -> bool {
+        !matches!(self.0, Level::Plain)
+    }
+
+    /// Runs `work`. Whatever is inlined into it is compiled for this instruction set.
+    #[inline]
+    pub(crate) fn vectorized<T>(self, work: impl FnOnce() -> T) -> T {
+        match self.0 {
+            Level::Plain => work(),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(cpu) => cpu.run(work),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(cpu) => cpu.avx2().run(work),
+        }
+    }
+
+    /// Writes the pixels of `block`, whose coefficients count in `steps`, as eight rows that are `stride` apart.
+    #[inline]
+    pub(crate) fn inverse_dct(self, block: &Block, steps: &Block, pixels: &mut [u8], stride: usize) {
+        match self.0 {
+            Level::Plain => idct::plain(block, steps, pixels, stride),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(cpu) => cpu.inverse_dct(block, steps, pixels, stride),
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512(cpu) => cpu.avx2().inverse_dct(block, steps, pixels, stride),
         }
     }
 

@@ -24,6 +24,13 @@ pub(super) fn convert<S: Copy, T: TryFrom<u32> + Default + Copy + std::ops::Not<
     }
 }
 
+#[inline(always)]
+pub(super) fn drop_alpha(source: &[[u8; 4]], target: &mut [u8]) {
+    for (pixel, [red, green, blue, _]) in target.as_chunks_mut().0.iter_mut().zip(source) {
+        *pixel = [*red, *green, *blue];
+    }
+}
+
 /// Turns the inverted CMYK that JPEG files hold into opaque RGBA.
 pub(super) fn cmyk_to_rgba(pixels: &mut [u8]) {
     for pixel in pixels.as_chunks_mut::<4>().0 {

@@ -15,6 +15,7 @@ use geometry::{Region, Size};
 use self::jpeg::Jpeg;
 use self::png::Png;
 use crate::memory::Buffer;
+use crate::simd::Simd;
 use crate::{Error, Result};
 
 const MOST_PIXELS: usize = 1 << 27;
@@ -179,7 +180,12 @@ impl Image {
             let spare = (region.width / wanted.width as f64).min(region.height / wanted.height as f64);
             times = jpeg.shrink(1 << (spare as usize).clamp(1, 8).ilog2());
         }
-        let size = image.size();
+        // Four channels are resized faster than three, and a JPEG gives them at no cost.
+        let is_opaque = matches!(image, Opened::Jpeg(_));
+        let padded_len = if is_opaque && channels == 3 { 4 * wanted.pixels() } else { 0 };
+        let (size, channels) = (image.size(), if padded_len > 0 { 4 } else { channels });
+        let mut padded = Buffer::with_capacity(padded_len)?;
+        let resized = if padded_len > 0 { padded.append_spare(padded_len)? } else { &mut *target };
         let len = size.pixels() * channels * self.sample.size();
         let mut pixels = Buffer::with_capacity(len)?;
         image.decode(channels, self.sample, pixels.append_spare(len)?)?;
@@ -196,14 +202,21 @@ impl Image {
         let Region { left, top, width, height } = region.shrunk(times, size);
         let options = ResizeOptions::new()
             .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
+            .use_alpha(!is_opaque)
             .crop(left, top, width, height);
         let failed =
             |error: &dyn Display| Error::other(format!("resizing failed ({error}). Please report it."));
         let source = ImageRef::new(size.width as u32, size.height as u32, &pixels, pixel_type)
             .map_err(|error| failed(&error))?;
-        let mut canvas = Canvas::from_slice_u8(wanted.width as u32, wanted.height as u32, target, pixel_type)
-            .map_err(|error| failed(&error))?;
-        resizer.resize(&source, &mut canvas, &options).map_err(|error| failed(&error))
+        let mut canvas =
+            Canvas::from_slice_u8(wanted.width as u32, wanted.height as u32, resized, pixel_type)
+                .map_err(|error| failed(&error))?;
+        resizer.resize(&source, &mut canvas, &options).map_err(|error| failed(&error))?;
+        Simd::best().vectorized(
+            #[inline(always)]
+            || channels::drop_alpha(padded.as_chunks().0, target),
+        );
+        Ok(())
     }
 
     /// Fails unless `stored` has the header of an image that can be read back.

@@ -2,11 +2,12 @@
 #![allow(unsafe_code)]
 
 mod crc;
+mod idct;
 mod varints;
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 
-use super::BadVarints;
+use super::{BadVarints, Block};
 
 #[inline(always)]
 pub(super) fn prefetch(byte: &u8) {
@@ -32,6 +33,22 @@ impl Avx2 {
     pub(super) fn decode_varints(self, packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
         // SAFETY: `self` exists only if `detect` found every feature that the function enables.
         unsafe { varints::decode_avx2(packed, out) }
+    }
+
+    #[inline]
+    pub(super) fn run<T>(self, work: impl FnOnce() -> T) -> T {
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+        fn with_features<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        // SAFETY: `self` exists only if `detect` found every feature that the function enables.
+        unsafe { with_features(work) }
+    }
+
+    #[inline]
+    pub(super) fn inverse_dct(self, block: &Block, steps: &Block, pixels: &mut [u8], stride: usize) {
+        // SAFETY: `self` exists only if `detect` found AVX2.
+        unsafe { idct::avx2(block, steps, pixels, stride) }
     }
 
     #[inline]

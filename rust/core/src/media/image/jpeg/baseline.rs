@@ -1,0 +1,168 @@
+//! The usual JPEG: one sequential scan of grey, or of YCbCr at 4:4:4, 4:2:2 or 4:2:0.
+//!
+//! `None` means that the file is anything else, or is damaged. The library then has the last word.
+
+use super::huffman::{self, Bits, Table, ZIGZAG};
+use super::planes::Plane;
+use crate::media::image::geometry::Size;
+use crate::simd::{Block, Simd};
+
+const END_OF_IMAGE: u8 = 0xd9;
+const FIRST_RESTART: u8 = 0xd0;
+
+/// What comes before the scan.
+#[derive(Default)]
+struct Header<'a> {
+    frame: Option<&'a [u8]>,
+    steps: [Option<Block>; 4],
+    /// For the first coefficient, and for the others.
+    codes: [[Option<Table>; 4]; 2],
+    restart_interval: usize,
+}
+
+struct Component<'a> {
+    /// Its blocks in each unit of the scan.
+    across: usize,
+    down: usize,
+    steps: &'a Block,
+    dc: &'a Table,
+    ac: &'a Table,
+    level: i16,
+    /// Those of one row of units.
+    blocks: Vec<Block>,
+    plane: Plane,
+}
+
+/// The luma plane of an image of `size`, then any chroma planes.
+pub(super) fn decode(stored: &[u8], size: Size, simd: Simd) -> Option<Vec<Plane>> {
+    let (mut header, mut data) = (Header::default(), stored.get(2..)?);
+    loop {
+        let &[0xff, marker, high, low] = data.split_off(..4)? else { return None };
+        let segment = data.split_off(..usize::from(u16::from_be_bytes([high, low])).checked_sub(2)?)?;
+        if marker == 0xda {
+            let mut components = header.components(segment, size)?;
+            read_scan(&mut components, data, header.restart_interval, simd)?;
+            return Some(components.into_iter().map(|component| component.plane).collect());
+        }
+        header.add(marker, segment)?;
+    }
+}
+
+impl<'a> Header<'a> {
+    fn add(&mut self, marker: u8, mut segment: &'a [u8]) -> Option<()> {
+        match marker {
+            0xc0 | 0xc1 if self.frame.is_none() => self.frame = Some(segment),
+            0xc4 => {
+                while let Some(place) = segment.split_off_first().map(|place| usize::from(*place)) {
+                    let counts: &[u8; 16] = segment.split_off(..16)?.try_into().ok()?;
+                    let symbols = segment.split_off(..counts.iter().copied().map(usize::from).sum())?;
+                    *self.codes.get_mut(place >> 4)?.get_mut(place & 15)? =
+                        Table::new(counts, symbols, place < 16);
+                }
+            }
+            0xdb => {
+                while let Some(place) = segment.split_off_first() {
+                    let steps = self.steps.get_mut(usize::from(*place))?.insert([0; 64]);
+                    for (step, place) in segment.split_off(..64)?.iter().zip(ZIGZAG) {
+                        steps[usize::from(place)] = (*step).into();
+                    }
+                }
+            }
+            0xdd => self.restart_interval = u16::from_be_bytes(segment.try_into().ok()?).into(),
+            // Adobe's segment can say that the colours are not YCbCr.
+            0xee if segment.starts_with(b"Adobe") && segment.get(11) != Some(&1) => return None,
+            0xe0..=0xef | 0xfe => {}
+            _ => return None,
+        }
+        Some(())
+    }
+
+    fn components(&self, scan: &[u8], size: Size) -> Option<Vec<Component<'_>>> {
+        let (described, []) = self.frame?.get(6..)?.as_chunks::<3>() else { return None };
+        let (coded, []) = scan.get(1..)?.strip_suffix(&[0, 63, 0])?.as_chunks::<2>() else { return None };
+        let luma = match (described, coded) {
+            ([[id, ..]], [[scanned, _]]) if id == scanned => (1, 1),
+            ([[1, luma @ (0x11 | 0x21 | 0x22), _], [2, 0x11, _], [3, 0x11, _]], [[1, _], [2, _], [3, _]]) => {
+                (usize::from(luma >> 4), usize::from(luma & 15))
+            }
+            _ => return None,
+        };
+        let (units_across, units_down) = (size.width.div_ceil(8 * luma.0), size.height.div_ceil(8 * luma.1));
+        let component = |(number, ([.., steps], [_, codes])): (usize, (&[u8; 3], &[u8; 2]))| {
+            let (across, down) = if number == 0 { luma } else { (1, 1) };
+            let size = Size {
+                width: size.width.div_ceil(luma.0 / across),
+                height: size.height.div_ceil(luma.1 / down),
+            };
+            Some(Component {
+                across,
+                down,
+                steps: self.steps.get(usize::from(*steps))?.as_ref()?,
+                dc: self.codes[0].get(usize::from(codes >> 4))?.as_ref()?,
+                ac: self.codes[1].get(usize::from(codes & 15))?.as_ref()?,
+                level: 0,
+                blocks: vec![[0; 64]; units_across * across * down],
+                plane: Plane::new(size, 8 * across * units_across, 8 * down * units_down)?,
+            })
+        };
+        described.iter().zip(coded).enumerate().map(component).collect()
+    }
+}
+
+fn read_scan(
+    components: &mut [Component],
+    mut data: &[u8],
+    restart_interval: usize,
+    simd: Simd,
+) -> Option<()> {
+    let Component { across, down, plane, .. } = &components[0];
+    let units_across = plane.size.width.div_ceil(8 * across);
+    let units = units_across * plane.size.height.div_ceil(8 * down);
+    let interval = if restart_interval == 0 { units } else { restart_interval };
+    let mut coded = Vec::with_capacity(data.len() + 16);
+    for (number, first) in (0..units).step_by(interval).enumerate() {
+        let end = units.min(first + interval);
+        let expected = if end == units { END_OF_IMAGE } else { FIRST_RESTART + (number % 8) as u8 };
+        // As for the library, the last marker may be cut off if every block is there.
+        (huffman::unescape(&mut data, &mut coded).unwrap_or(END_OF_IMAGE) == expected).then_some(())?;
+        components.iter_mut().for_each(|component| component.level = 0);
+        let mut bits = Bits::new(&coded)?;
+        for unit in first..end {
+            let (row, column) = (unit / units_across, unit % units_across);
+            bits = simd.vectorized(
+                #[inline(always)]
+                || read_unit(components, column, bits),
+            )?;
+            if column + 1 == units_across {
+                components.iter_mut().for_each(|component| component.transform_row(row, simd));
+            }
+        }
+        bits.is_at_end().then_some(())?;
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn read_unit<'a>(components: &mut [Component], column: usize, mut bits: Bits<'a>) -> Option<Bits<'a>> {
+    for Component { across, down, dc, ac, level, blocks, plane, .. } in components {
+        for row in 0..*down {
+            for block in &mut blocks[row * plane.stride / 8 + column * *across..][..*across] {
+                bits.read_block(dc, ac, level, block)?;
+            }
+        }
+    }
+    Some(bits)
+}
+
+impl Component<'_> {
+    fn transform_row(&mut self, row: usize, simd: Simd) {
+        let stride = self.plane.stride;
+        let strips = self.plane.samples[8 * self.down * row * stride..].chunks_exact_mut(8 * stride);
+        for (blocks, strip) in self.blocks.chunks_exact_mut(stride / 8).zip(strips) {
+            for (column, block) in blocks.iter_mut().enumerate() {
+                simd.inverse_dct(block, self.steps, &mut strip[8 * column..], stride);
+            }
+            blocks.fill([0; 64]);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The entropy coding of a sequential JPEG, read with no branch that depends on a coefficient.
+
+use crate::simd::Block;
+
+const INDEX_BITS: u32 = 11;
+/// The run of an end-of-block code, which no true run reaches.
+const END_RUN: u8 = 128;
+
+/// The place in a block of each coefficient in coding order. Past the last one it is 0, which is written last.
+pub(super) const ZIGZAG: [u8; 256] = {
+    let (mut places, mut count, mut diagonal) = ([0; 256], 0, 0_u8);
+    while diagonal < 15 {
+        let mut step = 0;
+        while step <= diagonal {
+            let row = if diagonal % 2 == 1 { step } else { diagonal - step };
+            if row < 8 && diagonal - row < 8 {
+                places[count] = 8 * row + diagonal - row;
+                count += 1;
+            }
+            step += 1;
+        }
+        diagonal += 1;
+    }
+    places
+};
+
+/// What a code stands for. All zeros mean that there is none this short.
+#[derive(Clone, Copy, Default)]
+#[repr(align(4))]
+struct Symbol {
+    /// The bits of the code and of the value that follows it.
+    total_len: u8,
+    code_len: u8,
+    /// The shift that leaves the value, if it starts at the second bit of a word.
+    value_shift: u8,
+    zeros_before: u8,
+}
+
+pub(super) struct Table {
+    short: Box<[Symbol; 1 << INDEX_BITS]>,
+    /// Each longer code, after the first 16 bits that are past it.
+    long: Vec<(u32, Symbol)>,
+}
+
+impl Table {
+    /// `counts` says how many of `symbols` have a code of each length.
+    pub fn new(counts: &[u8; 16], symbols: &[u8], is_dc: bool) -> Option<Self> {
+        let mut table = Self { short: Box::new([Symbol::default(); 1 << INDEX_BITS]), long: Vec::new() };
+        let lengths = (1_u8..).zip(counts).flat_map(|(len, count)| std::iter::repeat_n(len, (*count).into()));
+        let mut end = 0_u32;
+        for (code_len, symbol) in lengths.zip(symbols) {
+            let (run, size, start) = (symbol >> 4, symbol & 15, end);
+            end += 1 << (16 - code_len);
+            if end >= 1 << 16 || (is_dc && run > 0) {
+                return None;
+            }
+            let zeros_before = if size == 0 && run < 15 { END_RUN } else { run };
+            let symbol =
+                Symbol { total_len: code_len + size, code_len, value_shift: 63 - size, zeros_before };
+            if u32::from(code_len) <= INDEX_BITS {
+                table.short[start as usize >> (16 - INDEX_BITS)..end as usize >> (16 - INDEX_BITS)]
+                    .fill(symbol);
+            } else {
+                table.long.push((end, symbol));
+            }
+        }
+        Some(table)
+    }
+
+    #[cold]
+    fn long_symbol(&self, first_bits: u32) -> Option<Symbol> {
+        self.long.iter().find(|(end, _)| first_bits < *end).map(|(_, symbol)| *symbol)
+    }
+}
+
+/// Copies the coded bytes before the next marker to `coded`, without their escapes.
+/// Gives the marker's code, unless the file ends first.
+pub(super) fn unescape(data: &mut &[u8], coded: &mut Vec<u8>) -> Option<u8> {
+    coded.clear();
+    loop {
+        let (run, rest) = data.split_at(memchr::memchr(0xff, data).unwrap_or(data.len()));
+        coded.extend_from_slice(run);
+        *data = rest.get(2..).unwrap_or_default();
+        if rest.get(1) != Some(&0) {
+            coded.extend([0; Bits::PADDING]);
+            return rest.get(1).copied();
+        }
+        coded.push(0xff);
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Bits<'a> {
+    unread: &'a [u8],
+    /// The next bits, from the top down.
+    word: u64,
+    count: u32,
+}
+
+impl<'a> Bits<'a> {
+    /// Lets whole words be loaded up to the last bit.
+    const PADDING: usize = 16;
+
+    pub fn new(coded: &'a [u8]) -> Option<Self> {
+        let mut bits = Self { unread: coded, word: 0, count: 0 };
+        bits.refill().map(|()| bits)
+    }
+
+    /// Whether reading has stopped within the last byte, neither before it nor in the padding.
+    pub fn is_at_end(&self) -> bool {
+        self.unread.len() + self.count as usize / 8 == Self::PADDING
+    }
+
+    #[inline(always)]
+    fn refill(&mut self) -> Option<()> {
+        self.word |= u64::from_be_bytes(*self.unread.first_chunk()?) >> self.count;
+        self.unread = &self.unread[(!self.count as usize >> 3) & 7..];
+        self.count |= 56;
+        Some(())
+    }
+
+    /// The next value, and the zeros before it.
+    #[inline(always)]
+    fn next(&mut self, table: &Table) -> Option<(i16, u8)> {
+        // At least 25 bits are left from the last refill, so the lookup need not wait for this one.
+        let mut symbol = table.short[(self.word >> (64 - INDEX_BITS)) as usize];
+        self.refill()?;
+        if symbol.total_len == 0 {
+            symbol = table.long_symbol((self.word >> 48) as u32)?;
+        }
+        let value = self.word.wrapping_shl(symbol.code_len.into());
+        self.word = self.word.wrapping_shl(symbol.total_len.into());
+        self.count -= u32::from(symbol.total_len);
+        // A negative value is stored as the complement of its magnitude, and so starts with 0.
+        let negative = !(value as i64 >> 63) as u64;
+        let magnitude = ((value ^ negative) >> 1).wrapping_shr(symbol.value_shift.into());
+        Some(((magnitude ^ negative).wrapping_sub(negative) as i16, symbol.zeros_before))
+    }
+
+    /// Reads into `block`, which is all zeros. `level` is the first coefficient of the block before.
+    #[inline(always)]
+    pub fn read_block(&mut self, dc: &Table, ac: &Table, level: &mut i16, block: &mut Block) -> Option<()> {
+        *level = level.wrapping_add(self.next(dc)?.0);
+        let mut index = 0_u8;
+        while index < 63 {
+            let (value, zeros_before) = self.next(ac)?;
+            index += zeros_before + 1;
+            block[usize::from(ZIGZAG[usize::from(index)] & 63)] = value;
+        }
+        block[0] = *level;
+        (index == 63 || index > END_RUN).then_some(())
+    }
+}

@@ -1,0 +1,124 @@
+//! From planes of luma and chroma to pixels, with libjpeg's arithmetic.
+//!
+//! The loops are inlined into a caller that lets the compiler vectorise them.
+
+use crate::media::image::channels;
+use crate::media::image::geometry::Size;
+use crate::memory::Buffer;
+
+/// One component of an image.
+pub(super) struct Plane {
+    pub samples: Buffer,
+    pub size: Size,
+    pub stride: usize,
+}
+
+impl Plane {
+    pub fn new(size: Size, stride: usize, rows: usize) -> Option<Self> {
+        let mut samples = Buffer::with_capacity(stride * rows).ok()?;
+        samples.append_spare(stride * rows).ok()?;
+        Some(Self { samples, size, stride })
+    }
+
+    /// Past the last row, it is repeated.
+    #[inline(always)]
+    fn row(&self, y: usize) -> &[u8] {
+        &self.samples[y.min(self.size.height - 1) * self.stride..][..self.size.width]
+    }
+
+    /// Averages neighbours until the plane is no larger than `size`, a power of two smaller than the image.
+    #[inline(always)]
+    pub fn shrink_to(&mut self, size: Size) {
+        while self.size.width > size.width || self.size.height > size.height {
+            let (narrows, down) =
+                (self.size.width > size.width, 1 + usize::from(self.size.height > size.height));
+            let (width, height) = (self.size.width, self.size.height.div_ceil(down));
+            let mut sums = vec![0_u16; width.next_multiple_of(2)];
+            for y in 0..height {
+                for ((sum, upper), lower) in
+                    sums.iter_mut().zip(self.row(down * y)).zip(self.row(down * (y + 1) - 1))
+                {
+                    *sum = u16::from(*upper) + u16::from(*lower);
+                }
+                sums[width.next_multiple_of(2) - 1] = sums[width - 1];
+                // Rounding down and up in turn keeps the mean.
+                let (target, bias) = (&mut self.samples[y * self.stride..][..width], (y % 2) as u16);
+                if narrows {
+                    for (sample, [left, right]) in target.iter_mut().zip(sums.as_chunks().0) {
+                        *sample = ((left + right + 1 + bias) >> 2) as u8;
+                    }
+                } else {
+                    target
+                        .iter_mut()
+                        .zip(&sums)
+                        .for_each(|(sample, sum)| *sample = ((sum + bias) >> 1) as u8);
+                }
+            }
+            self.size = Size { width: width.div_ceil(1 + usize::from(narrows)), height };
+        }
+    }
+
+    /// Row `y` at the resolution of an image of `size`. Each sample lends a quarter to its neighbours.
+    #[inline(always)]
+    fn widened<'a>(&'a self, y: usize, size: Size, sums: &mut [u16], wide: &'a mut [[u8; 2]]) -> &'a [u8] {
+        let width = self.size.width;
+        if width == size.width {
+            return self.row(y);
+        }
+        let (near, far, biases) = match self.size.height < size.height {
+            true => (y / 2, if y % 2 == 1 { y / 2 + 1 } else { (y / 2).saturating_sub(1) }, [8, 7]),
+            false => (y, y, [4, 8]),
+        };
+        for ((sum, near), far) in sums[1..].iter_mut().zip(self.row(near)).zip(self.row(far)) {
+            *sum = 3 * u16::from(*near) + u16::from(*far);
+        }
+        (sums[0], sums[width + 1]) = (sums[1], sums[width]);
+        for (((pair, left), middle), right) in
+            wide.iter_mut().zip(&sums[..width]).zip(&sums[1..]).zip(&sums[2..])
+        {
+            let (first, second) =
+                ((3 * middle + left + biases[0]) >> 4, (3 * middle + right + biases[1]) >> 4);
+            *pair = (first | second << 8).to_le_bytes();
+        }
+        wide.as_flattened()
+    }
+}
+
+/// Fills `target` with pixels of 1, 3 or 4 `channels`, at the size of the first plane.
+#[inline(always)]
+pub(super) fn to_pixels(planes: &[Plane], channels: usize, target: &mut [u8]) {
+    let size = planes[0].size;
+    let (mut sums, mut line) = (vec![0; size.width + 2], vec![[0; 4]; size.width]);
+    let [mut wide_blue, mut wide_red] = [(); 2].map(|()| vec![[0; 2]; size.width.div_ceil(2)]);
+    for (y, target) in target.chunks_exact_mut(size.width * channels).enumerate() {
+        let luma = planes[0].row(y);
+        if channels == 1 {
+            target.copy_from_slice(luma);
+            continue;
+        }
+        let pixels = if channels == 4 { target.as_chunks_mut().0 } else { &mut line[..] };
+        if let [_, blue, red] = planes {
+            let blue = blue.widened(y, size, &mut sums, &mut wide_blue);
+            let red = red.widened(y, size, &mut sums, &mut wide_red);
+            for (((pixel, luma), blue), red) in pixels.iter_mut().zip(luma).zip(blue).zip(red) {
+                *pixel = rgba(*luma, *blue, *red);
+            }
+        } else {
+            pixels.iter_mut().zip(luma).for_each(|(pixel, luma)| *pixel = rgba(*luma, 128, 128));
+        }
+        if channels == 3 {
+            channels::drop_alpha(&line, target);
+        }
+    }
+}
+
+#[inline(always)]
+fn rgba(luma: u8, blue: u8, red: u8) -> [u8; 4] {
+    let (blue, red) = (i32::from(blue) - 128, i32::from(red) - 128);
+    let channel = |offset: i32| (i32::from(luma) + ((offset + 0x8000) >> 16)).clamp(0, 255) as u32;
+    (channel(91881 * red)
+        | channel(-22554 * blue - 46802 * red) << 8
+        | channel(116130 * blue) << 16
+        | 0xff << 24)
+        .to_le_bytes()
+}
