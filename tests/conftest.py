@@ -2,8 +2,11 @@ import importlib
 import json
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
+
+from rapidrec._cli import main
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
@@ -52,6 +55,30 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "data.tfrecord"
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json_lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process."""
+
+    def run(*arguments):
+        try:
+            status = main(list(map(str, arguments)))
+        except SystemExit as exit:
+            status = exit.code
+        return Outcome(status, *capsys.readouterr())
+
+    return run
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """The code in the docs and the examples runs."""
 
+import os
 import re
 import subprocess
 import sys
@@ -19,6 +20,17 @@ def test_code_in_a_page(name, tmp_path, monkeypatch):
     namespace = {}
     for block in re.findall(r"```python\n(.*?)```", PAGES[name], re.DOTALL):
         exec(compile(block, name, "exec"), namespace)
+
+
+@pytest.mark.parametrize("name", [name for name, text in PAGES.items() if "```console" in text])
+def test_commands_in_a_page(name, tmp_path):
+    environment = os.environ | {"PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]}
+    for block in re.findall(r"```console\n(.*?)```", PAGES[name], re.DOTALL):
+        for command, printed in re.findall(r"(?m)^\$ (.*)\n((?:[^$].*\n)*)", block):
+            assert (
+                subprocess.check_output(command, shell=True, cwd=tmp_path, env=environment, text=True)
+                == printed
+            )
 
 
 def test_every_public_name_is_documented():

@@ -18,7 +18,7 @@ from ._errors import Error, SchemaError, suggestion, warn
 from ._fields import decoder
 from ._infer import DEFAULT_SAMPLE_BYTES, Survey
 from ._loader import Loader, checked_pass
-from ._passes import FileSet, Pass, Reader
+from ._passes import FileSet, Pass, Reader, any_compressed
 from ._selection import FeatureRequest, Selection
 from ._skipped import Skipped
 from ._sources import Source, find_files
@@ -149,7 +149,7 @@ class Dataset:
         )
 
     def select(self, rows: Any) -> Dataset:
-        """A lazy dataset of the rows that a slice, a list of indices or a boolean mask names, in that order."""
+        """A lazy dataset of the rows that a slice, a list of indices or a boolean mask names, in order."""
         chosen = row_numbers(rows, len(self))
         selected = copy.copy(self)
         selected._records = chosen.astype(np.uint64) if self._records is None else self._records[chosen]
@@ -209,8 +209,8 @@ class Dataset:
 
     def records(self) -> Iterator[bytes]:
         """Each record's payload, undecoded, whatever it holds."""
-        with closing(self._reader(None)) as reader:
-            for _, payloads, *_ in reader:
+        with closing(self._payloads()) as batches:
+            for _, payloads in batches:
                 yield from payloads.tolist()
 
     def __repr__(self) -> str:
@@ -220,15 +220,19 @@ class Dataset:
     def _thread_count(self) -> int:
         return thread_count(self._threads)
 
+    def _payloads(self, wanted: Pass = _WHOLE) -> Generator[tuple[int | None, _native.Strings], None, None]:
+        """Batches of payloads. In file order, each comes with the number of the file that it is from."""
+        with closing(self._reader(None, wanted)) as reader:
+            for _, payloads, _, _, cursor in reader:
+                yield cursor and cursor[0], payloads
+
     def _check_selection(self, identities: Sequence[tuple[int, int, int]]) -> None:
         if self._records is not None and [size for size, _, _ in identities] != self._sizes_at_selection:
             raise Error("the files have changed since these rows were selected. Select them again.")
 
     def _known_length(self) -> int | None:
         """The number of records, unless counting would mean inflating them."""
-        is_cheap = self._records is not None or not any(
-            compressed for compressed, _ in self._files.snapshot().probe()
-        )
+        is_cheap = self._records is not None or not any_compressed(self._files.snapshot())
         return len(self) if is_cheap else None
 
     def _survey(self, sample_bytes: int | None) -> Survey:

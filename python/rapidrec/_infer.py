@@ -66,10 +66,10 @@ class Survey:
                     "Choose one with `overrides`, or leave it out with `columns`.",
                     feature=stats.key,
                 )
-            schema[stats.key] = self._spec(stats, text)
+            schema[stats.key] = self.spec(stats, text)
         return schema
 
-    def _spec(self, stats: FeatureStats, text: bool) -> Spec:
+    def spec(self, stats: FeatureStats, text: bool = False) -> Spec:
         if stats.conflict:
             raise stats.conflict
         dtype, (fewest, most) = stats.kind or "bytes", stats.lengths or (1, 1)

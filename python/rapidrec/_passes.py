@@ -78,10 +78,11 @@ class FileSet:
         # A lock for each process, because a fork may copy one that is held.
         with self._locks.setdefault(process, threading.Lock()):
             known, identities = self._indexed, files.identities
+            losses: list[tuple[Any, ...]] = []
             if known and known.identities == identities:
                 if known.process == process:
                     return known
-                indexes, gaps, losses = known.indexes, known.gaps, []
+                indexes, gaps = known.indexes, known.gaps
             else:
                 from ._index import indexes_of
 
@@ -105,11 +106,14 @@ class FileSet:
         is_simple = not (wanted.shuffle or is_shared or (wanted.position and not wanted.cursor))
         if is_simple and wanted.selection is None:
             return wanted
-        is_compressed = any(compressed for compressed, _ in files.probe())
-        streams = is_compressed and (wanted.shuffle or wanted.selection is None)
+        streams = any_compressed(files) and (wanted.shuffle or wanted.selection is None)
         needs_numbers = wanted.shuffle and (wanted.number_rows or wanted.selection is not None)
         catalog = self.indexed(wanted.threads, files).catalog if needs_numbers or not streams else None
         return wanted._replace(streams=streams, catalog=catalog)
+
+
+def any_compressed(files: _native.Files) -> bool:
+    return any(compression != "none" for compression, _ in files.probe())
 
 
 def _fits_in_memory(size: int) -> bool:

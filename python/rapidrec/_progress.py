@@ -5,12 +5,14 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def progress_bar(shown: bool, total: int | None, done: int = 0) -> Iterator[Callable[[int], object]]:
+def progress_bar(
+    shown: bool, total: int | None, done: int = 0, unit: str = "records"
+) -> Iterator[Callable[[int], object]]:
     """Gives the call that advances the bar by some records."""
     if not shown:
         yield lambda _: None
         return
     from tqdm import tqdm
 
-    with tqdm(total=total, initial=done, unit=" records", unit_scale=True) as bar:
+    with tqdm(total=total, initial=done, unit=f" {unit}", unit_scale=True) as bar:
         yield bar.update

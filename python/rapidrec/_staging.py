@@ -102,6 +102,19 @@ class Staging:
             self._owner = None
 
 
+@contextmanager
+def drafted(path: str, overwrite: bool) -> Iterator[str]:
+    """Gives the name of a hidden file, which becomes `path` unless there is an exception."""
+    staging = Staging(os.path.abspath(path), overwrite)
+    try:
+        yield (draft := os.path.join(staging.folder, "0"))
+        with open(draft, "r+b") as file:
+            os.fsync(file.fileno())
+        staging.commit(None)
+    finally:
+        staging.discard()
+
+
 def finish_commits(folder: str) -> None:
     """Waits for a commit in `folder` that is under way, and completes one that was cut short."""
     try:

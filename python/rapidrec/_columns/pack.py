@@ -81,7 +81,7 @@ class Packer:
                 self._strings(BytesArray(itertools.compress(items, is_encoded))) if is_encoded.any() else None
             )
         arrays, shapes = [np.empty(0, self._dtype)], []
-        for index in np.flatnonzero(~is_encoded):
+        for index in np.flatnonzero(~is_encoded).tolist():
             try:
                 array = self._as_array(items[index])
                 shape = self._stored_shape(array.shape)

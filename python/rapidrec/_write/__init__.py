@@ -1,5 +1,5 @@
 """Writing: user data, to columns, to flat arrays, to staged files, to their final names."""
 
-from .api import Writer, serialize, write
+from .api import Batches, Writer, serialize, write
 
-__all__ = ["Writer", "serialize", "write"]
+__all__ = ["Batches", "Writer", "serialize", "write"]

@@ -1,11 +1,12 @@
 """The public ways to write."""
 
 import copy
-import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from .. import _native
 from .._arguments import thread_count, whole_number
@@ -22,6 +23,13 @@ from .job import Job
 
 _MOST_SHARDS = 99_999
 _ROWS_BETWEEN_UPDATES = 4096
+
+
+class Batches(NamedTuple):
+    """What the package itself gives to `write`: dicts of columns or payloads, and their rows if known."""
+
+    batches: Iterable[Mapping[str, Any] | _native.Strings]
+    rows: int | None = None
 
 
 def write(
@@ -85,10 +93,12 @@ def _keeping_arrays(data: Any, given: Schema) -> tuple[Any, Schema]:
     return copied, given
 
 
-def _batches_of(
-    data: Any, encoder: Encoder, needs_length: bool
-) -> tuple[Iterable[Mapping[str, Any]] | None, int | None]:
+def _batches_of(data: Any, encoder: Encoder, needs_length: bool) -> tuple[Iterable[Any] | None, int | None]:
     """The batches in `data`, or None if it holds rows; and its number of rows, if that is known."""
+    if isinstance(data, Batches):
+        return data
+    if isinstance(data, BytesArray):
+        return [data._flat()], len(data._flat())
     if isinstance(data, Dataset) and not data.schema:
         # A batch with no columns has no length, but its records still count.
         return None, len(data)
@@ -126,25 +136,32 @@ def _write_rows(
 
 def _write_batches(
     job: Job,
-    batches: Iterable[Mapping[str, Any]],
+    batches: Iterable[Any],
     count: int | None,
     shards: int,
     advance: Callable[[int], object],
 ) -> None:
     ends = [] if count is None else _shard_ends(count, shards)[:-1]
     shard = 0
-    for turn, batch in zip(itertools.count(), batches):
-        if not isinstance(batch, Mapping):
+    for turn, batch in enumerate(batches):
+        is_serialized = isinstance(batch, _native.Strings)
+        if not (is_serialized or isinstance(batch, Mapping)):
             raise TypeError(f"a batch must be a dict of columns, not {type(batch).__name__}")
         first = job.native.rows
-        columns, rows = job.encoder.columns(batch, first)
+        columns, rows = ({}, len(batch)) if is_serialized else job.encoder.columns(batch, first)
         while (start := job.native.rows - first) < rows:
             while shard < len(ends) and ends[shard] <= job.native.rows:
                 shard += 1
             stop = min(rows, ends[shard] - first) if shard < len(ends) else rows
             if shards > 1:
                 job.native.select(turn if count is None else shard)
-            job.write_columns(columns, range(start, stop), advance)
+            if is_serialized:
+                job.native.write_payloads(
+                    batch if stop - start == rows else batch.take(np.arange(start, stop))
+                )
+                advance(stop - start)
+            else:
+                job.write_columns(columns, range(start, stop), advance)
 
 
 class Writer:

@@ -83,7 +83,7 @@ def _split_steps(column: Any) -> tuple[Array, Column]:
     return np.arange(rows + 1, dtype=np.int64) * steps, flat
 
 
-def _flatten(column: Column) -> tuple[Array | None, Array | BytesArray]:
+def _flatten(column: Any) -> tuple[Array | None, Array | BytesArray]:
     """Merges nested lists into one for each row, provided that they are rectangular."""
     if isinstance(column, Masked):
         refuse_any(~column.present, None, "a list holds a missing value, which only a step of Steps can be.")

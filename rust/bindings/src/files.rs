@@ -50,12 +50,10 @@ impl Files {
             .collect()
     }
 
-    /// For each file: whether it is read as compressed, and a checksum of its first and last bytes.
-    fn probe(&self, py: Python<'_>) -> PyResult<Vec<(bool, u32)>> {
+    /// For each file: the compression that it is read with, and a checksum of its first and last bytes.
+    fn probe(&self, py: Python<'_>) -> PyResult<Vec<(&'static str, u32)>> {
         let probe = |file: &SourceFile| {
-            file.probe().map(|(shown, checksum)| {
-                (self.options.compression.unwrap_or(shown) != Compression::None, checksum)
-            })
+            file.probe().map(|(shown, checksum)| (self.options.compression.unwrap_or(shown).name(), checksum))
         };
         py.detach(|| self.files.iter().map(probe).collect::<Result<_, _>>()).or_raise()
     }

@@ -1,6 +1,6 @@
 //! The flat list of byte strings behind a `BytesArray`.
 
-use numpy::PyReadonlyArray1;
+use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes, PyList, PyMemoryView, PyString};
@@ -86,6 +86,11 @@ impl Strings {
     /// The bytes in all the strings.
     fn total_len(&self) -> usize {
         self.0.iter().map(<[u8]>::len).sum()
+    }
+
+    /// The length of each string.
+    fn lengths<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<i64>> {
+        PyArray1::from_iter(py, self.0.spans().iter().map(|span| span.len.into()))
     }
 
     /// The index of the first string that is not UTF-8.

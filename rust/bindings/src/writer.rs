@@ -14,6 +14,7 @@ use crate::columns::{Lowered, table};
 use crate::errors::OrRaise;
 use crate::files::compression;
 use crate::rows::RowEncoder;
+use crate::strings::Strings;
 
 /// Rows are collected until they come to about this many bytes for each shard that shares them.
 const ROW_BYTES_PER_SHARD: usize = 512 << 10;
@@ -151,6 +152,21 @@ impl Writer {
             table.encode(team, |team, frames| files.write(team, &frames, 0..frames.count()))
         })?;
         self.rows += rows as u64;
+        Ok(())
+    }
+
+    /// Writes records that are already serialized.
+    fn write_payloads(&mut self, py: Python<'_>, payloads: &Strings) -> PyResult<()> {
+        self.with_files(py, |output| {
+            for payload in payloads.0.iter() {
+                output.rows.push(payload)?;
+                if output.is_full() {
+                    output.flush_rows()?;
+                }
+            }
+            payloads.0.check_intact()
+        })?;
+        self.rows += payloads.0.spans().len() as u64;
         Ok(())
     }
 

@@ -1,0 +1,183 @@
+"""The commands and their options."""
+
+import argparse
+import re
+from typing import Any, NoReturn
+
+from .. import __version__
+from .._text import printable
+
+INPUT_FORMATS = ("csv", "jsonl", "parquet", "images", "voc", "tfrecord")
+OUTPUT_FORMATS = ("csv", "jsonl", "parquet", "images", "tfrecord")
+_SOURCE = "a file, a glob, a folder, or the name of a shard set"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # A glob can put any file name among the arguments.
+        super().error(printable(message))
+
+
+def parser() -> argparse.ArgumentParser:
+    main = _Parser(
+        "rapidrec",
+        description="Look inside, check, repair and convert TFRecord files.",
+        epilog="example:\n  rapidrec inspect train.tfrecord\n\nexit status: 0 done, 1 bad data, 2 bad usage",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    main.add_argument("--version", action="version", version=f"rapidrec {__version__}")
+    commands = main.add_subparsers(title="commands", required=True, metavar="COMMAND")
+
+    def command(run: str, purpose: str, *examples: str) -> argparse.ArgumentParser:
+        name = run.partition(":")[2]
+        added = commands.add_parser(
+            name,
+            help=purpose,
+            description=f"{purpose[0].upper()}{purpose[1:]}.",
+            epilog="example:\n" + "\n".join(f"  rapidrec {name} {example}" for example in examples),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        added.set_defaults(run=run)
+        return added
+
+    inspect = _reading(
+        command(
+            "inspect:inspect", "describe the records and each feature", "train.tfrecord --images sheet.png"
+        )
+    )
+    inspect.add_argument("--images", metavar="OUT.png", help="draw the first pictures on a contact sheet")
+    inspect.add_argument(
+        "--all", action="store_true", help="describe features from every record, not a sample"
+    )
+    _overwrite(inspect)
+    head = _reading(command("head:head", "show the first records", "-n 3 --json train.tfrecord"))
+    head.add_argument(
+        "-n", "--records", type=_number(0), default=5, metavar="N", help="how many (default: 5)"
+    )
+    _reading(command("check:count", "count the records", "'data/*.tfrecord'"))
+    _reading(command("check:verify", "check every checksum and list every damaged range", "data/"))
+
+    index = command(
+        "check:index", "write the index files that DALI reads", "train.tfrecord", "train.tfrecord train.idx"
+    )
+    index.add_argument("source", metavar="SOURCE", help=_SOURCE)
+    index.add_argument(
+        "destination", metavar="DESTINATION", nargs="?", help="a file or a folder (default: FILE.idx)"
+    )
+    _overwrite(index)
+
+    _convert_options(
+        command(
+            "convert:convert",
+            "convert CSV, JSON Lines, Parquet or pictures to TFRecord, or back",
+            "table.csv table.tfrecord --type zip=str",
+            "photos/ photos.tfrecord --size 224x224 --shards 8",
+            "VOC2012/ boxes.record --from voc",
+            "table.tfrecord table.parquet",
+            "photos.tfrecord pictures/",
+        )
+    )
+    reshard = command(
+        "rewrite:reshard",
+        "split, merge, recompress or shuffle, without decoding",
+        "'old/*' new/train.tfrecord.gz --shards 16 --shuffle",
+    )
+    _shuffling(_writing(reshard))
+    _writing(
+        command(
+            "rewrite:repair", "copy every sound record into a new file", "damaged.tfrecord repaired.tfrecord"
+        )
+    )
+    return main
+
+
+def _reading(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    command.add_argument("sources", metavar="SOURCE", nargs="+", help=_SOURCE)
+    command.add_argument("--json", action="store_true", help="print JSON")
+    return command
+
+
+def _writing(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    command.add_argument("sources", metavar="SOURCE", nargs="+", help=_SOURCE)
+    command.add_argument("destination", metavar="DESTINATION", help="what to make")
+    command.add_argument("--shards", type=_number(1), metavar="N", help="write this many TFRecord files")
+    command.add_argument(
+        "--compression",
+        type=str.lower,
+        choices=["none", "gzip", "zlib"],
+        help="of the output (default: by its suffix)",
+    )
+    _overwrite(command)
+    return command
+
+
+def _overwrite(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--overwrite", action="store_true", help="replace what is there")
+
+
+def _shuffling(options: Any) -> None:
+    options.add_argument("--shuffle", action="store_true", default=None, help="write in a random order")
+    options.add_argument("--seed", type=_number(0), metavar="N", help="decides that order (default: 0)")
+
+
+def _convert_options(command: argparse.ArgumentParser) -> None:
+    _writing(command)
+    command.add_argument(
+        "--from", dest="input", type=str.lower, choices=INPUT_FORMATS, help="default: by the source"
+    )
+    command.add_argument(
+        "--to", dest="output", type=str.lower, choices=OUTPUT_FORMATS, help="default: by the suffix"
+    )
+    tables = command.add_argument_group("from tables")
+    tables.add_argument(
+        "--type",
+        dest="types",
+        type=_typed_column,
+        action="append",
+        metavar="COLUMN=TYPE",
+        help="int64, float32, float64, bool or str; may be repeated",
+    )
+    tables.add_argument(
+        "--delimiter", metavar="CHARACTER", help="of CSV cells, or 'tab' (default: whichever fits)"
+    )
+    tables.add_argument("--decimal", metavar="MARK", help="'.' or ',' (default: as the numbers show)")
+    tables.add_argument(
+        "--header", type=_number(0), metavar="LINE", help="the line of column names, or 0 for none"
+    )
+    tables.add_argument("--encoding", help="of CSV text (default: utf-8)")
+    pictures = command.add_argument_group("from pictures")
+    pictures.add_argument("--size", type=_size, metavar="HEIGHTxWIDTH", help="store raw pixels of this size")
+    pictures.add_argument("--channels", type=int, choices=[1, 3, 4], help="of raw pixels (default: 3)")
+    pictures.add_argument("--resize", choices=["stretch", "center_crop"], help="default: stretch")
+    pictures.add_argument(
+        "--classes",
+        metavar="FILE",
+        help="class names in the order of their labels, one a line, or a label map",
+    )
+    _shuffling(pictures)
+    records = command.add_argument_group("from TFRecord")
+    records.add_argument(
+        "--column", dest="columns", action="append", metavar="KEY", help="export only this; may be repeated"
+    )
+
+
+def _number(least: int) -> Any:
+    def parse(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and least <= int(text) < 2**63):
+            raise argparse.ArgumentTypeError(f"expected a whole number of at least {least}, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def _size(text: str) -> tuple[int, int]:
+    if not (size := re.fullmatch(r"(\d+)(?:\s*[xX,\u00d7]\s*(\d+))?", text.strip())):
+        raise argparse.ArgumentTypeError(f"expected a size such as 224x224, not {text!r}")
+    return int(size[1]), int(size[2] or size[1])
+
+
+def _typed_column(text: str) -> tuple[str, str]:
+    column, equals, name = text.rpartition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"expected COLUMN=TYPE, such as zip=str, not {text!r}")
+    return column, name

@@ -1,0 +1,95 @@
+"""`count`, `verify` and `index`, which look only at frames."""
+
+import os
+import re
+from argparse import Namespace
+
+import numpy as np
+
+from .. import _native
+from .._dataset import Dataset
+from .._errors import Error
+from .._progress import progress_bar
+from .._skipped import Skipped, describe
+from .._staging import drafted
+from .output import counted, say, say_json, say_table, short_path, shows_progress
+
+_LINES_AT_ONCE = 1 << 16
+
+
+def skipping(sources: list[str]) -> Dataset:
+    """A dataset that lists damage without warning of it."""
+    dataset = Dataset(sources, on_corrupt="skip")
+    dataset._files.losses.warns = False
+    return dataset
+
+
+def say_damage(losses: list[Skipped]) -> None:
+    for loss in losses:
+        reason = re.sub(r" Restore [^.]*on_corrupt[^.]*\.", "", loss.reason)
+        say(describe(loss._replace(path=short_path(loss.path), reason=reason)))
+
+
+def count(options: Namespace) -> None:
+    dataset = Dataset(options.sources)
+    counts = [len(index) - 1 for index in dataset._files.indexed(None).indexes]
+    files = dict(zip(dataset.files, counts, strict=True))
+    if options.json:
+        say_json({"records": sum(counts), "files": files})
+    elif len(counts) == 1:
+        say(str(counts[0]))
+    else:
+        say_table(
+            [
+                *((str(records), short_path(path)) for path, records in files.items()),
+                (str(sum(counts)), "total"),
+            ]
+        )
+
+
+def verify(options: Namespace) -> bool:
+    dataset, records = skipping(options.sources), 0
+    with progress_bar(shows_progress(), None) as advance:
+        for _, payloads in dataset._payloads():
+            records += len(payloads)
+            advance(len(payloads))
+    losses = dataset.skipped
+    if options.json:
+        damage = [loss._asdict() for loss in losses]
+        say_json({"sound": not losses, "files": len(dataset.files), "records": records, "damage": damage})
+        return bool(losses)
+    say_damage(losses)
+    summary = f"{counted(records, 'sound record')} in {counted(len(dataset.files), 'file')}"
+    if losses:
+        advice = " `rapidrec repair SOURCE DESTINATION` copies the sound records." if records else ""
+        say(f"Damaged: {counted(len(losses), 'range')} lost, {summary}.{advice}")
+    else:
+        say(f"OK: {summary}.")
+    return bool(losses)
+
+
+def index(options: Namespace) -> None:
+    dataset, folder = Dataset(options.source), options.destination
+    files, paths = dataset._files.snapshot(), dataset.files
+    for path, (compression, _) in zip(paths, files.probe(), strict=True):
+        if compression != "none":
+            raise Error(
+                f"{path} is compressed with {compression}, so its records have no offsets. "
+                "Decompress it first: rapidrec reshard SOURCE DESTINATION --compression none"
+            )
+    if folder and len(paths) == 1 and not (os.path.isdir(folder) or folder.endswith(("/", os.sep))):
+        targets = [folder]
+    else:
+        targets = [
+            (os.path.join(folder, os.path.basename(path)) if folder else path) + ".idx" for path in paths
+        ]
+    if len({os.path.realpath(name) for name in [*targets, *paths]}) < len(targets) + len(set(paths)):
+        raise ValueError("an index would replace a data file or another index. Choose another destination.")
+    for number, target in enumerate(targets):
+        with drafted(target, options.overwrite) as draft, open(draft, "w", newline="") as file:
+            [offsets], _, _ = _native.build_indexes(files, [number], dataset._thread_count())
+            for start in range(0, len(offsets) - 1, _LINES_AT_ONCE):
+                part = offsets[start : start + _LINES_AT_ONCE + 1]
+                pairs = np.stack([part[:-1], np.diff(part)], axis=1)
+                file.write("%d %d\n" * len(pairs) % tuple(pairs.ravel().tolist()))
+        say(f"Indexed {counted(len(offsets) - 1, 'record')} in {short_path(target)}")

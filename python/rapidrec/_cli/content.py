@@ -1,0 +1,70 @@
+"""Telling what a byte string holds, and showing values briefly."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._errors import Error
+from .._fields import decode_arrays
+from .._media import Tensor
+from .._pictures import suffix_of
+from .._text import as_text
+from .output import byte_size
+
+_PICTURES = {"jpg": "JPEG", "png": "PNG", "gif": "GIF"}
+# By their numbers in TensorFlow's DataType.
+_TENSOR_DTYPES = {
+    **dict(
+        enumerate(
+            ["float32", "float64", "int32", "uint8", "int16", "int8", "bytes", "complex64", "int64", "bool"],
+            1,
+        )
+    ),
+    17: "uint16",
+    18: "complex128",
+    19: "float16",
+    22: "uint32",
+    23: "uint64",
+}
+_MOST_SHOWN = 6
+
+
+def tensor_in(value: bytes) -> tuple[str, tuple[int, ...]] | None:
+    """The dtype and the shape, if `value` is a serialized tensor."""
+    if not re.match(rb"(?s)\x08.\x12", value) or not (dtype := _TENSOR_DTYPES.get(value[1])):
+        return None
+    try:
+        return dtype, decode_arrays(Tensor(dtype), _native.Strings([value]))[0].shape
+    except Error:
+        return None
+
+
+def content_of(value: bytes) -> str:
+    """One of JPEG, PNG, GIF, tensor, text and binary."""
+    if suffix := suffix_of(value):
+        return _PICTURES[suffix]
+    return "tensor" if tensor_in(value) else "binary" if as_text(value) is None else "text"
+
+
+def brief(value: Any, most: int = _MOST_SHOWN) -> str:
+    if isinstance(value, bytes):
+        return _brief_bytes(value, 12 * most)
+    if value is None or isinstance(value, np.generic):
+        return str(value)
+    items = [brief(item, max(most // 2, 2)) for item in value[:most]]
+    return f"[{', '.join(items)}{f', ... {len(value)} values' if len(value) > most else ''}]"
+
+
+def _brief_bytes(value: bytes, most: int) -> str:
+    match content := content_of(value):
+        case "text":
+            text = value.decode()
+            return repr(text[:most]) + ("..." if len(text) > most else "")
+        case "binary":
+            start = value[: most // 4].hex() + ("..." if len(value) > most // 4 else "")
+            return f"<{byte_size(len(value))}: {start}>"
+        case "tensor":
+            return "<tensor of {}, shape {}>".format(*tensor_in(value) or ())
+    return f"<{content}, {byte_size(len(value))}>"

@@ -1,0 +1,100 @@
+"""`convert`: choosing a converter, and giving it the options that it takes."""
+
+import ast
+import glob
+import inspect
+import os
+import re
+from argparse import Namespace
+
+from .. import convert as converters
+from .._dataset import Dataset
+from ..convert._picture_files import SUFFIXES, files_under
+from .output import counted, say, say_written, shows_progress
+
+_FORMATS = {
+    **dict.fromkeys([".csv", ".tsv", ".tab"], "csv"),
+    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+}
+_WRITE_OPTIONS = ("shards", "compression", "overwrite")
+_FLAGS = {"types": "type", "columns": "column"}
+
+
+def convert(options: Namespace) -> None:
+    destination = options.destination
+    source_format = options.input or _input_format(options.sources[0])
+    is_folder = destination.endswith(("/", os.sep)) or os.path.isdir(destination)
+    target_format = options.output or (
+        "images" if is_folder and source_format == "tfrecord" else _format_of(destination) or "tfrecord"
+    )
+    if (source_format == "tfrecord") == (target_format == "tfrecord"):
+        raise ValueError(
+            f"this would convert {source_format} to {target_format}, but just one side must be TFRecord. "
+            "Name the formats with --from and --to, end a folder for pictures with '/', "
+            "or use `rapidrec reshard`."
+        )
+    ignored = ("run", "sources", "destination", "input", "output")
+    given = {
+        name: value for name, value in vars(options).items() if value is not None and name not in ignored
+    }
+    if source_format == "tfrecord":
+        if destination.lower().endswith(".gz"):
+            raise ValueError("exported files are not compressed: leave out the .gz")
+        converter, accepted = getattr(converters, f"to_{target_format}"), set[str]()
+        source = Dataset(options.sources, columns=given.pop("columns", None))
+    else:
+        if len(options.sources) > 1:
+            raise ValueError("give one source: a file, a folder, or a glob in quotes")
+        converter, accepted, source = (
+            getattr(converters, f"from_{source_format}"),
+            set(_WRITE_OPTIONS),
+            options.sources[0],
+        )
+    for name in sorted(given.keys() - accepted - inspect.signature(converter).parameters.keys()):
+        raise ValueError(
+            f"--{_FLAGS.get(name, name)} does not apply to converting {source_format} to {target_format}"
+        )
+    if given.keys() & {"channels", "resize"} and "size" not in given:
+        raise ValueError("--channels and --resize are for raw pixels, so they need --size")
+    if "types" in given:
+        given["types"] = dict(given["types"])
+    if "classes" in given:
+        given["classes"] = _class_names(given["classes"])
+
+    result = converter(source, destination, progress=shows_progress(), **given)
+    say_written(result.paths, result.records)
+    if result.unreadable:
+        say(f"Left out {counted(len(result.unreadable), 'unreadable file')}.")
+
+
+def _format_of(name: str) -> str | None:
+    return _FORMATS.get(os.path.splitext(name.lower().removesuffix(".gz"))[1])
+
+
+def _input_format(source: str) -> str:
+    if not os.path.isdir(source):
+        return _format_of(source) or _format_of(min(glob.glob(source), default="")) or "tfrecord"
+    names = [name.lower() for name in files_under(source)[1]]
+    if any(re.search(r"\.(tf)?rec(ords?)?\b|-of-\d+$", name) for name in names if os.sep not in name):
+        return "tfrecord"
+    if any(name.endswith(SUFFIXES) for name in names):
+        return "voc" if any(name.endswith(".xml") for name in names) else "images"
+    return next(filter(None, (_format_of(name) for name in names if not name.endswith(".json"))), "tfrecord")
+
+
+def _class_names(path: str) -> list[str]:
+    with open(path, encoding="utf-8-sig") as file:
+        text = file.read()
+    items = re.findall(r"""item\s*\{((?:"(?:\\.|[^"\\])*"|'[^']*'|[^}"'])*)\}""", text)
+    if not items:
+        return [name for line in text.splitlines() if (name := line.strip())]
+    names = {}
+    for item in items:
+        label = re.search(r"\bid\s*:\s*(\d+)", item)
+        quoted = re.search(r"""\bname\s*:\s*("(?:\\.|[^"\\\n])*"|'[^'\\\n]*')""", item)
+        if label and quoted and int(label[1]):
+            names[int(label[1])] = ast.literal_eval(quoted[1])
+    if sorted(names) != list(range(1, len(names) + 1)):
+        raise ValueError(f"the ids in {path} must count from 1 with no gap")
+    return [name for _, name in sorted(names.items())]

@@ -1,0 +1,143 @@
+"""`inspect`."""
+
+import re
+from argparse import Namespace
+from collections import Counter
+from typing import Any
+
+from .._infer import DEFAULT_SAMPLE_BYTES
+from .._progress import progress_bar
+from .check import say_damage, skipping
+from .content import brief
+from .output import byte_size, counted, say, say_json, say_table, short_path, shows_progress
+from .summary import Feature, Summary
+
+_MOST_DAMAGE_SHOWN = 10
+
+
+def inspect(options: Namespace) -> bool:
+    dataset, summary = skipping(options.sources), Summary()
+    files = dataset._files.snapshot()
+    examined: Counter[int | None] = Counter()
+    records, total, extremes, first = 0, 0, list[int](), b""
+    with progress_bar(shows_progress(), None) as advance:
+        for file, payloads in dataset._payloads():
+            sizes, first = payloads.lengths(), first if records else payloads.get(0)
+            records, total = records + len(sizes), total + int(sizes.sum())
+            extremes = [min(int(sizes.min()), *extremes, 2**63), max(int(sizes.max()), *extremes, 0)]
+            if options.all or examined[file] <= DEFAULT_SAMPLE_BYTES // len(dataset.files):
+                examined[file] += int(sizes.sum()) + 16 * len(sizes)
+                summary.add(payloads)
+            advance(len(sizes))
+    features = [feature for _, feature in sorted(summary.features.items())]
+    schema = {key: re.sub(r"\b([A-Z]\w+\()", r"rr.\1", repr(spec)) for key, spec in summary.schema().items()}
+    facts: dict[str, Any] = {
+        "files": len(dataset.files),
+        "bytes": sum(files.sizes),
+        "compression": " and ".join(sorted({name for name, _ in files.probe()})),
+        "records": records,
+        "record_bytes": {"least": extremes[0], "mean": total / records, "most": extremes[1]}
+        if records
+        else None,
+        "payload": _payload_type(summary, first),
+        "examined": summary.records + summary.foreign,
+        "features": {feature.stats.key: feature.as_json(summary.records) for feature in features},
+        "schema": schema,
+        "damage": [loss._asdict() for loss in dataset.skipped],
+    }
+    if options.json:
+        say_json(facts)
+    else:
+        _say_overview(facts, dataset.files[0], first if summary.foreign else None)
+        _say_features(features, summary.records, schema)
+        if dataset.skipped:
+            say()
+            say(f"Damaged: {counted(len(dataset.skipped), 'range')} lost. `rapidrec verify` lists them all.")
+            say_damage(dataset.skipped[:_MOST_DAMAGE_SHOWN])
+    if options.images:
+        from .sheet import draw_sheet
+
+        drawn = draw_sheet(dataset, options.images, options.overwrite)
+        if not options.json:
+            say()
+            say(f"Drew {counted(drawn, 'picture')} in {options.images}")
+    return bool(dataset.skipped)
+
+
+def _payload_type(summary: Summary, first: bytes) -> str | None:
+    if summary.foreign:
+        return (
+            "mixed" if summary.records else "TensorBoard events" if b"brain.Event:" in first[:40] else "other"
+        )
+    if not summary.records:
+        return None
+    return "SequenceExample" if any(is_list for _, is_list in summary.features) else "Example"
+
+
+def _say_overview(facts: dict[str, Any], path: str, foreign: bytes | None) -> None:
+    more = f" and {facts['files'] - 1:,} more" if facts["files"] > 1 else ""
+    rows = [
+        ("Files", f"{short_path(path)}{more}, {byte_size(facts['bytes'])}"),
+        ("Compression", facts["compression"]),
+        ("Records", f"{facts['records']:,}"),
+    ]
+    if facts["records"]:
+        rows.append(
+            (
+                "Record size",
+                "{} to {}, mean {}".format(
+                    *(byte_size(facts["record_bytes"][name]) for name in ("least", "most", "mean"))
+                ),
+            )
+        )
+        rows.append(
+            (
+                "Payload",
+                facts["payload"]
+                + ("" if foreign is None else ": not all Examples, so read them with Dataset.records()"),
+            )
+        )
+    if foreign is not None:
+        rows.append(("First record", brief(foreign, 10)))
+    if facts["examined"] < facts["records"]:
+        rows.append(
+            (
+                "Examined",
+                f"{counted(facts['examined'], 'record')} from the start of each file; --all takes all",
+            )
+        )
+    say_table(rows)
+
+
+def _say_features(features: list[Feature], records: int, schema: dict[str, str]) -> None:
+    if not features:
+        return
+    say()
+    say_table(
+        [
+            ("Feature", "Kind", "Length", "Missing", "Range", "Sample"),
+            *(_cells(each, records) for each in features),
+        ]
+    )
+    say()
+    say("schema = {")
+    for key, spec in schema.items():
+        say(f"    {key!r}: {spec},")
+    say("}")
+
+
+def _cells(feature: Feature, records: int) -> tuple[str, ...]:
+    def span(pair: Any, show: Any = str) -> str:
+        return " to ".join(dict.fromkeys(map(show, pair or ())))
+
+    length, share = span(feature.stats.lengths), feature.missing_share(records)
+    number = "{:.4g}".format if feature.kind == "float32" else str
+    return (
+        feature.stats.key,
+        feature.kind + (f" ({feature.content})" if feature.content else ""),
+        f"{span(feature.steps) or 0} steps of {length or 0}" if feature.stats.is_list else length,
+        "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%"),
+        span(feature.range, byte_size if feature.kind == "bytes" else number)
+        + (", NaN" if feature.has_nan else ""),
+        feature.sample,
+    )

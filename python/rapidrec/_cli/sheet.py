@@ -1,0 +1,85 @@
+"""A contact sheet of the first pictures in some records."""
+
+import io
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._dataset import Dataset
+from .._errors import SchemaError
+from .._extras import require
+from .._pictures import NO_PICTURES, field_named, pictures_in
+from .._staging import drafted
+from .._text import printable
+from .head import columns_of
+
+pillow = require("PIL.Image", "images")
+drawing = require("PIL.ImageDraw", "images")
+
+_MOST_PICTURES, _MOST_RECORDS, _COLUMNS = 24, 1000, 6
+_SIDE, _GAP, _CAPTION = 192, 8, 16
+
+
+def draw_sheet(dataset: Dataset, path: str, overwrite: bool) -> int:
+    """Returns the number of pictures."""
+    with drafted(path, overwrite) as draft:
+        tiles = list(itertools.islice(_tiles(dataset), _MOST_PICTURES))
+        if not tiles:
+            raise SchemaError(f"there is nothing to draw: {NO_PICTURES}")
+        columns, across, down = min(len(tiles), _COLUMNS), _SIDE + _GAP, _SIDE + _GAP + _CAPTION
+        sheet = pillow.new(
+            "RGB", (columns * across + _GAP, math.ceil(len(tiles) / columns) * down + _GAP), "white"
+        )
+        for place, tile in enumerate(tiles):
+            sheet.paste(tile, (_GAP + place % columns * across, _GAP + place // columns * down))
+        sheet.save(draft, "PNG")
+    return len(tiles)
+
+
+def _tiles(dataset: Dataset) -> Iterator[Any]:
+    for number, payload in enumerate(itertools.islice(dataset.records(), _MOST_RECORDS)):
+        row = {key: column[0] for key, column in columns_of(payload).items()}
+        label = field_named(row, "class/text", "label", "class", "target")
+        label = label.decode(errors="replace") if isinstance(label, bytes) else label
+        # Of a list of frames, the first is enough.
+        for key, pictures in itertools.groupby(pictures_in(row), lambda pair: pair[0]):
+            caption = f"#{number} {key.rpartition('/')[2] if label is None else label}"
+            yield _tile(next(pictures)[1], printable(caption[:40]), _boxes(row))
+
+
+def _boxes(row: dict[str, Any]) -> list[Any]:
+    edges: list[Any] = [row.get(f"image/object/bbox/{edge}") for edge in ("xmin", "ymin", "xmax", "ymax")]
+    lists = [np.ravel(edge) for edge in edges if getattr(edge, "dtype", None) == np.float32]
+    return [np.nan_to_num(box).clip(0, 1) for box in zip(*lists, strict=False)] if len(lists) == 4 else []
+
+
+def _tile(encoded: bytes, caption: str, boxes: list[Any]) -> Any:
+    tile = pillow.new("RGB", (_SIDE, _SIDE + _CAPTION), "white")
+    pen = drawing.Draw(tile)
+    pen.rectangle((0, 0, _SIDE - 1, _SIDE - 1), "#e8e8e8")
+    try:
+        with pillow.open(io.BytesIO(encoded), formats=["JPEG", "PNG", "GIF"]) as image:
+            caption += f"  {image.width}x{image.height}"
+            scale = _SIDE / max(image.size)
+            size = np.maximum(np.round(np.multiply(image.size, scale)), 1).astype(int)
+            shown = (
+                pillow.fromarray((np.asarray(image) >> 8).astype("uint8")) if image.mode == "I;16" else image
+            )
+            corner = (_SIDE - size) // 2
+            tile.paste(
+                shown.convert("RGB").resize(size.tolist(), pillow.NEAREST if scale > 2 else pillow.LANCZOS),
+                tuple(corner.tolist()),
+            )
+        for box in boxes:
+            pen.rectangle(
+                (np.sort(box.reshape(2, 2), axis=0) * (size - 1) + corner).ravel().tolist(),
+                outline="red",
+                width=2,
+            )
+    except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError):
+        pen.text((_GAP, _SIDE // 2), "cannot be decoded", "red")
+    pen.text((0, _SIDE + 2), caption, "black")
+    return tile

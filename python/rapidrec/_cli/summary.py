@@ -1,0 +1,161 @@
+"""What the features of many records hold, gathered batch by batch."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._columns import BytesArray, Masked, Ragged
+from .._errors import SchemaError
+from .._fields import decoder
+from .._infer import FeatureStats, Survey
+from .._media import Image, Tensor
+from .._specs import Fixed, Nullable, Spec, Steps, VarLen
+from .._text import json_values
+from .content import brief, content_of, tensor_in
+
+_STRINGS_EXAMINED = 200
+
+
+def _spanning(old: Any, new: Any) -> Any:
+    return old or new if not (old and new) else (min(old[0], new[0]), max(old[1], new[1]))
+
+
+@dataclass
+class Feature:
+    stats: FeatureStats
+    kinds: set[str] = field(default_factory=set)
+    steps: tuple[int, int] | None = None
+    range: tuple[Any, Any] | None = None
+    """Of numbers, or of the sizes of strings."""
+    has_nan: bool = False
+    contents: Counter[str] = field(default_factory=Counter)
+    tensors: set[tuple[str, tuple[int, ...]] | None] = field(default_factory=set)
+    sample: str = ""
+
+    def merge(self, more: FeatureStats) -> None:
+        old = self.stats
+        self.stats = old._replace(
+            records=old.records + more.records,
+            kindless=old.kindless + more.kindless,
+            kind=old.kind or more.kind,
+            lengths=_spanning(old.lengths, more.lengths),
+            is_text=old.is_text and more.is_text,
+        )
+
+    def observe(self, column: Any) -> None:
+        if isinstance(column, Masked):
+            column = column.values[column.present]
+        if self.stats.is_list and len(column):
+            self.steps = _spanning(self.steps, (int(column.lengths.min()), int(column.lengths.max())))
+        rows = column[:50]
+        self.sample = self.sample or next((brief(row, 3) for row in rows if np.isscalar(row) or len(row)), "")
+        while isinstance(column, Ragged | Masked):
+            column = column.values if isinstance(column, Ragged) else column.values[column.present]
+        if isinstance(column, BytesArray):
+            column = self._observe_strings(column._flat())
+        elif column.dtype.kind == "f" and np.isnan(column).any():
+            self.has_nan, column = True, column[~np.isnan(column)]
+        if column.size:
+            self.range = _spanning(self.range, (column.min(), column.max()))
+
+    def _observe_strings(self, strings: _native.Strings) -> Any:
+        sizes = strings.lengths()
+        for place in np.flatnonzero(sizes)[: max(_STRINGS_EXAMINED - self.contents.total(), 2)].tolist():
+            self.contents[content := content_of(value := strings.get(place))] += 1
+            self.tensors |= {tensor_in(value)} if content == "tensor" else set()
+        return sizes
+
+    @property
+    def kind(self) -> str:
+        return " and ".join(sorted(self.kinds)) or "none"
+
+    @property
+    def content(self) -> str | None:
+        """Binary data is sometimes valid text by chance."""
+        seen = {name for name in self.contents if name != "text" or self.stats.is_text}
+        return " and ".join(sorted(seen)) or ("binary" if self.contents else None)
+
+    def missing_share(self, records: int) -> float:
+        return 1 - (self.stats.records - (0 if self.stats.is_list else self.stats.kindless)) / records
+
+    def as_json(self, records: int) -> dict[str, Any]:
+        extent = self.range and json_values(np.array(self.range))
+        return {
+            "kind": self.kind,
+            "feature_list": self.stats.is_list,
+            "lengths": self.stats.lengths,
+            "steps": self.steps,
+            "missing": self.missing_share(records),
+            **({"sizes": extent, "content": self.content} if self.kind == "bytes" else {"range": extent}),
+            "sample": self.sample,
+        }
+
+    def decoding(self, spec: Spec) -> Spec:
+        """`spec`, made to decode the pictures or tensors that the strings hold."""
+        if isinstance(spec, Nullable | Steps):
+            return type(spec)(self.decoding(spec.spec))
+        dtypes, shapes = zip(*filter(None, self.tensors), strict=True) if self.tensors else ((), ())
+        if self.content in ("JPEG", "PNG", "JPEG and PNG") and self.range and self.range[0]:
+            item: Spec = Image()
+        elif self.content == "tensor" and len(set(dtypes)) == 1:
+            item = Tensor(
+                dtypes[0],
+                shapes[0] if len(set(shapes)) == 1 and self.range and len(set(self.range)) == 1 else None,
+            )
+        else:
+            return spec
+        return item if spec == Fixed("bytes") else VarLen(item)
+
+
+class Summary:
+    def __init__(self) -> None:
+        self.records = 0
+        # Those that are not Examples.
+        self.foreign = 0
+        self.features: dict[tuple[str, bool], Feature] = {}
+
+    def add(self, payloads: _native.Strings) -> None:
+        try:
+            survey = Survey(*_native.survey_records(payloads))
+            survey.schema(wanted=())
+        except SchemaError:
+            self.foreign += len(payloads)
+            return
+        # Parting the records that disagree shows each kind. A few of them are enough for that.
+        conflicts = [self._feature(stats) for stats in survey.features if stats.conflict]
+        if len(payloads) > 1 and any(len(feature.kinds) < 2 for feature in conflicts):
+            for half in np.array_split(np.arange(len(payloads)), 2):
+                self.add(payloads.take(half))
+            return
+        self.records += survey.records
+        for stats in survey.features:
+            feature = self._feature(stats)
+            feature.merge(stats)
+            feature.kinds |= {stats.kind} if stats.kind else set()
+        for is_list in (False, True):
+            plain = [
+                stats
+                for stats in survey.features
+                if stats.is_list == is_list and stats.kind and not stats.conflict
+            ]
+            schema = {
+                stats.key: survey.spec(stats) for stats in plain if len(self._feature(stats).kinds) == 1
+            }
+            for key, column in decoder(schema).parse(payloads).items() if schema else ():
+                self.features[key, is_list].observe(column)
+
+    def _feature(self, stats: FeatureStats) -> Feature:
+        empty = stats._replace(records=0, kindless=0, conflict=None)
+        return self.features.setdefault((stats.key, stats.is_list), Feature(empty))
+
+    def schema(self) -> dict[str, Spec]:
+        """A spec for each feature of one kind."""
+        survey = Survey(self.records, [])
+        return {
+            key: feature.decoding(survey.spec(feature.stats))
+            for (key, _), feature in sorted(self.features.items())
+            if len(feature.kinds) < 2
+        }

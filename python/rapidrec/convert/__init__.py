@@ -1,0 +1,26 @@
+"""Other formats to TFRecord files and back: what `rapidrec convert` does, as functions.
+
+Each takes a source and a destination, replaces nothing without `overwrite=True`, and returns a `Converted`.
+Those that make TFRecord files also take `shards`, `compression` and `progress`, as `rapidrec.write` does.
+"""
+
+from ._common import Converted
+from ._csv import from_csv
+from ._export import to_csv, to_images, to_jsonl, to_parquet
+from ._folder import from_images
+from ._jsonl import from_jsonl
+from ._parquet import from_parquet
+from ._voc import from_voc
+
+__all__ = [
+    "Converted",
+    "from_csv",
+    "from_images",
+    "from_jsonl",
+    "from_parquet",
+    "from_voc",
+    "to_csv",
+    "to_images",
+    "to_jsonl",
+    "to_parquet",
+]

@@ -1,0 +1,172 @@
+"""Records to Parquet, JSON Lines, CSV and picture files."""
+
+import copy
+import csv
+import errno
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from .._dataset import Dataset
+from .._errors import SchemaError, warn
+from .._extras import require
+from .._pictures import NO_PICTURES, field_named, pictures_in, suffix_of
+from .._progress import progress_bar
+from .._sources import PathLike, Source, local_path
+from .._staging import drafted
+from .._text import as_json, json_values
+from ._common import Converted
+
+_ROW_GROUP_BYTES = 64 << 20
+# A spreadsheet runs a cell that begins so.
+_FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r]")
+
+# Writes a dataset to a path, and yields the number of rows after each batch.
+_Save = Callable[[Dataset, str], Iterator[int]]
+
+
+def to_parquet(
+    source: Source | Dataset, destination: PathLike, *, overwrite: bool = False, progress: bool = False
+) -> Converted:
+    """One Parquet file, with the columns that `Dataset.to_arrow` gives. Needs the `arrow` extra."""
+    pa, parquet = require("pyarrow", "arrow"), require("pyarrow.parquet", "arrow")
+
+    def save(dataset: Dataset, path: str) -> Iterator[int]:
+        stream, group, size = dataset._arrow_stream(dataset._features()), [], 0
+        with parquet.ParquetWriter(path, stream.schema) as writer:
+            for batch in stream:
+                group.append(batch)
+                yield len(batch)
+                if (size := size + batch.nbytes) >= _ROW_GROUP_BYTES:
+                    writer.write_table(pa.Table.from_batches(group))
+                    group, size = [], 0
+            writer.write_table(pa.Table.from_batches(group, stream.schema))
+
+    return _export(source, destination, save, overwrite, progress)
+
+
+def to_jsonl(
+    source: Source | Dataset, destination: PathLike, *, overwrite: bool = False, progress: bool = False
+) -> Converted:
+    """One JSON object a line. Bytes that are not text become `{"$base64": ...}`, and NaN becomes "NaN"."""
+
+    def save(dataset: Dataset, path: str) -> Iterator[int]:
+        keys = list(dataset.schema)
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            for rows in _rows(dataset):
+                file.writelines(as_json(dict(zip(keys, row, strict=True))) + "\n" for row in rows)
+                yield len(rows)
+
+    return _export(source, destination, save, overwrite, progress)
+
+
+def to_csv(
+    source: Source | Dataset, destination: PathLike, *, overwrite: bool = False, progress: bool = False
+) -> Converted:
+    """One CSV file, or TSV by its suffix. Lists are JSON, and an apostrophe goes before a formula."""
+
+    def save(dataset: Dataset, path: str) -> Iterator[int]:
+        with open(path, "w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(
+                file, delimiter="\t" if os.fsdecode(destination).lower().endswith(".tsv") else ","
+            )
+            writer.writerow(map(_cell, dataset.schema))
+            for rows in _rows(dataset):
+                writer.writerows(map(_cell, row) for row in rows)
+                yield len(rows)
+
+    return _export(source, destination, save, overwrite, progress)
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, str):
+        return f"'{value}" if _FORMULA.match(value) and value != "-Infinity" else value
+    return as_json(value) if isinstance(value, list | dict) else value
+
+
+def _rows(dataset: Dataset) -> Iterator[list[tuple[Any, ...]]]:
+    for rows, batch, *_ in dataset._decoded():
+        yield list(zip(*map(json_values, batch.values()), strict=True)) if batch else [()] * rows
+
+
+def _export(
+    source: Source | Dataset,
+    destination: PathLike,
+    save: _Save,
+    overwrite: bool,
+    progress: bool,
+) -> Converted:
+    dataset, path = _as_dataset(source), os.path.abspath(local_path(os.fsdecode(destination)))
+
+    def attempt(_: object) -> int:
+        with drafted(path, overwrite) as draft, progress_bar(progress, None) as advance:
+            records = 0
+            for rows in save(dataset, draft):
+                records += rows
+                advance(rows)
+        return records
+
+    return Converted([path], dataset._widening(attempt))
+
+
+def _as_dataset(source: Source | Dataset) -> Dataset:
+    return copy.copy(source) if isinstance(source, Dataset) else Dataset(source)
+
+
+def to_images(
+    source: Source | Dataset, destination: PathLike, *, overwrite: bool = False, progress: bool = False
+) -> Converted:
+    """A file for each picture, in a sub-folder for each `label`. Raw uint8 pixels become PNG.
+
+    A file is named after the last part of the record's `filename`, or else after the record's number.
+    """
+    dataset, root = _as_dataset(source), os.path.abspath(local_path(os.fsdecode(destination)))
+    if not overwrite and os.path.exists(root) and (not os.path.isdir(root) or os.listdir(root)):
+        raise FileExistsError(
+            errno.EEXIST, "Is not an empty folder; pass overwrite=True to replace files in it", root
+        )
+    # Files cannot be taken back, so the schema is settled by all records first.
+    if dataset._features().sampled:
+        dataset._selection = dataset._request.infer(dataset._survey, sampled=False)
+    taken: set[str] = set()
+    records = bare = 0
+    with progress_bar(progress, None) as advance:
+        for number, row in enumerate(dataset):
+            label, pictures = field_named(row, "label"), list(pictures_in(row))
+            folder = os.path.join(root, str(label)) if isinstance(label, np.integer) else root
+            for place, (key, encoded) in enumerate(pictures):
+                stem = _safe_stem(field_named(row, "filename", "name")) or f"{number:06}"
+                stem += f"-{place}-{_safe_stem(key.replace('/', '_').encode())}" if len(pictures) > 1 else ""
+                while (path := os.path.join(folder, f"{stem}.{suffix_of(encoded)}")).casefold() in taken:
+                    stem += f"-{number}"
+                taken.add(path.casefold())
+                _save(path, encoded)
+            records, bare = records + bool(pictures), bare + (not pictures)
+            advance(1)
+    if not records:
+        raise SchemaError(NO_PICTURES)
+    if bare:
+        warn(f"{bare} records hold no picture.")
+    return Converted([root], records)
+
+
+def _safe_stem(name: Any) -> str:
+    """A stored name with no folder, suffix, or character that a file system or a shell gives a meaning to."""
+    text = unicodedata.normalize("NFC", name.decode(errors="replace")) if isinstance(name, bytes) else ""
+    stem = re.sub(r"[^\w. -]", "_", PureWindowsPath(text).stem).strip(". -")[:40]
+    return f"_{stem}" if re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", stem) else stem
+
+
+def _save(path: str, content: bytes) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    # Removed first, so that a link of this name is not followed.
+    with suppress(FileNotFoundError):
+        os.remove(path)
+    with open(path, "xb") as file:
+        file.write(content)
