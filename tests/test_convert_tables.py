@@ -203,3 +203,27 @@ def test_no_formula_goes_live(cli, path, tmp_path):
     assert [row["'=key"] for row in rows] == [f"'{text}" for text in texts[:-1]] + ["plain"]
     assert (rows[0]["n"], rows[0]["list"]) == ("-1", "[1.5, 2.0]")
     assert cli("convert", path, tmp_path / "out.csv").status == 2
+
+
+@pytest.mark.parametrize("amounts", [["$12.50", "$3"], ["12 %", "7.5%"], ["3,50 \u20ac", "4"]])
+def test_amounts_with_a_sign_stay_text_and_say_so(amounts, tmp_path, path):
+    (source := tmp_path / "in.csv").write_text("id;amount\n" + "".join(f"1;{cell}\n" for cell in amounts))
+    with pytest.warns(UserWarning, match="'amount' is stored as text.*currency or percent"):
+        convert.from_csv(source, path)
+    assert rr.Dataset(path).read()["amount"].decode().tolist() == amounts
+
+
+def test_a_stray_nul_is_part_of_its_cell(tmp_path, path):
+    (source := tmp_path / "in.csv").write_text("id,name\n1,a\0b\n2,c\n")
+    convert.from_csv(source, path)
+    assert rr.Dataset(path).read()["name"].tolist() == [b"a\0b", b"c"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_json_lines_with_any_line_end(end, tmp_path, path):
+    (source := tmp_path / "in.jsonl").write_bytes(end.join(['\ufeff{"a": 1}', "", '{"a": 2}']).encode())
+    convert.from_jsonl(source, path)
+    assert as_lists(rr.Dataset(path).read()) == {"a": [1, 2]}
+    source.write_bytes(end.encode())
+    with pytest.raises(rr.SchemaError, match="no rows"):
+        convert.from_jsonl(source, path, overwrite=True)

@@ -40,3 +40,20 @@ def test_every_public_name_is_documented():
 def test_the_demo():
     printed = subprocess.check_output([sys.executable, ROOT / "examples/demo.py"], text=True)
     assert "'features': Fixed('float32', shape=(32,))" in printed and "records/s" in printed
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("class_folders", "accuracy 100%"),
+        ("csv_round_trip", "2,Tom,,False"),
+        ("bounding_boxes", "scene-1.png: ball at (40, 30, 100, 90)"),
+        ("jpeg_batches", "(4, 48, 64, 3) [0, 1, 0, 1] (4, 1, 2)"),
+        ("defaults_and_raw", "[0.5, 1.0] [b'first', b'unknown'] (2, 2, 3)"),
+        ("unknown_file", "'tags': Nullable(VarLen('bytes'))"),
+    ],
+)
+def test_a_worked_example(name, expected, tmp_path):
+    assert expected in subprocess.check_output(
+        [sys.executable, ROOT / f"examples/{name}.py"], text=True, cwd=tmp_path
+    )

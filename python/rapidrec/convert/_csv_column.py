@@ -14,6 +14,7 @@ pc = require("pyarrow.compute", "arrow")
 # Among numbers, these mean that there is none. Among text, they are text.
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "null", "none", "nil", "?", "-", "\\n"])
 _SPACES = " \u00a0\u202f'\u2019"
+_AMOUNT = r"^[-(]?(\p{Sc}\pZ?-?\d[\d.,\pZ]*|\d[\d.,\pZ]*[\p{Sc}%])\)?$"
 # What a column may turn out to be, each able to hold those before it.
 _WIDENINGS = {
     "empty": ("missing", "int64", "float32", "bool"),
@@ -115,7 +116,14 @@ class CsvColumn:
                 f"Choose with --decimal , or --decimal . or --type {self.name}=str."
             )
             raise bad_input(path, problem, f"data row {first_row + row + 1}", self.name)
-        if 0 < is_number.false_count <= numbers / 2:
+        has_unit = pc.match_substring_regex(tidied, _AMOUNT)
+        if has_unit.true_count and has_unit.true_count == is_number.false_count:
+            warn(
+                f"{path}: column {self.name!r} is stored as text, because its numbers have a currency or "
+                f"percent sign, as in {cells.filter(has_unit)[0].as_py()!r}. "
+                f"Remove those, or pass --type {self.name}=str."
+            )
+        elif 0 < is_number.false_count <= numbers / 2:
             row = pc.index(is_number, False).as_py()
             warn(
                 f"{path}: column {self.name!r} is mostly numbers, but is stored as text because data row "

@@ -55,7 +55,7 @@ def find_layout(path: str, encoding: str, delimiter: str | None, header: int | N
     """`header` is the line of the column names, or 0 if there is none."""
     with open_text(path, encoding) as file:
         text = file.read(_SAMPLE_CHARACTERS)
-    if "\0" in text:
+    if text.count("\0") > len(text) // 10:
         raise bad_input(
             path, f"this is not {encoding} text. If it is CSV, name its encoding with --encoding."
         )

@@ -16,7 +16,7 @@ from ._common import Converted, WriteOptions, bad_input, check_typed_keys, given
 _KINDS = {bool: "int64", int: "int64", float: "float32", str: "str", bytes: "str"}
 # JSON has no numbers for these, so they are written as text.
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
-_MOST_LINE_BYTES = 256 << 20
+_LONGEST_LINE = 256 << 20
 
 
 @dataclass
@@ -96,6 +96,8 @@ def from_jsonl(
                 (keys.get(name) or keys.setdefault(name, _Key(given.get(name)))).observe(value)
             except (ValueError, RecursionError) as error:
                 raise bad_input(path, str(error), f"line {line}", name) from None
+    if not count:
+        raise bad_input(paths[0], "the file has no rows.")
     check_typed_keys(given, keys, paths[0])
 
     class Rows:
@@ -113,20 +115,22 @@ def from_jsonl(
 
 def _rows(paths: list[str]) -> Iterator[tuple[str, int, dict[str, Any]]]:
     for path in paths:
-        with (gzip.open if path.lower().endswith(".gz") else open)(path, "rb") as file:
-            for number, line in enumerate(iter(lambda: file.readline(_MOST_LINE_BYTES), b""), 1):
+        opened: Any = gzip.open if path.lower().endswith(".gz") else open
+        # Bad bytes are kept until their line is reached, so that the error can name it.
+        with opened(path, "rt", encoding="utf-8", errors="surrogateescape") as file:
+            for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
                 try:
-                    if line.strip(b" \t\r\n\xef\xbb\xbf"):
+                    if line.strip(" \t\n\ufeff"):
                         yield path, number, _row(line)
                 except (ValueError, RecursionError) as error:
                     raise bad_input(path, str(error), f"line {number}") from None
 
 
-def _row(line: bytes) -> dict[str, Any]:
-    if len(line) == _MOST_LINE_BYTES:
+def _row(line: str) -> dict[str, Any]:
+    if len(line) == _LONGEST_LINE:
         raise ValueError("the line is past the limit of 256 MiB.")
     try:
-        row = json.loads(line.decode("utf-8-sig"), object_pairs_hook=_flattened)
+        row = json.loads(line.encode().decode("utf-8-sig"), object_pairs_hook=_flattened)
     except UnicodeError:
         raise ValueError("the text is not UTF-8. Save it as UTF-8.") from None
     except json.JSONDecodeError as error:

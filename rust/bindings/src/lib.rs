@@ -25,7 +25,7 @@ mod _native {
     use super::{
         catalog::Catalog, catalog::build_indexes, columns::serialize, decoder::Decoder, files::Files,
         media::Codec, reader::Reader, rows::Rule, strings::Strings, survey::survey_files,
-        survey::survey_records, writer::Writer,
+        survey::survey_records, writer::Writer, writer::frame,
     };
 
     #[pymodule_export]

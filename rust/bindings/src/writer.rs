@@ -5,8 +5,8 @@ use std::sync::{Mutex, PoisonError};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyIterator;
-use rapidrec_core::framing::Frames;
+use pyo3::types::{PyBytes, PyIterator};
+use rapidrec_core::framing::{Frames, OVERHEAD};
 use rapidrec_core::pipeline::Team;
 use rapidrec_core::write::ShardWriter;
 
@@ -191,4 +191,12 @@ impl Drop for Writer {
             std::mem::forget(self.output().take());
         }
     }
+}
+
+/// `payload` with its length and both checksums.
+#[pyfunction]
+pub fn frame<'py>(py: Python<'py>, payload: &[u8]) -> PyResult<Bound<'py, PyBytes>> {
+    let mut frames = Frames::with_capacity(payload.len() + OVERHEAD).or_raise()?;
+    frames.push(payload).or_raise()?;
+    Ok(PyBytes::new(py, frames.slice(0..1)))
 }

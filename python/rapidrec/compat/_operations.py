@@ -1,0 +1,68 @@
+"""Making and reshaping tensors."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from .._errors import SchemaError
+from ._composites import RaggedTensor, SparseTensor, filler
+from ._tensor import DType, Tensor, as_dtype, tensor
+
+
+def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
+    """A tensor with a copy of `value`. A scalar is repeated to fill `shape`."""
+    result = tensor(value)
+    wanted = as_dtype(result.dtype if dtype is None else dtype)
+    is_cut = result.dtype.kind == "f" and wanted.dtype.kind in "biu" and not hasattr(value, "dtype")
+    if result.size and (is_cut or (wanted is DType.string) != (result.dtype == object)):
+        raise TypeError(f"cannot make a tensor of {wanted!r} from {value!r:.80}")
+    # From the value itself, whose floats may have more digits than float32.
+    array = np.array(result if dtype is None or wanted is DType.string else value, wanted.dtype)
+    if shape is None:
+        return array.view(Tensor)
+    return (
+        reshape(array, shape) if array.size != 1 else np.full(_sizes(shape), array.ravel()[:1]).view(Tensor)
+    )
+
+
+def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
+    """`x` with its numbers converted to `dtype`."""
+    if isinstance(x, SparseTensor | RaggedTensor):
+        return dataclasses.replace(x, values=cast(x.values, dtype))
+    values, wanted = tensor(x), as_dtype(dtype)
+    if (values.dtype == object) != (wanted is DType.string):
+        raise TypeError("strings and numbers cannot be cast to each other: see tf.io.decode_raw")
+    return values.astype(wanted.dtype, copy=False)
+
+
+def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
+    """The same values in another shape, of which one size may be -1."""
+    return _reshaped(tensor, _sizes(shape))
+
+
+def _reshaped(value: Any, sizes: list[int]) -> Tensor:
+    try:
+        return tensor(tensor(value).reshape(sizes))
+    except ValueError as error:
+        raise SchemaError(f"{error}. Check the shape, and the dtype that the values were read as.") from None
+
+
+def _sizes(shape: Any) -> list[int]:
+    return list(np.ravel(shape).tolist())
+
+
+def to_dense(
+    sp_input: SparseTensor, default_value: Any = None, validate_indices: bool = True, name: str | None = None
+) -> Tensor:
+    """A dense tensor, with `default_value` wherever `sp_input` has none."""
+    if not isinstance(sp_input, SparseTensor):
+        raise TypeError(f"expected what VarLenFeature or SparseFeature gives, not {type(sp_input).__name__}")
+    dense = np.full(sp_input.shape, filler(default_value, sp_input.dtype), sp_input.dtype)
+    places = np.ravel_multi_index(tuple(sp_input.indices.numpy().T), dense.shape) if dense.size else []
+    if validate_indices and (np.diff(places) <= 0).any():
+        raise SchemaError(
+            "the indices repeat or are out of order. To accept that, pass validate_indices=False."
+        )
+    dense.put(places, sp_input.values)
+    return dense.view(Tensor)

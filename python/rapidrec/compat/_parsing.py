@@ -1,0 +1,164 @@
+"""The parse functions, on the native decoder."""
+
+import functools
+import pickle
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._columns import Batch
+from .._errors import Error
+from .._fields import decoder
+from .._specs import Schema
+from ._features import FixedLenFeature, FixedLenSequenceFeature
+from ._recipes import recipe, step_counts
+from ._tensor import DType, Tensor, as_dtype, strings_of
+
+_Features = Mapping[str, Any]
+_Tensors = dict[str, Any]
+_item = np.ndarray.__getitem__
+
+
+class Neighbours:
+    """Records that were read together. Decoding them all costs little more than decoding one."""
+
+    __slots__ = ("decoded", "payloads")
+
+    def __init__(self, payloads: _native.Strings) -> None:
+        self.payloads = payloads
+        self.decoded: dict[_Parser, Batch | None] = {}
+
+
+class _Parser:
+    def __init__(self, features: _Features, place: str) -> None:
+        self.features = features
+        self._makers, schema = {}, Schema()
+        for key, feature in sorted(features.items()):
+            try:
+                reads, self._makers[key] = recipe(key, feature, place)
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"{place}[{key!r}]: {error}") from None
+            for name, spec in reads.items():
+                if not isinstance(name, str):
+                    raise TypeError(f"the keys of {place} must be str, not {name!r}")
+                if schema.setdefault(name, spec) != spec:
+                    raise ValueError(f"{place} reads the key {name!r} in two ways. Keep one.")
+        self._decoder = decoder(schema)
+        self._numbers = {
+            key
+            for key, feature in features.items()
+            if isinstance(feature, FixedLenFeature) and as_dtype(feature.dtype) is not DType.string
+        }
+
+    def _decode(self, payloads: _native.Strings) -> Batch:
+        batch = self._decoder.parse(payloads)
+        return batch | {key: np.asarray(batch[key]).view(Tensor) for key in self._numbers}
+
+    def columns(self, serialized: Tensor) -> tuple[Batch, int | None]:
+        """The decoded columns, and the row that a single record is in them."""
+        neighbours, row = getattr(serialized, "origin", (None, 0))
+        if neighbours:
+            if self not in neighbours.decoded:
+                # A bad record fails alone, when its turn comes.
+                neighbours.decoded[self] = None
+                with suppress(Error):
+                    neighbours.decoded[self] = self._decode(neighbours.payloads)
+            if (batch := neighbours.decoded[self]) is not None:
+                return batch, row
+        payloads = _native.Strings(serialized.ravel().tolist())
+        return self._decode(payloads), None if serialized.ndim else 0
+
+    def tensors(self, batch: Batch, row: int | None) -> _Tensors:
+        # Numbers of a fixed shape are most features, so they take no call.
+        place, numbers = ... if row is None else (row, ...), self._numbers
+        return {
+            key: _item(batch[key], place) if key in numbers else make(batch, row)
+            for key, make in self._makers.items()
+        }
+
+
+@functools.lru_cache(64)
+def _unpickled_parser(pickled: bytes, place: str) -> _Parser:
+    return _Parser(pickle.loads(pickled), place)
+
+
+_latest: dict[str, _Parser] = {}
+
+
+def _parser(features: _Features | None, place: str) -> _Parser:
+    """Scripts pass the same features, or equal ones, for every record."""
+    features = features or {}
+    try:
+        if _latest[place].features == features:
+            return _latest[place]
+    except (KeyError, ValueError):
+        # Defaults that are arrays do not compare.
+        pass
+    _latest[place] = parser = _unpickled_parser(pickle.dumps(dict(features)), place)
+    return parser
+
+
+def _records(serialized: Any, most_dimensions: int) -> Tensor:
+    records = strings_of(serialized, "serialized")
+    if records.ndim > most_dimensions:
+        advice = (
+            "a record or a list of them" if most_dimensions else "one record: use parse_example on a batch"
+        )
+        raise ValueError(f"serialized has the shape {records.shape}, but must be {advice}")
+    return records
+
+
+def _parse(records: Tensor, features: _Features) -> _Tensors:
+    if not features:
+        raise ValueError("features is empty: name at least one")
+    parser = _parser(features, "features")
+    return parser.tensors(*parser.columns(records))
+
+
+def parse_example(
+    serialized: Any, features: _Features, example_names: Any = None, name: str | None = None
+) -> _Tensors:
+    """A tensor for each feature of a batch of Examples, or of one."""
+    return _parse(_records(serialized, 1), features)
+
+
+def parse_single_example(
+    serialized: Any, features: _Features, example_names: Any = None, name: str | None = None
+) -> _Tensors:
+    """A tensor for each feature of one Example."""
+    return _parse(_records(serialized, 0), features)
+
+
+def parse_sequence_example(
+    serialized: Any,
+    context_features: _Features | None = None,
+    sequence_features: _Features | None = None,
+    example_names: Any = None,
+    name: str | None = None,
+) -> tuple[_Tensors, _Tensors, _Tensors]:
+    """The context, the feature lists, and the steps in each dense list, of SequenceExamples or of one."""
+    if not (context_features or sequence_features):
+        raise ValueError("context_features and sequence_features are both empty: name a feature")
+    records = _records(serialized, 1)
+    context, lists = (
+        _parser(context_features, "context_features"),
+        _parser(sequence_features, "sequence_features"),
+    )
+    batch, row = lists.columns(records)
+    dense = (key for key, feature in lists.features.items() if isinstance(feature, FixedLenSequenceFeature))
+    lengths = {key: step_counts(batch[key], row) for key in dense}
+    return context.tensors(*context.columns(records)), lists.tensors(batch, row), lengths
+
+
+def parse_single_sequence_example(
+    serialized: Any,
+    context_features: _Features | None = None,
+    sequence_features: _Features | None = None,
+    example_name: Any = None,
+    name: str | None = None,
+) -> tuple[_Tensors, _Tensors]:
+    """The context and the feature lists of one SequenceExample."""
+    return parse_sequence_example(_records(serialized, 0), context_features, sequence_features)[:2]
