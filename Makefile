@@ -3,14 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 ACTIVE := VIRTUAL_ENV="$(CURDIR)/.venv" PATH="$(CURDIR)/$(BIN):$$PATH"
 
-.PHONY: demo test lint bench build
+.PHONY: demo test lint bench build servers
 
 demo: build
 	$(BIN)/python examples/demo.py
 
 test: .venv/test.group .venv/oldest build
 	$(ACTIVE) cargo test --locked --package rapidrec-core
-	$(BIN)/python -m pytest
+	tests/loopback $(BIN)/python -m pytest
 
 lint: .venv/lint.group build
 	cargo fmt --check
@@ -22,10 +22,17 @@ lint: .venv/lint.group build
 
 BENCH ?= read
 bench: .venv/bench.group build
-	$(BIN)/python benches/$(BENCH).py $(ARGS)
+	tests/loopback $(BIN)/python benches/$(BENCH).py $(ARGS)
 
 build: .venv/build.group
 	$(ACTIVE) maturin develop --release --locked
+
+# For the tests of object stores and Spark. It takes micromamba.
+servers: .venv/servers/bin/weed
+
+.venv/servers/bin/weed: | .venv/pip.ready
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/servers" --channel conda-forge \
+		seaweedfs actionlint $(if $(shell command -v java),,openjdk=17)
 
 .venv/pip.ready:
 	$(PYTHON) -m venv .venv

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
+import servers
 from rapidrec._cli import main
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -38,6 +39,30 @@ def corpus():
     if not (CORPUS / "manifest.json").exists():
         unavailable(f"the corpus ({CORPUS})")
     return CORPUS / "files"
+
+
+def program(name):
+    return servers.program(name) or unavailable(f"{name} (see `make servers`)")
+
+
+@pytest.fixture(scope="session")
+def isolated():
+    """Engines look for other hosts, so they start only where there are none."""
+    if not servers.is_isolated():
+        unavailable("a network of loopback alone (see tests/loopback)")
+
+
+@pytest.fixture(scope="session")
+def s3(isolated, tmp_path_factory):
+    """The storage options of a SeaweedFS server."""
+    with servers.seaweed(program("weed"), tmp_path_factory.mktemp("seaweed")) as options:
+        yield options
+
+
+@pytest.fixture
+def bucket(s3):
+    """The URL of an empty folder there."""
+    return f"s3://{servers.BUCKET}/{os.urandom(4).hex()}"
 
 
 def pytest_generate_tests(metafunc):

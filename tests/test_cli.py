@@ -163,15 +163,14 @@ def test_reshard(cli, tmp_path, suffix):
 
 def test_no_control_sequence_is_printed(cli, tmp_path):
     steering = "\x1b]0;title\x07\x9b2J\u202e\r\x7f"
-    path = save(
-        tmp_path / f"{steering}.tfrecord", example(**{steering: steering.replace("\x07", "").encode()})
-    )
+    text = steering.replace("\x07", "")
+    path = save(tmp_path / f"{steering}.tfrecord", example(**{text: text.encode()}))
     (tmp_path / f"{steering}.cut").write_bytes(path.read_bytes()[:-1])
     for command in ("inspect", "head", "count", "verify"):
         for flags in ([], ["--json"], ["--" + steering]):
             done = cli(command, tmp_path, *flags)
             assert (done.out + done.err).replace("\n", "").isprintable()
-    assert cli("head", "--json", path).json_lines == [{steering: steering.replace("\x07", "")}]
+    assert cli("head", "--json", path).json_lines == [{text: text}]
 
 
 @pytest.mark.parametrize(

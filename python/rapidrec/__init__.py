@@ -13,6 +13,7 @@ from ._parse import parse
 from ._specs import Fixed, Nullable, Steps, VarLen
 
 if _typing.TYPE_CHECKING:
+    from ._jobs.map_files import map_files
     from ._messages import (
         BytesList,
         Example,
@@ -55,6 +56,7 @@ __all__ = [
     "VarLen",
     "Writer",
     "infer_schema",
+    "map_files",
     "parse",
     "serialize",
     "write",
@@ -67,10 +69,11 @@ for _name in globals().keys() & __all__:
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """Loads the writer and the protobuf classes on first use, which keeps the import quick."""
+        """Loads the writer, jobs and the protobuf classes on first use, which keeps the import quick."""
         if name not in __all__:
             raise AttributeError(f"module 'rapidrec' has no attribute {name!r}")
-        home = "._write" if name in ("Writer", "serialize", "write") else "._messages"
+        homes = dict.fromkeys(["Writer", "serialize", "write"], "._write") | {"map_files": "._jobs.map_files"}
+        home = homes.get(name, "._messages")
         globals()[name] = getattr(_importlib.import_module(home, __name__), name)
         return globals()[name]
 

@@ -18,7 +18,7 @@ from ._errors import Error, SchemaError, suggestion, warn
 from ._fields import decoder
 from ._infer import DEFAULT_SAMPLE_BYTES, Survey
 from ._loader import Loader, checked_pass
-from ._passes import FileSet, Pass, Reader, any_compressed
+from ._passes import FileSet, Pass, Reader
 from ._selection import FeatureRequest, Selection
 from ._skipped import Skipped
 from ._sources import Source, find_files
@@ -32,7 +32,7 @@ class Dataset:
     """The records of one or more TFRecord files.
 
     Args:
-        source: A path, a glob, a folder, the path that was given to `write`, or a list of them.
+        source: A path, a glob, a folder, a URL, the path that was given to `write`, or a list of them.
         schema: The features to decode, as a dict of specs. By default it is inferred from a sample.
         columns: The keys to decode, out of the given or inferred schema.
         overrides: Specs that replace some of the inferred ones.
@@ -41,6 +41,7 @@ class Dataset:
         on_corrupt: "raise", or "skip" to go on with the next sound record, warn, and fill `skipped`.
         mmap: Whether to map uncompressed files, which is faster than reading them.
         threads: The most worker threads. By default, the cores that this process may use.
+        storage_options: Settings for s3://, gs://, az:// and http(s):// sources, such as credentials.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Dataset:
         on_corrupt: str = "raise",
         mmap: bool = True,
         threads: int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         self._request = FeatureRequest(schema, columns, overrides)
         self._selection = self._request.without_data()
@@ -63,7 +65,8 @@ class Dataset:
             raise ValueError(f"on_corrupt must be 'raise' or 'skip', not {on_corrupt!r}")
         skip = on_corrupt == "skip"
         options = (compression_name(compression), bool(verify) or skip, bool(mmap), skip)
-        self._files = FileSet(find_files(source), *options)
+        paths, objects = find_files(source, storage_options)
+        self._files = FileSet(paths, objects, *options)
         # The record behind each row, if this is a selection.
         self._records: Array | None = None
         self._sizes_at_selection: list[int] | None = None
@@ -117,7 +120,7 @@ class Dataset:
 
         Args:
             batch_size: Rows in this rank's batch.
-            shuffle: Give each epoch a new order: a full permutation, unless a file is compressed.
+            shuffle: Give each epoch a new order: a full permutation, unless a file is compressed or remote.
             seed: With the epoch, it decides the order, on any machine and at any thread count.
             shuffle_buffer: Shuffle by mixing this many records at a time, which reads in longer stretches.
             repeat: Go on from epoch to epoch without end.
@@ -178,6 +181,9 @@ class Dataset:
         self._check_selection(indexed.identities)
         length = indexed.records if self._records is None else len(self._records)
         rows = [row_number(operator.index(index), length) for index in indices]
+        if any(self._files.objects):
+            # Workers then wait for the network, and this thread can answer Ctrl-C.
+            return list(_rows_of(self.take(rows), len(rows)))
         if self._row_decoder is None or self._row_decoder[0] is not features:
             self._row_decoder = (features, decoder(features.schema, features.inferred, features.closed))
         records = rows if self._records is None else self._records[rows].tolist()
@@ -231,8 +237,8 @@ class Dataset:
             raise Error("the files have changed since these rows were selected. Select them again.")
 
     def _known_length(self) -> int | None:
-        """The number of records, unless counting would mean inflating them."""
-        is_cheap = self._records is not None or not any_compressed(self._files.snapshot())
+        """The number of records, unless counting would mean inflating or downloading them."""
+        is_cheap = self._records is not None or not self._files.are_streams(self._files.snapshot())
         return len(self) if is_cheap else None
 
     def _survey(self, sample_bytes: int | None) -> Survey:
@@ -246,6 +252,12 @@ class Dataset:
             self._selection = self._request.infer(self._survey)
         return self._selection
 
+    def _all_features(self) -> Selection:
+        """A selection that no record can contradict."""
+        if self._selection is None or self._selection.sampled:
+            self._selection = self._request.infer(self._survey, sampled=False)
+        return self._selection
+
     def _widening(self, read: Callable[[Selection], _T]) -> _T:
         """Calls `read`, and again with the schema of all records if one contradicts the sample."""
         try:
@@ -253,8 +265,7 @@ class Dataset:
         except SchemaError:
             if self._selection is not None and not self._selection.sampled:
                 raise
-        self._selection = self._request.infer(self._survey, sampled=False)
-        return read(self._selection)
+        return read(self._all_features())
 
     def _reader(
         self, stage: _native.Decoder | None, wanted: Pass = _WHOLE, files: _native.Files | None = None
@@ -314,12 +325,19 @@ def _rows_of(batch: Batch, rows: int) -> Iterator[dict[str, Any]]:
         yield dict(zip(batch, values, strict=True))
 
 
-def infer_schema(source: Source, sample_bytes: int | None = DEFAULT_SAMPLE_BYTES) -> Schema:
+def infer_schema(
+    source: Source,
+    sample_bytes: int | None = DEFAULT_SAMPLE_BYTES,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Schema:
     """The schema that fits a sample of the records.
 
     Args:
         source: As for `Dataset`.
         sample_bytes: About how much to read, from the starts of the files. None reads everything.
+        storage_options: As for `Dataset`.
     """
     size = None if sample_bytes is None else whole_number("sample_bytes", sample_bytes)
-    return Survey.of_files(Dataset(source)._files.snapshot(), size, thread_count(None)).schema()
+    files = Dataset(source, storage_options=storage_options)._files.snapshot()
+    return Survey.of_files(files, size, thread_count(None)).schema()

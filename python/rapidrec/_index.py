@@ -17,6 +17,7 @@ import numpy as np
 
 from . import _native
 from ._columns import Array
+from ._sources import is_url
 
 SLOW_SECONDS = 0.5
 # Walking a smaller file costs about as much as opening its cached index.
@@ -64,7 +65,9 @@ def indexes_of(
 def _cache_entry(path: str, options: str) -> str:
     base = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = os.environ.get("RAPIDREC_CACHE") or os.path.join(base, "rapidrec")
-    name = hashlib.sha256(os.fsencode(os.path.realpath(path)) + b"\0" + options.encode()).hexdigest()[:32]
+    name = hashlib.sha256(
+        os.fsencode(path if is_url(path) else os.path.realpath(path)) + b"\0" + options.encode()
+    ).hexdigest()[:32]
     return os.path.join(folder, f"{name}.index")
 
 

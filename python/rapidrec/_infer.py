@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from . import _native
 from ._errors import CorruptRecordError, SchemaError, suggestion
+from ._passes import WHOLE_FILE
 from ._specs import Fixed, Nullable, Schema, Spec, Steps, VarLen
 
 DEFAULT_SAMPLE_BYTES = 256 << 20
 # With more files than can have this much each, some are passed over.
 _LEAST_FILE_SAMPLE = 64 << 10
-_NO_LIMIT = 2**64 - 1
 
 
 class FeatureStats(NamedTuple):
@@ -93,7 +93,7 @@ def unknown_key(key: str, known: list[str], holder: str) -> SchemaError:
 def _sample_ends(sizes: list[int], sample_bytes: int | None) -> list[int]:
     """How far to read each file: in proportion to its size, over evenly spaced files."""
     if sample_bytes is None:
-        return [_NO_LIMIT] * len(sizes)
+        return [WHOLE_FILE] * len(sizes)
     filled = [place for place, size in enumerate(sizes) if size]
     most_files = max(sample_bytes // _LEAST_FILE_SAMPLE, 16)
     stride = 1 if sum(sizes) <= sample_bytes else -(-len(filled) // most_files)

@@ -147,7 +147,7 @@ class Loader:
             )
         if self._fingerprint is None or self._fingerprint[0] != files.identities:
             digest = hashlib.sha256(b"" if selection is None else b"rows" + selection.tobytes())
-            for path, size, (_, ends) in zip(self._dataset.files, files.sizes, files.probe(), strict=True):
+            for path, size, ends in zip(self._dataset.files, files.sizes, files.marks(), strict=True):
                 digest.update(os.fsencode(f"{os.path.basename(path)}\0{size}\0{ends}\0"))
             self._fingerprint = (files.identities, digest.hexdigest()[:32])
         return self._fingerprint[1]

@@ -19,7 +19,9 @@ __all__ = [
     "Files",
     "Reader",
     "Rule",
+    "Store",
     "Strings",
+    "Uploads",
     "Writer",
     "build_indexes",
     "default_threads",
@@ -33,6 +35,8 @@ __all__ = [
 _Step: TypeAlias = tuple[int, Any, Array | None, int, Cursor | None]
 _Lost: TypeAlias = tuple[Any, ...]
 _Gap: TypeAlias = tuple[int, int]
+_Found: TypeAlias = tuple[str, int, str, bool]
+_Pairs: TypeAlias = Sequence[tuple[str, str]]
 _Survey: TypeAlias = tuple[int, list[tuple[Any, ...]]]
 
 VERSION: str
@@ -89,13 +93,45 @@ class Decoder:
 @final
 class Files:
     def __new__(
-        cls, paths: Sequence[str], compression: str, verify: bool, mmap: bool, skip: bool
+        cls,
+        paths: Sequence[str],
+        objects: Sequence[tuple[Store, _Found] | None],
+        compression: str,
+        verify: bool,
+        mmap: bool,
+        skip: bool,
     ) -> Self: ...
     @property
     def sizes(self) -> list[int]: ...
     @property
     def identities(self) -> list[tuple[int, int, int]]: ...
-    def probe(self) -> list[tuple[str, int]]: ...
+    def compressions(self) -> list[str]: ...
+    def marks(self) -> list[int]: ...
+
+@final
+class Store:
+    def __new__(
+        cls,
+        root: str,
+        environment: _Pairs,
+        options: _Pairs,
+        headers: _Pairs,
+        retries: int,
+        secrets: Sequence[str],
+    ) -> Self: ...
+    def listing(self, folder: str, deep: bool) -> list[_Found]: ...
+    def find(self, keys: Sequence[str]) -> list[_Found | None]: ...
+    def read(self, keys: Sequence[str]) -> list[bytes]: ...
+    def write(self, key: str, content: bytes) -> None: ...
+    def copy(self, pairs: _Pairs) -> None: ...
+    def delete(self, keys: Sequence[str]) -> None: ...
+
+@final
+class Uploads:
+    def __new__(cls, store: Store) -> Self: ...
+    def send(self, files: _Pairs) -> None: ...
+    def complete(self) -> None: ...
+    def abort(self) -> None: ...
 
 @final
 class Catalog:

@@ -3,15 +3,21 @@
 import os
 import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from . import _native
 from ._arguments import thread_count
 from ._columns import Array
 from ._skipped import Losses, SkippingReader
 
+if TYPE_CHECKING:
+    from ._remote.location import Object
+
 Cursor: TypeAlias = tuple[int, int, int]
 """A file's number, an offset in it, and how many of its records come before."""
+Stretch: TypeAlias = tuple[int, int, int, int]
+"""A cursor, and the offset before which the last record starts."""
+WHOLE_FILE = 2**64 - 1
 Reader: TypeAlias = _native.Reader | SkippingReader
 
 
@@ -39,6 +45,8 @@ class Pass(NamedTuple):
     """The same place in the files, if that is known."""
     selection: Array | None = None
     """The record of each row, as uint64."""
+    stretches: Sequence[Stretch] | None = None
+    """Read only these, in file order."""
     streams: bool = True
     """Whether to read the files from start to end, instead of through the catalog."""
     catalog: _native.Catalog | None = None
@@ -57,8 +65,16 @@ class _Indexed(NamedTuple):
 class FileSet:
     """Paths and how to read them. Their index is made on first need, and again if they change."""
 
-    def __init__(self, paths: list[str], compression: str, verify: bool, mmap: bool, skip: bool) -> None:
-        self.paths, self.skips, self.losses = paths, skip, Losses()
+    def __init__(
+        self,
+        paths: list[str],
+        objects: "list[Object | None]",
+        compression: str,
+        verify: bool,
+        mmap: bool,
+        skip: bool,
+    ) -> None:
+        self.paths, self.objects, self.skips, self.losses = paths, objects, skip, Losses()
         self._options = (compression, verify, mmap, skip)
         self._indexed: _Indexed | None = None
         self._locks: dict[int, threading.Lock] = {}
@@ -67,7 +83,18 @@ class FileSet:
         return self.__dict__ | {"_indexed": None, "_locks": {}}
 
     def snapshot(self) -> _native.Files:
-        return _native.Files(self.paths, *self._options)
+        if not any(self.objects):
+            return _native.Files(self.paths, [None] * len(self.paths), *self._options)
+        from ._remote.location import native_objects
+
+        return _native.Files(self.paths, native_objects(self.objects), *self._options)
+
+    def subset(self, numbers: Sequence[int]) -> "FileSet":
+        return FileSet([self.paths[n] for n in numbers], [self.objects[n] for n in numbers], *self._options)
+
+    def are_streams(self, files: _native.Files) -> bool:
+        """Whether any is compressed or remote, so that only reading from start to end is cheap."""
+        return any(self.objects) or set(files.compressions()) != {"none"}
 
     def indexed(self, threads: int | None, files: _native.Files | None = None) -> _Indexed:
         """The index of `files`, or the latest one if none are given."""
@@ -106,14 +133,10 @@ class FileSet:
         is_simple = not (wanted.shuffle or is_shared or (wanted.position and not wanted.cursor))
         if is_simple and wanted.selection is None:
             return wanted
-        streams = any_compressed(files) and (wanted.shuffle or wanted.selection is None)
+        streams = self.are_streams(files) and (wanted.shuffle or wanted.selection is None)
         needs_numbers = wanted.shuffle and (wanted.number_rows or wanted.selection is not None)
         catalog = self.indexed(wanted.threads, files).catalog if needs_numbers or not streams else None
         return wanted._replace(streams=streams, catalog=catalog)
-
-
-def any_compressed(files: _native.Files) -> bool:
-    return any(compression != "none" for compression, _ in files.probe())
 
 
 def _fits_in_memory(size: int) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 SHARD_NAME = r"(?s)(?P<stem>.*)-(?P<number>[0-9]+)-of-(?P<count>[0-9]+)(?P<suffix>(\.[^/\\]*)?)"
 
@@ -16,16 +17,21 @@ def split_name(name: str) -> tuple[str, str]:
 
 
 def shard_name(path: str, number: int, count: int) -> str:
-    folder, name = os.path.split(path)
+    """The numbers of a set are equally wide, so that its names sort."""
+    name, width = os.path.basename(path), max(len(str(count - 1)), 5)
     stem, suffix = split_name(name)
-    return os.path.join(folder, f"{stem}-{number:05}-of-{count:05}{suffix}")
+    return f"{path.removesuffix(name)}{stem}-{number:0{width}}-of-{count:05}{suffix}"
+
+
+def shards_among(path: str, neighbours: Iterable[str]) -> list[str]:
+    """Those that are shards of the name that was given to `write`, in our style or in TensorFlow's."""
+    name, parse = os.path.basename(path), re.compile(SHARD_NAME).fullmatch
+    styles = (split_name(name), (name, ""))
+    shards = {each: parse(os.path.basename(each)) for each in neighbours}
+    return [each for each, shard in shards.items() if shard and (shard["stem"], shard["suffix"]) in styles]
 
 
 def shards_of(path: str) -> list[str]:
-    """The existing shards of the name that was given to `write`, in our style or in TensorFlow's."""
-    folder, name = os.path.split(path)
-    if not os.path.isdir(folder or "."):
-        return []
-    shards = filter(None, map(re.compile(SHARD_NAME).fullmatch, os.listdir(folder or ".")))
-    styles = (split_name(name), (name, ""))
-    return [os.path.join(folder, shard[0]) for shard in shards if (shard["stem"], shard["suffix"]) in styles]
+    folder = os.path.dirname(path)
+    names = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
+    return [os.path.join(folder, name) for name in shards_among(path, names)]

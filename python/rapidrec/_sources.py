@@ -2,18 +2,23 @@
 
 import errno
 import glob
+import itertools
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ._errors import Error, suggestion, warn
 from ._shards import COMMIT_SUFFIX, SHARD_NAME, shards_of
 
+if TYPE_CHECKING:
+    from ._remote.location import Object
+
 PathLike: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = PathLike | Iterable[PathLike]
 
+_SCHEME = r"([a-zA-Z][\w+.-]+)://"
 # Hidden files, job markers, temporary files, indexes and metadata.
 _NOT_DATA = r"""(?ix)
     \..* | _(success|temporary|(common_)?metadata|started_\d+|committed_\d+)
@@ -23,21 +28,37 @@ _NOT_DATA = r"""(?ix)
 """
 
 
-def find_files(source: Source) -> list[str]:
-    """Absolute paths, so that they outlive a change of directory. A list keeps its order."""
+def find_files(
+    source: Source, storage_options: Mapping[str, Any] | None = None
+) -> "tuple[list[str], list[Object | None]]":
+    """The name of each file, and the object behind it if it is remote. A list keeps its order.
+
+    Paths are absolute, so that they outlive a change of directory.
+    """
     names = [source] if isinstance(source, str | bytes | os.PathLike) else source
     if not isinstance(names, Iterable):
-        raise TypeError(f"source must be a path, a glob, a folder or a list of them, not {source!r}")
-    files = [os.path.abspath(path) for name in names for path in _expand(os.fsdecode(name))]
+        raise TypeError(f"source must be a path, a glob, a folder, a URL or a list of them, not {source!r}")
+    files: list[tuple[str, Object | None]] = []
+    for are_urls, group in itertools.groupby(map(os.fsdecode, names), is_url):
+        if are_urls:
+            from ._remote.listing import find_objects
+
+            files += ((found.location.url, found) for found in find_objects(list(group), storage_options))
+        else:
+            files += ((os.path.abspath(path), None) for name in group for path in _expand(name))
     if not files:
         raise FileNotFoundError(errno.ENOENT, "The list of files is empty")
-    return files
+    return [path for path, _ in files], [found for _, found in files]
+
+
+def is_url(name: str) -> bool:
+    return "://" in name and re.match(_SCHEME, name) is not None and not name.startswith("file:")
 
 
 def local_path(name: str) -> str:
-    if scheme := re.match(r"([a-zA-Z][\w+.-]+)://", name):
+    if scheme := re.match(_SCHEME, name):
         if scheme[1] != "file":
-            raise ValueError(f"{scheme[0]} paths are not supported: copy or mount the files locally")
+            raise ValueError(f"this takes a local path, not {scheme[0]}: copy or mount the files")
         from urllib.request import url2pathname
 
         return url2pathname(name[scheme.end() :].removeprefix("localhost"))
@@ -74,10 +95,14 @@ def _expand(name: str) -> list[str]:
         return [path]
     if not (matches := _settled_matches(path)) and not os.path.isdir(path):
         raise _not_found(path)
-    is_not_data = re.compile(_NOT_DATA).fullmatch
     is_written_name = not os.path.isdir(path) and not glob.has_magic(path)
-    candidates = (match for match in matches if is_written_name or not is_not_data(os.path.basename(match)))
-    files = sorted(match for match in candidates if not os.path.isdir(match))
+    return data_files([match for match in matches if not os.path.isdir(match)], path, is_written_name)
+
+
+def data_files(matches: list[str], path: str, is_written_name: bool) -> list[str]:
+    """Those of the matches of `path` that are to be read, in order."""
+    is_not_data = re.compile(_NOT_DATA).fullmatch
+    files = sorted(match for match in matches if is_written_name or not is_not_data(os.path.basename(match)))
     if not files:
         raise FileNotFoundError(
             errno.ENOENT,

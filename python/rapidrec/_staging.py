@@ -36,30 +36,21 @@ class Staging:
         os.makedirs(self._parent, exist_ok=True)
         with _locked(self._parent):
             _finish_commits(self._parent)
-            self._replaced()
+            replaced_by(self._path, self._overwrite)
             self._sweep()
             self.folder = os.path.join(self._parent, f"{self._prefix}.{os.urandom(6).hex()}.rapidrec-tmp")
             os.mkdir(self.folder)
             self._owner: int | None = os.open(
                 os.path.join(self.folder, _OWNER), os.O_CREAT | os.O_RDWR, 0o666
             )
-            _lock(self._owner, wait=False)
-
-    def _replaced(self) -> list[str]:
-        """The files that go when ours come."""
-        existing = [*filter(os.path.lexists, [self._path]), *sorted(shards_of(self._path))]
-        if existing and not self._overwrite:
-            raise FileExistsError(
-                errno.EEXIST, "Already exists; pass overwrite=True to replace it", existing[0]
-            )
-        return existing
+            try_lock(self._owner, wait=False)
 
     def _sweep(self) -> None:
         """Removes what killed writers of this name left: the folders whose owner's lock is free."""
         pattern = re.compile(re.escape(self._prefix) + r"\.[0-9a-f]{12}\.rapidrec-tmp")
         for name in filter(pattern.fullmatch, os.listdir(self._parent)):
             with suppress(OSError), open(os.path.join(self._parent, name, _OWNER), "r+b") as owner:
-                if _lock(owner.fileno(), wait=False):
+                if try_lock(owner.fileno(), wait=False):
                     shutil.rmtree(os.path.join(self._parent, name))
 
     def commit(self, shards: int | None) -> list[str]:
@@ -71,7 +62,7 @@ class Staging:
         )
         with _locked(self._parent):
             _finish_commits(self._parent)
-            replaced = self._replaced()
+            replaced = replaced_by(self._path, self._overwrite)
             if shards is None and replaced in ([], paths):
                 os.replace(os.path.join(self.folder, "0"), self._path)
                 _sync_folder(self._parent)
@@ -102,17 +93,12 @@ class Staging:
             self._owner = None
 
 
-@contextmanager
-def drafted(path: str, overwrite: bool) -> Iterator[str]:
-    """Gives the name of a hidden file, which becomes `path` unless there is an exception."""
-    staging = Staging(os.path.abspath(path), overwrite)
-    try:
-        yield (draft := os.path.join(staging.folder, "0"))
-        with open(draft, "r+b") as file:
-            os.fsync(file.fileno())
-        staging.commit(None)
-    finally:
-        staging.discard()
+def replaced_by(path: str, overwrite: bool) -> list[str]:
+    """The files that go when `path` or its shards come."""
+    existing = [*filter(os.path.lexists, [path]), *sorted(shards_of(path))]
+    if existing and not overwrite:
+        raise FileExistsError(errno.EEXIST, "Already exists; pass overwrite=True to replace it", existing[0])
+    return existing
 
 
 def finish_commits(folder: str) -> None:
@@ -158,16 +144,16 @@ def _finish_commit(parent: str, folder: str) -> None:
     shutil.rmtree(folder)
 
 
-def _lock(descriptor: int, wait: bool) -> bool:
-    """False if another process has the lock, or the file system has no locks."""
+def try_lock(descriptor: int, wait: bool) -> bool | None:
+    """False if another process has the lock, and None if the file system has no locks."""
     if sys.platform == "win32":
-        return False
+        return None
     import fcntl
 
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-    except OSError:
-        return False
+    except OSError as error:
+        return False if isinstance(error, BlockingIOError) else None
     return True
 
 
@@ -184,7 +170,7 @@ def _opened_folder(folder: str) -> Iterator[int | None]:
 @contextmanager
 def _locked(folder: str) -> Iterator[None]:
     with _opened_folder(folder) as descriptor:
-        is_locked = descriptor is not None and _lock(descriptor, wait=True)
+        is_locked = descriptor is not None and try_lock(descriptor, wait=True)
         try:
             yield
         finally:

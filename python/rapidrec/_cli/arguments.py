@@ -9,7 +9,7 @@ from .._text import printable
 
 INPUT_FORMATS = ("csv", "jsonl", "parquet", "images", "voc", "tfrecord")
 OUTPUT_FORMATS = ("csv", "jsonl", "parquet", "images", "tfrecord")
-_SOURCE = "a file, a glob, a folder, or the name of a shard set"
+_SOURCE = "a file, a glob, a folder, a URL, or the name of a shard set"
 
 
 class _Parser(argparse.ArgumentParser):

@@ -11,7 +11,7 @@ from .._dataset import Dataset
 from .._errors import Error
 from .._progress import progress_bar
 from .._skipped import Skipped, describe
-from .._staging import drafted
+from .._target import drafted
 from .output import counted, say, say_json, say_table, short_path, shows_progress
 
 _LINES_AT_ONCE = 1 << 16
@@ -71,7 +71,7 @@ def verify(options: Namespace) -> bool:
 def index(options: Namespace) -> None:
     dataset, folder = Dataset(options.source), options.destination
     files, paths = dataset._files.snapshot(), dataset.files
-    for path, (compression, _) in zip(paths, files.probe(), strict=True):
+    for path, compression in zip(paths, files.compressions(), strict=True):
         if compression != "none":
             raise Error(
                 f"{path} is compressed with {compression}, so its records have no offsets. "

@@ -34,7 +34,7 @@ def inspect(options: Namespace) -> bool:
     facts: dict[str, Any] = {
         "files": len(dataset.files),
         "bytes": sum(files.sizes),
-        "compression": " and ".join(sorted({name for name, _ in files.probe()})),
+        "compression": " and ".join(sorted(set(files.compressions()))),
         "records": records,
         "record_bytes": {"least": extremes[0], "mean": total / records, "most": extremes[1]}
         if records

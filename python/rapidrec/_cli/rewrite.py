@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from .. import _native
 from .._dataset import Dataset
 from .._errors import Error
-from .._passes import Pass, any_compressed
-from .._sources import local_path
+from .._passes import Pass
+from .._sources import is_url, local_path
 from .._write import Batches, write
 from .check import say_damage, skipping
 from .output import counted, say, say_written, shows_progress
@@ -22,10 +22,14 @@ def reshard(options: Namespace) -> None:
     if not options.shuffle:
         return _copy(dataset, options, Pass(0))
     order = Pass(0, _SHUFFLED_BATCH, seed=options.seed or 0, shuffle=True)
-    if not any_compressed(dataset._files.snapshot()):
+    if not dataset._files.are_streams(dataset._files.snapshot()):
         return _copy(dataset, options, order)
-    # A full permutation needs random access, so the records are first inflated beside the destination.
-    os.makedirs(folder := os.path.dirname(os.path.abspath(local_path(options.destination))), exist_ok=True)
+    # A full permutation needs random access, so the records are first copied, beside the destination.
+    folder = None
+    if not is_url(options.destination):
+        os.makedirs(
+            folder := os.path.dirname(os.path.abspath(local_path(options.destination))), exist_ok=True
+        )
     with tempfile.TemporaryDirectory(prefix=".rapidrec-", dir=folder) as scratch:
         payloads = Batches(payloads for _, payloads in dataset._payloads())
         return _copy(

@@ -12,7 +12,7 @@ from .._dataset import Dataset
 from .._errors import SchemaError
 from .._extras import require
 from .._pictures import NO_PICTURES, field_named, pictures_in
-from .._staging import drafted
+from .._target import drafted
 from .._text import printable
 from .head import columns_of
 

@@ -18,6 +18,7 @@ from .._progress import progress_bar
 from .._sources import PathLike
 from .._specs import Schema, as_schema, media_in, stored_parts, undecoded
 from .._tables import table_batches
+from .._target import target_of
 from .encoder import Encoder
 from .job import Job
 
@@ -42,6 +43,7 @@ def write(
     overwrite: bool = False,
     threads: int | None = None,
     progress: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> list[str]:
     """Writes a file or a set of shards, which appear only when complete, and returns their paths.
 
@@ -55,11 +57,11 @@ def write(
         overwrite: Whether to replace an existing file or shard set of this name.
         threads: The most threads. By default, the cores that this process may use.
         progress: Whether to show a progress bar.
+        storage_options: Settings for an s3://, gs:// or az:// path, as for `Dataset`.
     """
-    if shards is not None and whole_number("shards", shards) > _MOST_SHARDS:
-        raise ValueError(f"shards must be at most {_MOST_SHARDS}, not {shards}")
+    check_shards(shards)
     data, schema = _keeping_arrays(data, as_schema(schema or {}))
-    job = Job(path, schema, compression, overwrite, thread_count(threads), shards)
+    job = Job(target_of(path, storage_options), schema, compression, overwrite, thread_count(threads), shards)
     try:
         with job.step():
             batches, rows = _batches_of(data, job.encoder, needs_length=shards is not None)
@@ -67,11 +69,16 @@ def write(
                 if batches is None:
                     _write_rows(job, iter(data), rows, shards or 1, advance)
                 else:
-                    _write_batches(job, batches, rows, shards or 1, advance)
+                    write_batches(job, batches, rows, shards or 1, advance)
         return job.commit()
     except BaseException:
         job.discard()
         raise
+
+
+def check_shards(shards: int | None) -> None:
+    if shards is not None and whole_number("shards", shards) > _MOST_SHARDS:
+        raise ValueError(f"shards must be at most {_MOST_SHARDS}, not {shards}")
 
 
 def _keeping_arrays(data: Any, given: Schema) -> tuple[Any, Schema]:
@@ -134,7 +141,7 @@ def _write_rows(
             advance(written)
 
 
-def _write_batches(
+def write_batches(
     job: Job,
     batches: Iterable[Any],
     count: int | None,
@@ -176,6 +183,7 @@ class Writer:
         compression: "auto" goes by the suffix of `path`; or "none", "gzip" or "zlib".
         shard_bytes: Start a new shard before one would pass this size, counted before compression.
         overwrite: Whether to replace an existing file or shard set of this name.
+        storage_options: Settings for an s3://, gs:// or az:// path, as for `Dataset`.
     """
 
     def __init__(
@@ -186,10 +194,12 @@ class Writer:
         compression: str | None = "auto",
         shard_bytes: int | None = None,
         overwrite: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         size = None if shard_bytes is None else whole_number("shard_bytes", shard_bytes)
         self._paths: list[str] | None = None
-        self._job = Job(path, schema, compression, overwrite, thread_count(None), shard_bytes=size)
+        target = target_of(path, storage_options)
+        self._job = Job(target, schema, compression, overwrite, thread_count(None), shard_bytes=size)
 
     def write(self, row: Any) -> None:
         """Adds one record: a dict, serialized bytes, or a protobuf message."""
@@ -198,7 +208,7 @@ class Writer:
     def write_batch(self, data: Any) -> None:
         """Adds a dict of columns, a DataFrame, or an Arrow table or stream."""
         with self._job.step():
-            _write_batches(self._job, _table_or_columns(data), None, 1, lambda _: None)
+            write_batches(self._job, _table_or_columns(data), None, 1, lambda _: None)
 
     def close(self) -> list[str]:
         """Makes the files visible and returns their paths. Closing again does nothing."""

@@ -108,6 +108,13 @@ class Encoder:
             )
         return lowered
 
+    def kinds(self) -> dict[str, str]:
+        """What each key has held so far, in words."""
+        return {
+            key: f"{kind} {'steps' if self._has_steps.get(key) else 'values'}"
+            for key, kind in self._kinds.items()
+        }
+
     def forget_from(self, row: int) -> None:
         """Forgets what was learnt from `row` and later ones, which were not written."""
         for key in [key for key, learnt_at in self._learnt_at.items() if learnt_at >= row]:

@@ -10,8 +10,7 @@ from .. import _native
 from .._arguments import compression_name
 from .._columns import Column
 from .._errors import Error
-from .._sources import PathLike, local_path
-from .._staging import Staging
+from .._target import Target
 from .encoder import Encoder, bytes_in
 
 # Columns are converted and encoded a slice at a time, which bounds memory and answers Ctrl-C.
@@ -19,25 +18,32 @@ _SLICE_BYTES_PER_THREAD = 8 << 20
 _SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zz": "zlib", ".zlib": "zlib", ".z": "zlib"}
 
 
+def compression_for(path: str, compression: str | None) -> str:
+    name = compression_name(compression)
+    return _SUFFIXES.get(os.path.splitext(path)[1].lower(), "none") if name == "auto" else name
+
+
+def check_is_file(target: Target) -> None:
+    if target.is_folder:
+        raise IsADirectoryError(f"{target.path} is a folder. Name a file in it, such as data.tfrecord.")
+
+
 class Job:
     """Writes to hidden files, which `commit` makes visible and `discard` removes."""
 
     def __init__(
         self,
-        path: PathLike,
+        target: Target,
         schema: Mapping[str, Any] | None,
         compression: str | None,
         overwrite: bool,
         threads: int,
         shards: int | None = None,
         shard_bytes: int | None = None,
+        shown_as: str | None = None,
     ) -> None:
-        name = local_path(os.fsdecode(path))
-        self.path = os.path.abspath(name)
-        if name.endswith(("/", os.sep)) or os.path.isdir(self.path):
-            raise IsADirectoryError(f"{name} is a folder. Name a file in it, such as data.tfrecord.")
-        if (compression := compression_name(compression)) == "auto":
-            compression = _SUFFIXES.get(os.path.splitext(self.path)[1].lower(), "none")
+        check_is_file(target)
+        self.path, compression = shown_as or target.path, compression_for(target.path, compression)
         self.encoder = Encoder(schema, threads, self.path)
         self.is_open = True
         self.process = os.getpid()
@@ -45,7 +51,7 @@ class Job:
         self._lock = threading.RLock()
         self._is_sharded = shards is not None or shard_bytes is not None
         self._slice_bytes = threads * _SLICE_BYTES_PER_THREAD
-        self._staging = Staging(self.path, overwrite)
+        self._staging = target.staging(overwrite)
         try:
             self.native = _native.Writer(
                 self._staging.folder, compression, shards or 1, shard_bytes, threads, self.encoder

@@ -19,7 +19,7 @@ from .._extras import require
 from .._pictures import NO_PICTURES, field_named, pictures_in, suffix_of
 from .._progress import progress_bar
 from .._sources import PathLike, Source, local_path
-from .._staging import drafted
+from .._target import drafted, target_of
 from .._text import as_json, json_values
 from ._common import Converted
 
@@ -102,7 +102,7 @@ def _export(
     overwrite: bool,
     progress: bool,
 ) -> Converted:
-    dataset, path = _as_dataset(source), os.path.abspath(local_path(os.fsdecode(destination)))
+    dataset, path = _as_dataset(source), target_of(destination).path
 
     def attempt(_: object) -> int:
         with drafted(path, overwrite) as draft, progress_bar(progress, None) as advance:

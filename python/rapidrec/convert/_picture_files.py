@@ -14,7 +14,7 @@ from .._extras import require
 from .._fields import decode_arrays
 from .._media import Image
 from .._sources import PathLike, local_path
-from .._staging import drafted
+from .._target import drafted, target_of
 from .._transforms import map_ahead
 from .._write import write
 from ._common import Converted, WriteOptions
@@ -136,7 +136,7 @@ def write_rows(
     if sidecar is None:
         paths = write(destination, Rows(), schema, **options)
     else:
-        beside = os.path.abspath(local_path(os.fsdecode(destination)) + sidecar[0])
+        beside = target_of(destination).path + sidecar[0]
         with drafted(beside, options.get("overwrite", False)) as draft:
             with open(draft, "w", encoding="utf-8", errors="surrogateescape") as file:
                 file.write(sidecar[1])

@@ -1,13 +1,15 @@
 //! A list of files, and how to read them.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use rapidrec_core::source::{Compression, ReadOptions, SourceFile};
+use rapidrec_remote::{Listed, Object};
 
 use crate::decoder::unknown;
 use crate::errors::OrRaise;
+use crate::storage::{Found, Store};
 
 pub fn compression(name: &str) -> PyResult<Compression> {
     let known = [Compression::None, Compression::Gzip, Compression::Zlib];
@@ -30,14 +32,23 @@ impl Files {
     fn new(
         py: Python<'_>,
         paths: Vec<PathBuf>,
+        objects: Vec<Option<(PyRef<'_, Store>, Found)>>,
         compression: &str,
         verify: bool,
         mmap: bool,
         skip: bool,
     ) -> PyResult<Self> {
         let compression = (compression != "auto").then(|| self::compression(compression)).transpose()?;
-        let paths: Vec<Arc<Path>> = paths.into_iter().map(Arc::from).collect();
-        let files = py.detach(|| SourceFile::snapshot(&paths)).or_raise()?;
+        let objects: Vec<_> =
+            objects.into_iter().map(|object| object.map(|(store, found)| (store.0, found))).collect();
+        let files = paths.iter().zip(objects).map(|(path, object)| match object {
+            Some((store, (key, size, version, has_ranges))) => {
+                let object = Object::new(store, Listed { key, size, version: version.clone(), has_ranges });
+                Ok(SourceFile::remote(path, size, &version, Arc::new(object)))
+            }
+            None => SourceFile::local(path, paths.len()),
+        });
+        let files = py.detach(|| files.collect::<Result<_, _>>()).or_raise()?;
         Ok(Self { files, options: ReadOptions { compression, verify, mmap, payloads_later: false, skip } })
     }
 
@@ -50,12 +61,20 @@ impl Files {
             .collect()
     }
 
-    /// For each file: the compression that it is read with, and a checksum of its first and last bytes.
-    fn probe(&self, py: Python<'_>) -> PyResult<Vec<(&'static str, u32)>> {
-        let probe = |file: &SourceFile| {
-            file.probe().map(|(shown, checksum)| (self.options.compression.unwrap_or(shown).name(), checksum))
+    /// The compression that each file is read with.
+    fn compressions(&self, py: Python<'_>) -> PyResult<Vec<&'static str>> {
+        let name = |file: &SourceFile| {
+            self.options.compression.map_or_else(|| file.compression(), Ok).map(Compression::name)
         };
-        py.detach(|| self.files.iter().map(probe).collect::<Result<_, _>>()).or_raise()
+        self.files
+            .iter()
+            .map(|file| py.check_signals().and_then(|()| py.detach(|| name(file)).or_raise()))
+            .collect()
+    }
+
+    /// What tells each file from others of its size.
+    fn marks(&self, py: Python<'_>) -> PyResult<Vec<u64>> {
+        py.detach(|| self.files.iter().map(SourceFile::mark).collect::<Result<_, _>>()).or_raise()
     }
 
     #[getter]

@@ -10,6 +10,7 @@ mod media;
 mod pass;
 mod reader;
 mod rows;
+mod storage;
 mod strings;
 mod survey;
 mod wait;
@@ -24,8 +25,8 @@ mod _native {
     #[pymodule_export]
     use super::{
         catalog::Catalog, catalog::build_indexes, columns::serialize, decoder::Decoder, files::Files,
-        media::Codec, reader::Reader, rows::Rule, strings::Strings, survey::survey_files,
-        survey::survey_records, writer::Writer, writer::frame,
+        media::Codec, reader::Reader, rows::Rule, storage::Store, storage::Uploads, strings::Strings,
+        survey::survey_files, survey::survey_records, writer::Writer, writer::frame,
     };
 
     #[pymodule_export]

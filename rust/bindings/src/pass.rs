@@ -28,6 +28,7 @@ pub struct Pass<'py> {
     prefetch: Option<usize>,
     position: u64,
     cursor: Option<(usize, u64, u64)>,
+    stretches: Option<Vec<(usize, u64, u64, u64)>>,
     streams: bool,
     catalog: Option<Bound<'py, Catalog>>,
     selection: Option<Bound<'py, PyAny>>,
@@ -45,6 +46,13 @@ impl Pass<'_> {
         // A reader that takes only some records leaves the others' checksums to those who take them.
         let options =
             ReadOptions { payloads_later: self.world_size > 1 || self.workers > 1, ..files.options };
+        if let Some(stretches) = &self.stretches {
+            let stretches: Vec<_> = stretches
+                .iter()
+                .map(|&(file, offset, record, end)| (Cursor { file, offset, record }, end))
+                .collect();
+            return Ok(Box::new(InFileOrder::stretches(&files.files, &stretches, options)));
+        }
         Ok(match (catalog, shuffle) {
             (Some(catalog), _) if !self.streams => Box::new(Indexed::new(catalog, selection, shuffle)),
             (catalog, Some(shuffle)) => Box::new(Mixed::new(

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use rapidrec_core::example::{Survey, Surveyor};
 use rapidrec_core::pipeline::{Crew, Limits};
-use rapidrec_core::read::{Batching, InFileOrder, Reader};
+use rapidrec_core::read::{Batching, Cursor, InFileOrder, Reader};
 use rapidrec_core::records::Records;
 
 use crate::errors::{OrRaise, exception};
@@ -44,7 +44,9 @@ pub fn survey_files(
     ends: Vec<u64>,
     threads: usize,
 ) -> PyResult<(Seen, Option<PyErr>)> {
-    let order = Box::new(InFileOrder::sample(files.files.clone(), &ends, files.options));
+    let starts = (0..).map(|file| Cursor { file, ..Cursor::default() });
+    let order =
+        Box::new(InFileOrder::stretches(&files.files, &starts.zip(ends).collect::<Vec<_>>(), files.options));
     let limits = Limits::for_threads(threads);
     let mut reader = Reader::start(order, Batching::new(None), Arc::new(Surveyor), limits).or_raise()?;
     let mut whole = Survey::default();

@@ -81,7 +81,8 @@ impl Error {
         Self::new(ErrorKind::Other, message)
     }
 
-    pub(crate) fn in_file(mut self, path: &Path) -> Self {
+    /// Names the file.
+    pub fn in_file(mut self, path: &Path) -> Self {
         self.0.path = Some(path.to_owned());
         self
     }

@@ -152,27 +152,23 @@ impl Catalog {
             let mut frames = Buffer::with_capacity(
                 copies.iter().map(|copy| (copy.offsets.end - copy.offsets.start) as usize).sum(),
             )?;
-            let mut inflated = plain.is_none().then(|| lock(&self.inflated));
+            let mut ranges = copies.iter().map(|copy| crew.check_wanted().map(|()| copy.offsets.clone()));
+            let read = match plain.as_deref().map(|file| (file, file.download())) {
+                Some((_, Some(download))) => {
+                    download.append_all(&mut frames, &ranges.collect::<Result<Vec<_>>>()?)
+                }
+                Some((file, None)) => ranges.try_for_each(|offsets| file.append_to(&mut frames, offsets?)),
+                None => {
+                    let (mut cache, open) = (lock(&self.inflated), || Opened::new(source, self.options));
+                    ranges.try_for_each(|offsets| cache.append_to(&mut frames, number, offsets?, open, crew))
+                }
+            };
+            read.map_err(|error| error.in_file(&source.path))?;
+            let (storage, mut start) = (Arc::new(Storage::Buffered(frames)), 0);
             for Copy { offsets, item, .. } in copies {
-                crew.check_wanted()?;
-                records.items[*item].start = frames.len() + HEADER_LEN;
-                let read = match (&plain, &mut inflated) {
-                    (Some(file), _) => file.append_to(&mut frames, offsets.clone()),
-                    (_, Some(cache)) => cache.append_to(
-                        &mut frames,
-                        number,
-                        offsets.clone(),
-                        || Opened::new(source, self.options),
-                        crew,
-                    ),
-                    (None, None) => unreachable!("a file is plain or compressed"),
-                };
-                read.map_err(|error| error.in_file(&source.path))?;
-            }
-            let storage = Arc::new(Storage::Buffered(frames));
-            for Copy { offsets, item, .. } in copies {
-                let record = &mut records.items[*item];
-                let base = offsets.start.wrapping_sub((record.start - HEADER_LEN) as u64);
+                let (record, base) = (&mut records.items[*item], offsets.start.wrapping_sub(start));
+                record.start = start as usize + HEADER_LEN;
+                start += offsets.end - offsets.start;
                 record.chunk = records.chunks.len() as u32;
                 records.chunks.push(Chunk {
                     storage: Arc::clone(&storage),
@@ -197,7 +193,8 @@ impl Catalog {
             Opened::Plain(file) => Some(Arc::new(file)),
             Opened::Compressed(_) => None,
         };
-        let needs_descriptor = opened.as_ref().is_some_and(|file| file.mapping().is_none());
+        let needs_descriptor =
+            opened.as_ref().is_some_and(|file| file.mapping().is_none() && file.download().is_none());
         if !needs_descriptor || self.descriptors.fetch_add(1, Relaxed) < MOST_DESCRIPTORS {
             let _ = entry.opened.set(opened.clone());
         }

@@ -67,6 +67,7 @@ struct Lane {
 pub struct Mixed {
     unopened: std::vec::IntoIter<(usize, SourceFile)>,
     lanes: VecDeque<Lane>,
+    most_lanes: usize,
     options: ReadOptions,
     shuffle: Shuffle,
     buffers_made: u64,
@@ -95,6 +96,7 @@ impl Mixed {
         Self {
             unopened,
             lanes: VecDeque::new(),
+            most_lanes: files.len().min(FILES_AT_ONCE),
             options,
             shuffle,
             buffers_made: 0,
@@ -112,11 +114,13 @@ impl Mixed {
         let has_room = |read: &(u64, usize)| read.0 < most_records && read.1 < most_bytes;
         self.lanes.iter_mut().filter_map(|lane| lane.block.as_mut()).for_each(|(_, _, place)| *place = None);
         'turns: while has_room(read) {
-            let newcomers = self.unopened.by_ref().take(FILES_AT_ONCE - self.lanes.len());
-            self.lanes.extend(newcomers.map(|(file, source)| Lane {
-                scanner: Scanner::new(vec![Stretch::of(file, source)], self.options),
-                block: None,
-            }));
+            let newcomers = self.unopened.by_ref().take(self.most_lanes - self.lanes.len());
+            for (file, source) in newcomers {
+                let mut scanner = Scanner::new(vec![Stretch::of(file, source)], self.options);
+                scanner.sharers = self.most_lanes as u64;
+                scanner.download_ahead(crew);
+                self.lanes.push_back(Lane { scanner, block: None });
+            }
             let Some(mut lane) = self.lanes.pop_front() else { break };
             for _ in 0..RECORDS_IN_TURN {
                 while lane.block.as_ref().is_none_or(|(_, frames, _)| frames.is_empty()) {

@@ -117,13 +117,13 @@ impl InFileOrder {
         Self { scanner: Scanner::new(stretches, options), position }
     }
 
-    /// Of each file, the records that start before the offset beside it.
-    pub fn sample(files: Vec<SourceFile>, ends: &[u64], options: ReadOptions) -> Self {
-        let stretches = Stretch::whole(files).zip(ends).map(|(whole, end)| Stretch { end: *end, ..whole });
-        Self {
-            scanner: Scanner::new(stretches.filter(|stretch| stretch.end > 0).collect(), options),
-            position: 0,
-        }
+    /// The records that start from each cursor up to the offset beside it, in that cursor's file.
+    pub fn stretches(files: &[SourceFile], stretches: &[(Cursor, u64)], options: ReadOptions) -> Self {
+        let stretch = |&(start, end): &(Cursor, u64)| {
+            Some(Stretch { source: files.get(start.file)?.clone(), start, end })
+        };
+        let stretches = stretches.iter().filter(|(start, end)| start.offset < *end).filter_map(stretch);
+        Self { scanner: Scanner::new(stretches.collect(), options), position: 0 }
     }
 }
 

@@ -9,14 +9,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::order::Cursor;
+use crate::framing::HEADER_LEN;
 use crate::pipeline::{Crew, Task};
-use crate::source::{Block, Inflater, Opened, Piece, PlainFile, ReadOptions, SourceFile};
+use crate::source::{Block, Download, Inflater, Opened, Piece, PlainFile, ReadOptions, SourceFile};
 use crate::{Error, ErrorKind, Loss, Result};
 
 const SMALLEST_WINDOW: u64 = 2 << 20;
 const LARGEST_WINDOW: u64 = 32 << 20;
 /// Keeps well under the usual limit on descriptors.
 const MOST_OPEN_FILES: usize = 64;
+/// What is downloaded ahead at first. It grows with what is read, so that a glance costs little.
+const FIRST_DOWNLOAD: u64 = 12 << 20;
 
 /// The records of a file that start from one offset up to another.
 pub(super) struct Stretch {
@@ -76,6 +79,7 @@ impl Windows {
 
     fn passed(&mut self, piece: &Piece) {
         self.reached = piece.offsets.end;
+        self.file.download().inspect(|download| download.passed(self.reached));
         // A guess reads half a record in vain, so long records get long windows.
         let frames = piece.blocks.iter().map(Block::len).sum::<usize>().max(1) as u64;
         self.window_len = (32 * ((piece.offsets.end - piece.offsets.start) / frames))
@@ -129,6 +133,7 @@ impl Feed {
 struct FileScan {
     path: Arc<Path>,
     number: usize,
+    download: Option<Arc<Download>>,
     /// Records that start at or after this offset are not wanted.
     end: u64,
     feed: Feed,
@@ -145,9 +150,11 @@ struct FileScan {
 impl FileScan {
     fn open(stretch: Stretch, options: ReadOptions, crew: &Crew) -> Self {
         let (path, start, end) = (Arc::clone(&stretch.source.path), stretch.start, stretch.end);
+        let download = stretch.source.download.clone();
         let feed = Feed::Busy(Task::post(crew, move |crew| Feed::open(&stretch, options, crew)));
         Self {
             path,
+            download,
             number: start.file,
             end,
             feed,
@@ -248,13 +255,20 @@ pub(super) struct Scanner {
     unopened: std::vec::IntoIter<Stretch>,
     open: VecDeque<FileScan>,
     options: ReadOptions,
+    bytes_read: u64,
+    /// How many scanners share the memory for downloads.
+    pub sharers: u64,
     /// The damage that was passed over so far, for the caller to take.
     pub losses: Vec<Loss>,
 }
 
 impl Scanner {
-    pub fn new(stretches: Vec<Stretch>, options: ReadOptions) -> Self {
-        Self { unopened: stretches.into_iter(), open: VecDeque::new(), options, losses: Vec::new() }
+    pub fn new(mut stretches: Vec<Stretch>, options: ReadOptions) -> Self {
+        for Stretch { source, start, end } in &mut stretches {
+            source.expect(start.offset..end.saturating_add(HEADER_LEN as u64));
+        }
+        let (unopened, open) = (stretches.into_iter(), VecDeque::new());
+        Self { unopened, open, options, bytes_read: 0, sharers: 1, losses: Vec::new() }
     }
 
     pub fn whole(files: Vec<SourceFile>, options: ReadOptions) -> Self {
@@ -264,11 +278,13 @@ impl Scanner {
     pub fn next_block(&mut self, crew: &Crew) -> Result<Option<Block>> {
         loop {
             crew.check_wanted()?;
+            self.download_ahead(crew);
             self.look_ahead(crew);
             let Some(file) = self.open.front_mut() else { return Ok(None) };
             if let Some(mut block) = file.ready.pop_front() {
                 self.losses.extend(block.lost_before.take());
                 file.ready_bytes -= block.bytes(0..block.len());
+                self.bytes_read += block.bytes(0..block.len()) as u64;
                 return Ok(Some(block));
             }
             if let Feed::Ended = file.feed {
@@ -281,6 +297,17 @@ impl Scanner {
                 file.post(crew);
             }
             file.collect(crew);
+        }
+    }
+
+    /// Keeps the network busy with what will be read next, across files.
+    pub fn download_ahead(&self, crew: &Crew) {
+        let mut room = (FIRST_DOWNLOAD + self.bytes_read).min(crew.limits.bytes as u64) / self.sharers;
+        let unopened = self.unopened.as_slice().iter().map(|stretch| &stretch.source.download);
+        for download in
+            self.open.iter().map(|file| &file.download).chain(unopened).take(MOST_OPEN_FILES).flatten()
+        {
+            room = room.saturating_sub(download.fetch_ahead(room));
         }
     }
 

@@ -2,11 +2,12 @@
 
 use std::fs::{File, Metadata};
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::UNIX_EPOCH;
 
-use super::Compression;
+use super::{Compression, Download, Remote};
 use crate::memory::{Buffer, Storage};
 use crate::records::shrank;
 use crate::{Error, Result};
@@ -19,7 +20,7 @@ const MOST_HELD_OPEN: usize = 32;
 pub struct Identity {
     /// Its size.
     pub len: u64,
-    /// When it was last written, in nanoseconds since 1970.
+    /// When it was last written, in nanoseconds since 1970; or a hash of a remote file's version.
     pub modified: u64,
     /// Its inode, or 0 where there are none.
     pub inode: u64,
@@ -44,18 +45,21 @@ pub struct SourceFile {
     /// Which version it is.
     pub identity: Identity,
     handle: Option<Arc<File>>,
+    remote: Option<Arc<dyn Remote>>,
+    /// What is fetched ahead, once it is known which part of a remote file will be read.
+    pub(crate) download: Option<Arc<Download>>,
     /// Shared by clones, so that the pages which indexing mapped need not be mapped again for reading.
     pub(super) mapping: Arc<OnceLock<Option<Arc<Storage>>>>,
 }
 
 impl SourceFile {
-    /// Notes the present version of each file, so that a reader never mixes old shards with new.
-    pub fn snapshot(paths: &[Arc<Path>]) -> Result<Vec<Self>> {
-        let hold = paths.len() <= MOST_HELD_OPEN;
-        paths.iter().map(|path| Self::new(path, hold).map_err(|error| error.in_file(path))).collect()
+    /// Notes the present version of a local file, so that a reader never mixes old shards with new.
+    /// It is one of a list of `among`.
+    pub fn local(path: &Path, among: usize) -> Result<Self> {
+        Self::new(path, among <= MOST_HELD_OPEN).map_err(|error| error.in_file(path))
     }
 
-    fn new(path: &Arc<Path>, hold: bool) -> Result<Self> {
+    fn new(path: &Path, hold: bool) -> Result<Self> {
         let mut metadata = path.metadata()?;
         // Asked before opening, because opening a pipe waits for its writer.
         if !metadata.is_file() {
@@ -68,11 +72,37 @@ impl SourceFile {
             metadata = handle.metadata()?;
         }
         Ok(Self {
-            path: Arc::clone(path),
+            path: path.into(),
             identity: Identity::of(&metadata),
             handle,
+            remote: None,
+            download: None,
             mapping: Arc::default(),
         })
+    }
+
+    /// A file of `len` bytes that `remote` fetches. `name` is what errors call it.
+    pub fn remote(name: &Path, len: u64, version: &str, remote: Arc<dyn Remote>) -> Self {
+        let modified = crc_fast::checksum(crc_fast::CrcAlgorithm::Crc64Nvme, version.as_bytes());
+        Self {
+            path: name.into(),
+            identity: Identity { len, modified, inode: 0 },
+            handle: None,
+            remote: Some(remote),
+            download: None,
+            mapping: Arc::default(),
+        }
+    }
+
+    /// Whether it is reached over a network.
+    pub fn is_remote(&self) -> bool {
+        self.remote.is_some()
+    }
+
+    /// Lets a remote file fetch `offsets` ahead of their being read.
+    pub(crate) fn expect(&mut self, offsets: Range<u64>) {
+        let offsets = offsets.start.min(self.identity.len)..offsets.end.min(self.identity.len);
+        self.download = self.remote.clone().map(|remote| Arc::new(Download::new(remote, offsets)));
     }
 
     /// The same version of the file, no longer held open.
@@ -80,19 +110,32 @@ impl SourceFile {
         Self { handle: None, ..self }
     }
 
-    /// The compression that its content shows, and a checksum of its first and last bytes.
-    pub fn probe(&self) -> Result<(Compression, u32)> {
-        let probe = || {
+    /// The compression that its content shows.
+    pub fn compression(&self) -> Result<Compression> {
+        let head = self.open().and_then(|file| file.head()).map_err(|error| error.in_file(&self.path))?;
+        Ok(Compression::recognise(&head))
+    }
+
+    /// Tells it from other files of its size: a checksum of its first and last bytes, which a copy shares,
+    /// or a remote file's version, which costs no request.
+    pub fn mark(&self) -> Result<u64> {
+        let checksum = || {
             let file = self.open()?;
             let mut ends = file.head()?;
-            let (compression, len) = (Compression::recognise(&ends), ends.len());
+            let len = ends.len();
             file.append_to(&mut ends, file.len - len as u64, len)?;
-            Ok((compression, crc_fast::crc32_iscsi(&ends)))
+            Ok(crc_fast::crc32_iscsi(&ends).into())
         };
-        probe().map_err(|error: Error| error.in_file(&self.path))
+        let mark = if self.is_remote() { Ok(self.identity.modified) } else { checksum() };
+        mark.map_err(|error: Error| error.in_file(&self.path))
     }
 
     pub(crate) fn open(&self) -> Result<OpenFile> {
+        let opened = |origin| OpenFile { origin, path: Arc::clone(&self.path), len: self.identity.len };
+        if let Some(remote) = &self.remote {
+            let unplanned = || Arc::new(Download::new(Arc::clone(remote), 0..0));
+            return Ok(opened(Origin::Remote(self.download.clone().unwrap_or_else(unplanned))));
+        }
         let handle = match &self.handle {
             Some(handle) => Arc::clone(handle),
             None => Arc::new(File::open(&self.path)?),
@@ -105,18 +148,27 @@ impl SourceFile {
         if now.len < then.len {
             return Err(shrank());
         }
-        Ok(OpenFile { handle, path: Arc::clone(&self.path), len: then.len })
+        Ok(opened(Origin::Local(handle)))
     }
+}
+
+pub(super) enum Origin {
+    Local(Arc<File>),
+    Remote(Arc<Download>),
 }
 
 /// A file that any number of threads can read at any offset.
 pub(crate) struct OpenFile {
-    pub handle: Arc<File>,
+    pub(super) origin: Origin,
     pub path: Arc<Path>,
     pub len: u64,
 }
 
 impl OpenFile {
+    pub fn download(&self) -> Option<&Download> {
+        if let Origin::Remote(download) = &self.origin { Some(download) } else { None }
+    }
+
     /// Enough of the file's start to recognise it.
     pub fn head(&self) -> Result<Buffer> {
         let mut head = Buffer::with_capacity(64)?;
@@ -126,12 +178,16 @@ impl OpenFile {
 
     /// Appends exactly `len` bytes from `offset` to `buffer`.
     pub fn append_to(&self, buffer: &mut Buffer, mut offset: u64, len: usize) -> Result<()> {
+        let handle = match &self.origin {
+            Origin::Local(handle) => handle,
+            Origin::Remote(download) => return download.append_to(buffer, offset..offset + len as u64),
+        };
         let mut unfilled: &mut [u8] = buffer.spare(len)?;
         while !unfilled.is_empty() {
             #[cfg(unix)]
-            let outcome = std::os::unix::fs::FileExt::read_at(&*self.handle, unfilled, offset);
+            let outcome = std::os::unix::fs::FileExt::read_at(&**handle, unfilled, offset);
             #[cfg(windows)]
-            let outcome = std::os::windows::fs::FileExt::seek_read(&*self.handle, unfilled, offset);
+            let outcome = std::os::windows::fs::FileExt::seek_read(&**handle, unfilled, offset);
             match outcome {
                 Ok(0) => return Err(shrank()),
                 Ok(read) => (unfilled, offset) = (&mut unfilled[read..], offset + read as u64),

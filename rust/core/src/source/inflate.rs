@@ -36,6 +36,7 @@ pub(crate) struct Inflater {
 
 impl Inflater {
     pub(super) fn new(file: OpenFile, compression: Compression, options: ReadOptions) -> Self {
+        file.download().inspect(|download| download.expect_from_start(file.len));
         Self {
             file,
             compression,
@@ -160,6 +161,7 @@ impl Inflater {
             let mut input = Buffer::with_capacity(len)?;
             self.file.append_to(&mut input, self.file_used, len)?;
             self.file_used += len as u64;
+            self.file.download().inspect(|download| download.passed(self.file_used));
             self.input = Some(input);
         }
         Ok(())

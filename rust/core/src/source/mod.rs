@@ -1,7 +1,8 @@
-//! Files as blocks of whole frames: mapped, read or inflated.
+//! Files as blocks of whole frames: mapped, read, downloaded or inflated.
 
 mod compression;
 mod damage;
+mod download;
 mod file;
 mod inflate;
 mod inflated_cache;
@@ -11,6 +12,8 @@ mod resume;
 use std::ops::Range;
 
 pub use compression::Compression;
+pub(crate) use download::Download;
+pub use download::{Arrival, Remote};
 pub use file::{Identity, SourceFile};
 pub(crate) use inflate::Inflater;
 pub(crate) use inflated_cache::InflatedCache;

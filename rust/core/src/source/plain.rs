@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::file::{OpenFile, SourceFile};
+use super::file::{OpenFile, Origin, SourceFile};
 use super::resume::Resumer;
-use super::{Piece, ReadOptions, damage};
+use super::{Download, Piece, ReadOptions, damage};
 use crate::framing::{self, Check, HEADER_LEN, OVERHEAD, Stop, Walk};
 use crate::memory::{Buffer, Map, Storage};
 use crate::pipeline::Crew;
@@ -34,7 +34,10 @@ pub(crate) struct PlainFile {
 impl PlainFile {
     pub(super) fn new(source: &SourceFile, file: OpenFile, options: ReadOptions) -> Self {
         let len = file.len;
-        let map = || Map::new(&file.handle, len).map(|map| Arc::new(Storage::Mapped(map)));
+        let map = || match &file.origin {
+            Origin::Local(handle) => Map::new(handle, len).map(|map| Arc::new(Storage::Mapped(map))),
+            Origin::Remote(_) => None,
+        };
         let storage =
             (options.mmap && len >= SMALLEST_MAPPED).then(|| source.mapping.get_or_init(map).clone());
         let access = match storage.flatten() {
@@ -47,6 +50,10 @@ impl PlainFile {
     /// The whole file, if it is mapped.
     pub fn mapping(&self) -> Option<&Chunk> {
         if let Access::Mapped(chunk) = &self.access { Some(chunk) } else { None }
+    }
+
+    pub fn download(&self) -> Option<&Download> {
+        if let Access::Read(file) = &self.access { file.download() } else { None }
     }
 
     /// Appends a copy of the bytes at `offsets` to `buffer`.

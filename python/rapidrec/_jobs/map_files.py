@@ -1,0 +1,159 @@
+"""A function over batches, on every core."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import Any
+
+from .._arguments import thread_count, whole_number
+from .._dataset import Dataset
+from .._errors import Error
+from .._extras import require
+from .._progress import progress_bar
+from .._sources import PathLike, Source
+from .._specs import as_schema
+from .._target import Target, target_of
+from .._write import Batches, write
+from .._write.api import check_shards
+from .._write.job import check_is_file, compression_for
+from .ledger import Ledger
+from .parts import Part, Parts
+from .splits import Planner, as_dataset
+from .workers import Work, run
+
+# Enough to even out slow and quick tasks, and to lose little to a crash.
+_TASKS_PER_WORKER = 4
+
+
+def map_files(
+    function: Callable[[Any], Any],
+    source: Source | Dataset,
+    destination: PathLike,
+    *,
+    schema: Mapping[str, Any] | None = None,
+    output_schema: Mapping[str, Any] | None = None,
+    batch_size: int = 1024,
+    shards: int | None = None,
+    compression: str | None = "auto",
+    workers: int | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+    storage_options: Mapping[str, Any] | None = None,
+) -> list[str]:
+    """Writes what `function` gives for each batch, in order, and returns the paths. Needs the `jobs` extra.
+
+    Args:
+        function: Takes a batch, and returns a dict of columns or a table, of any length. It runs in
+            worker processes, and may be a lambda.
+        source: As for `Dataset`, or a `Dataset`.
+        destination: As the path for `write`. The shards appear when all are complete.
+        schema: The features to decode. By default it is inferred from every record.
+        output_schema: As the schema for `write`.
+        batch_size: The most rows in a batch. No batch spans two files.
+        shards: The number of files, which costs one more copy. By default each task makes its own.
+        compression: Of the output, as for `write`.
+        workers: The number of processes. By default, the cores that this process may use.
+        resume: Keep what an earlier run of this job has finished.
+        overwrite: Replace existing output, and start afresh unless `resume` is set.
+        progress: Whether to show a progress bar.
+        storage_options: Settings for object stores, as for `Dataset`.
+    """
+    if not callable(function):
+        raise TypeError(f"the first argument must be a function of a batch, not {type(function).__name__}")
+    require("loky", "jobs")
+    check_shards(shards)
+    batch_size, cores = whole_number("batch_size", batch_size), thread_count(None)
+    workers = cores if workers is None else whole_number("workers", workers)
+    check_is_file(target := target_of(destination, storage_options))
+    compression, ledger = compression_for(target.path, compression), Ledger(target)
+    dataset = as_dataset(
+        source, schema, storage_options=None if isinstance(source, Dataset) else storage_options
+    )
+    planner, features = Planner(dataset), dataset._all_features()
+    request = {
+        "inputs": [
+            [path, *identity] for path, identity in zip(dataset.files, planner.identities, strict=True)
+        ],
+        "schema": repr(features.schema),
+        "output_schema": repr(as_schema(output_schema or {})),
+        "batch_size": batch_size,
+        "shards": shards,
+        "compression": compression,
+    }
+    if not resume:
+        target.replaced(overwrite)
+    with ledger.locked():
+        manifest = _resumable(ledger.manifest(), request, target, resume, overwrite)
+        if manifest and "outputs" in manifest:
+            return [target.beside(name).path for name in manifest["outputs"]]
+        # If publishing was cut short, whatever is there is this job's own.
+        overwrite = overwrite or bool(manifest and manifest.get("is_publishing"))
+        target.replaced(overwrite)
+        if manifest is None:
+            ledger.clear_work()
+            plan = planner.plan(workers * _TASKS_PER_WORKER, batch_size, most_inflating=workers)
+            ledger.save(manifest := {"job": os.urandom(8).hex(), "request": request, "plan": plan})
+
+        parts = Parts(target, ledger.work, output_schema, compression if shards is None else "none")
+        splits = planner.splits([[tuple(stretch) for stretch in task] for task in manifest["plan"]])
+        done = ledger.done(manifest["job"])
+        left = {task: split for task, split in enumerate(splits) if task not in done}
+        work = Work(function, features, batch_size, max(cores // workers, 1), parts)
+        sizes = sum(split.size for split in splits), sum(splits[task].size for task in done)
+        with (
+            progress_bar(progress, *sizes, unit="B") as advance,
+            closing(run(work, left, workers)) as finished,
+        ):
+            for task, done[task] in finished:
+                ledger.note_done(manifest["job"], task, done[task])
+                advance(splits[task].size)
+
+        in_order = [done[task] for task in range(len(splits))]
+        names = parts.names(in_order)
+        ledger.save(manifest | {"is_publishing": True})
+        if shards is None:
+            paths = target.publish(names, overwrite)
+        else:
+            records = _records_of(target, names, in_order, storage_options)
+            options: dict[str, Any] = {"compression": compression, "storage_options": storage_options}
+            paths = write(target.path, records, shards=shards, overwrite=overwrite, **options)
+        sizes_now = target.sizes("")
+        ledger.save(manifest | {"outputs": {name: sizes_now[name] for name in map(os.path.basename, paths)}})
+        ledger.clear_work()
+        return paths
+
+
+def _resumable(
+    manifest: dict[str, Any] | None, request: dict[str, Any], target: Target, resume: bool, overwrite: bool
+) -> dict[str, Any] | None:
+    """The earlier run to go on with, if there is one."""
+    if manifest is None or (overwrite and not resume):
+        return None
+    if "outputs" in manifest and not manifest["outputs"].items() <= target.sizes("").items():
+        return None
+    if not resume:
+        raise FileExistsError(
+            f"an unfinished job has work for {target.path}. "
+            "Pass resume=True to go on with it, or overwrite=True to start afresh."
+        )
+    for name, now in request.items():
+        if (then := manifest["request"][name]) != now:
+            if name == "inputs":
+                odd = set(map(tuple, then)) ^ set(map(tuple, now))
+                change = f"{min(odd)[0]} is new, gone or changed" if odd else "their order has changed"
+            else:
+                change = f"it was {then}"
+            raise Error(
+                f"the job for {target.path} cannot be resumed with other {name}: {change}. "
+                "To start afresh, pass overwrite=True without resume.",
+                target.path,
+            )
+    return manifest
+
+
+def _records_of(
+    target: Target, names: list[str], parts: list[Part], storage_options: Mapping[str, Any] | None
+) -> Batches:
+    dataset = Dataset([target.beside(name).path for name in names], storage_options=storage_options)
+    return Batches((payloads for _, payloads in dataset._payloads()), sum(part.rows for part in parts))

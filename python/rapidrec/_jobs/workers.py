@@ -1,0 +1,128 @@
+"""Worker processes, each running one task at a time, so that a death names its task."""
+
+import os
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, NamedTuple
+
+from .._errors import Error
+from .._extras import require
+from .._selection import Selection
+from .._tables import table_batches
+from .parts import Part, Parts
+from .splits import Split
+
+# Libraries would otherwise start a thread for each core in each worker.
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
+_RESUME = "resume=True keeps the finished work."
+
+
+class Work(NamedTuple):
+    """What all tasks share."""
+
+    function: Callable[[Any], Any]
+    features: Selection
+    batch_size: int
+    threads: int
+    parts: Parts
+
+
+class _Outcome(NamedTuple):
+    result: Part | Error
+    warnings: list[tuple[str, type[Warning]]]
+
+
+def run(work: Work, splits: Mapping[int, Split], workers: int) -> Generator[tuple[int, Part], None, None]:
+    """The number and output of each task, as it finishes. The first failure stops them all."""
+    loky, pickled = require("loky", "jobs"), require("cloudpickle", "jobs").dumps(work)
+    limits = {name: os.environ.get(name, str(work.threads)) for name in _THREAD_LIMITS}
+    pools = [
+        loky.ProcessPoolExecutor(1, initializer=_start, initargs=(pickled, os.getpid()), env=limits)
+        for _ in range(min(workers, len(splits)))
+    ]
+    idle, waiting, warned = list(pools), sorted(splits, reverse=True), set()
+    running: dict[Future[_Outcome], tuple[int, Any]] = {}
+    try:
+        while waiting or running:
+            while waiting and idle:
+                task, pool = waiting.pop(), idle.pop()
+                running[pool.submit(_run_task, splits[task])] = task, pool
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                task, pool = running.pop(future)
+                idle.append(pool)
+                try:
+                    result, given = future.result()
+                except BrokenProcessPool as death:
+                    raise Error(
+                        f"a worker died on {splits[task].describe()}: {' '.join(str(death).split())} "
+                        "If memory ran out, lower batch_size or workers. " + _RESUME,
+                        splits[task].dataset.files[0],
+                    ) from death.__cause__
+                for warning in given:
+                    if warning not in warned:
+                        warned.add(warning)
+                        warnings.warn(*warning, stacklevel=3)
+                if isinstance(result, Error):
+                    raise result
+                yield task, result
+    finally:
+        busy = [pool for _, pool in running.values()]
+        for pool in pools:
+            pool.shutdown(wait=pool in busy, kill_workers=pool in busy)
+
+
+_work: Work | bytes = b""
+
+
+def _start(pickled: bytes, parent: int) -> None:
+    global _work
+    _work = pickled
+
+    def leave_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
+
+
+def _run_task(split: Split) -> _Outcome:
+    """An exception travels as text, since the user's may not pickle."""
+    global _work
+    place, path, first_row = split.describe(), split.dataset.files[0], None
+
+    def outputs(work: Work) -> Iterator[Any]:
+        nonlocal place, path, first_row
+        for number, (file, _, record, _) in enumerate(split.stretches):
+            path, first_row, place = split.dataset.files[file], record, split.describe(number)
+            for rows, batch in split.read(work.threads, work.features, number, batch_size=work.batch_size):
+                place = f"records {first_row} to {first_row + rows - 1} of {path}"
+                yield from _batches_of(work.function(batch))
+                first_row, place = first_row + rows, split.describe(number)
+
+    result: Part | Error
+    with warnings.catch_warnings(record=True) as given:
+        try:
+            _work = require("cloudpickle", "jobs").loads(_work) if isinstance(_work, bytes) else _work
+            assert isinstance(_work, Work)
+            result = _work.parts.write(outputs(_work), _work.threads)
+        except (Exception, SystemExit) as error:
+            story = "".join(traceback.format_exception(error))
+            kind = type(error) if isinstance(error, Error) and error.__module__ == "rapidrec" else Error
+            result = kind(f"the job failed on {place}. {_RESUME}\n\n{story}", path, first_row)
+    categories = (each.category if each.category.__module__ == "builtins" else UserWarning for each in given)
+    return _Outcome(result, [(str(each.message), kind) for each, kind in zip(given, categories, strict=True)])
+
+
+def _batches_of(result: Any) -> Any:
+    if (batches := [result] if isinstance(result, Mapping) else table_batches(result)) is None:
+        raise TypeError(
+            f"the function must return a dict of columns or a table, not {type(result).__name__}. "
+            "For no rows, return {}."
+        )
+    return batches

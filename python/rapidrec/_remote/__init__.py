@@ -1,0 +1,1 @@
+"""Object stores and HTTP servers. Nothing here is imported until a URL is used."""

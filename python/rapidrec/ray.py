@@ -1,0 +1,138 @@
+"""Reading and writing with Ray Data. Needs the `ray` extra."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from ._extras import require
+
+if TYPE_CHECKING:
+    import ray.data as ray_data
+else:
+    ray_data = require("ray.data", "ray")
+
+from ._dataset import Dataset
+from ._jobs.parts import EngineOutput, Part
+from ._jobs.splits import Planner, Split, as_dataset
+from ._jobs.tables import columns_of, for_tables, record_batches
+from ._selection import Selection
+from ._sources import PathLike, Source
+from ._tables.arrow import pa, table_schema
+
+__all__ = ["read", "write"]
+
+
+def read(
+    source: Source | Dataset,
+    schema: Mapping[str, Any] | None = None,
+    *,
+    override_num_blocks: int | None = None,
+    concurrency: int | None = None,
+    ray_remote_args: dict[str, Any] | None = None,
+    **options: Any,
+) -> ray_data.Dataset:
+    """The records as a Ray dataset, with the columns that `Dataset.to_arrow` gives.
+
+    Args:
+        source: As for `rapidrec.Dataset`, or one. Every node must reach the files by the same names.
+        schema: The features to decode. By default the driver infers it from a sample.
+        override_num_blocks: As for `ray.data.read_datasource`, and so are the next two.
+        options: Further arguments of `rapidrec.Dataset`, such as `columns` and `storage_options`.
+    """
+    rows: ray_data.Dataset = ray_data.read_datasource(
+        _RapidrecDatasource(as_dataset(source, schema, **options)),
+        override_num_blocks=override_num_blocks,
+        concurrency=concurrency,
+        ray_remote_args=ray_remote_args,
+    )
+    return rows
+
+
+def write(
+    ray_dataset: ray_data.Dataset,
+    path: PathLike,
+    schema: Mapping[str, Any] | None = None,
+    *,
+    compression: str | None = "auto",
+    overwrite: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+    concurrency: int | None = None,
+    ray_remote_args: dict[str, Any] | None = None,
+) -> list[str]:
+    """Writes a shard for each task, which all appear at the end, and returns their paths.
+
+    Args:
+        ray_dataset: The rows.
+        path: As for `rapidrec.write`, and so are the next four. A name without a suffix is a folder.
+        concurrency: As for `ray.data.Dataset.write_datasink`, and so is the next.
+    """
+    output = EngineOutput(path, schema, compression, overwrite, storage_options)
+    sink = _RapidrecDatasink(output)
+    try:
+        ray_dataset.write_datasink(sink, concurrency=concurrency, ray_remote_args=ray_remote_args)
+        return output.commit(sink.parts)
+    except BaseException:
+        output.discard()
+        raise
+
+
+class _RapidrecDatasource(ray_data.Datasource):
+    def __init__(self, dataset: Dataset) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._features, self._planner = dataset._features(), Planner(dataset)
+        self._projection_map: dict[str, str] | None = None
+        # Ray asks for the tasks several times, and planning may walk a file.
+        self._splits: dict[int, list[Split]] = {}
+
+    def get_name(self) -> str:
+        return "Rapidrec"
+
+    def supports_projection_pushdown(self) -> bool:
+        return True
+
+    def estimate_inmemory_data_size(self) -> int:
+        return self._planner.size
+
+    def get_read_tasks(
+        self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
+    ) -> list[ray_data.ReadTask]:
+        if parallelism not in self._splits:
+            self._splits[parallelism] = self._planner.splits(self._planner.plan(parallelism))
+        known = for_tables(self._features).schema
+        # Ray counts rows by their columns, and reports an unknown name itself.
+        wanted = (
+            None if self._projection_map is None else [key for key in self._projection_map if key in known]
+        )
+        features = for_tables(self._features, wanted if wanted != [] else list(known)[:1])
+        return [
+            ray_data.ReadTask(
+                partial(_blocks, split, features),
+                ray_data.block.BlockMetadata(
+                    num_rows=None,
+                    size_bytes=split.size,
+                    input_files=tuple(split.dataset.files),
+                    exec_stats=None,
+                ),
+                table_schema(features.schema),
+                per_task_row_limit,
+            )
+            for split in self._splits[parallelism]
+        ]
+
+
+def _blocks(split: Split, features: Selection) -> Iterator[Any]:
+    for batch in record_batches(split, features):
+        yield pa.Table.from_batches([batch])
+
+
+class _RapidrecDatasink(ray_data.Datasink[tuple[int, Part]]):
+    def __init__(self, output: EngineOutput) -> None:
+        self._output = output
+        self.parts: list[Part] = []
+
+    def write(self, blocks: Iterable[Any], ctx: Any) -> tuple[int, Part]:
+        tables = (ray_data.block.BlockAccessor.for_block(block).to_arrow() for block in blocks)
+        return ctx.task_idx, self._output.parts.write(columns_of(tables))
+
+    def on_write_complete(self, write_result: Any) -> None:
+        self.parts = [part for _, part in sorted(write_result.write_returns, key=lambda pair: pair[0])]

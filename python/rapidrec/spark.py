@@ -1,0 +1,165 @@
+"""A Spark data source, on Arrow batches in both directions. Needs the `spark` extra."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ._arguments import whole_number
+from ._dataset import Dataset
+from ._errors import SchemaError, suggestion
+from ._extras import require
+from ._selection import Selection
+from ._specs import Fixed, Nullable, Spec, Steps, VarLen
+
+if not TYPE_CHECKING:
+    require("pyspark", "spark")
+
+from pyspark.sql import datasource, types
+from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+
+from ._jobs.parts import EngineOutput, Part
+from ._jobs.splits import Planner, Split
+from ._jobs.tables import columns_of, for_tables, record_batches
+from ._tables.arrow import pa, table_schema
+
+__all__ = ["register"]
+
+_STORAGE = "storage."
+_READ_OPTIONS = ["path", "paths", "columns", "compression", "on_corrupt", "partitions"]
+_WRITE_OPTIONS = ["path", "compression"]
+_SMALLEST_PARTITION = 16 << 20
+_DTYPES = {
+    "boolean": "bool", "tinyint": "int8", "smallint": "int16", "int": "int32", "bigint": "int64",
+    "float": "float32", "double": "float64", "string": "str", "binary": "bytes",
+    "timestamp": "int64", "timestamp_ntz": "int64",
+}  # fmt: skip
+
+
+def register(spark: Any) -> None:
+    """Lets this `SparkSession` use `spark.read.format("rapidrec")` and `frame.write.format("rapidrec")`."""
+    spark.dataSource.register(_Source)
+
+
+class _Source(datasource.DataSource):
+    """Spark pickles it after asking for the schema, so the driver's answer reaches every task."""
+
+    _inferred: tuple[Dataset, Selection] | None = None
+
+    @classmethod
+    def name(cls) -> str:
+        return "rapidrec"
+
+    def schema(self) -> types.StructType:
+        dataset = self._dataset()
+        self._inferred = dataset, (features := for_tables(dataset._features()))
+        fields = [(field.name, _for_spark(field.type)) for field in table_schema(features.schema)]
+        return from_arrow_schema(pa.schema(fields))
+
+    def reader(self, schema: types.StructType) -> datasource.DataSourceReader:
+        if self._inferred and list(self._inferred[1].schema) == schema.names:
+            dataset, features = self._inferred
+        else:
+            dataset = self._dataset()
+            stepped = {stats.key for stats in dataset._survey(1 << 20).features if stats.is_list}
+            specs = {field.name: _spec_of(field, field.name in stepped) for field in schema.fields}
+            features = Selection(specs, specs)
+        partitions = self.options.get("partitions")
+        return _Reader(dataset, features, schema, None if partitions is None else int(partitions))
+
+    def writer(self, schema: types.StructType, overwrite: bool) -> datasource.DataSourceWriter:
+        storage_options = _checked(self.options, _WRITE_OPTIONS)
+        compression = self.options.get("compression", "auto")
+        try:
+            return _Writer(EngineOutput(self.options["path"], None, compression, overwrite, storage_options))
+        except FileExistsError as error:
+            advice = 'Shards cannot be added to a set. Use mode("overwrite"), or another name'
+            raise FileExistsError(error.errno, advice, error.filename) from None
+
+    def _dataset(self) -> Dataset:
+        storage_options, columns = _checked(self.options, _READ_OPTIONS), self.options.get("columns")
+        return Dataset(
+            json.loads(self.options["paths"]) if "paths" in self.options else self.options["path"],
+            columns=None if columns is None else [key.strip() for key in columns.split(",")],
+            compression=self.options.get("compression", "auto"),
+            on_corrupt=self.options.get("on_corrupt", "raise"),
+            storage_options=storage_options,
+        )
+
+
+def _checked(options: Mapping[str, str], known: list[str]) -> dict[str, str]:
+    """The storage options, if all the others are known."""
+    for key in options:
+        if key not in known and not key.startswith(_STORAGE):
+            raise ValueError(
+                f"there is no option {key!r}, only {known} and 'storage.*'.{suggestion(key, known)}"
+            )
+    if not options.keys() & {"path", "paths"}:
+        raise ValueError("give a path to load() or save()")
+    return {key.removeprefix(_STORAGE): value for key, value in options.items() if key.startswith(_STORAGE)}
+
+
+def _for_spark(arrow_type: Any) -> Any:
+    """Spark has one sort of list and of string."""
+    if hasattr(arrow_type, "value_type"):
+        return pa.list_(_for_spark(arrow_type.value_type))
+    return {pa.large_binary(): pa.binary(), pa.large_string(): pa.string()}.get(arrow_type, arrow_type)
+
+
+def _spec_of(field: types.StructField, has_steps: bool) -> Spec:
+    element, depth = field.dataType, 0
+    while isinstance(element, types.ArrayType):
+        element, depth = element.elementType, depth + 1
+    if depth > 2 or (dtype := _DTYPES.get(element.simpleString())) is None:
+        raise SchemaError(
+            f"column {field.name!r} cannot be read as {field.dataType.simpleString()}. "
+            f"Use one of {', '.join(_DTYPES)}, an array of it, or an array of such arrays.",
+            feature=field.name,
+        )
+    if depth == 2 or (depth == 1 and has_steps):
+        return Nullable(Steps(Nullable(VarLen(dtype) if depth == 2 else Fixed(dtype))))
+    return Nullable(VarLen(dtype) if depth else Fixed(dtype))
+
+
+@dataclass
+class _Partition(datasource.InputPartition):
+    split: Split
+
+
+class _Reader(datasource.DataSourceReader):
+    def __init__(
+        self, dataset: Dataset, features: Selection, schema: types.StructType, tasks: int | None
+    ) -> None:
+        self._dataset, self._features, self._tasks = dataset, features, tasks
+        self._schema = to_arrow_schema(schema, timezone="UTC")
+
+    def partitions(self) -> list[_Partition]:
+        # A data source cannot ask how large the cluster is.
+        planner, most = Planner(self._dataset), 4 * (os.cpu_count() or 1)
+        usual = min(max(planner.size // _SMALLEST_PARTITION, 1), most)
+        tasks = usual if self._tasks is None else whole_number("partitions", self._tasks)
+        return list(map(_Partition, planner.splits(planner.plan(tasks))))
+
+    def read(self, partition: datasource.InputPartition) -> Iterator[Any]:
+        assert isinstance(partition, _Partition)
+        return (batch.cast(self._schema) for batch in record_batches(partition.split, self._features))
+
+
+@dataclass
+class _Written(datasource.WriterCommitMessage):
+    part: Part
+
+
+class _Writer(datasource.DataSourceArrowWriter):
+    def __init__(self, output: EngineOutput) -> None:
+        self._output = output
+
+    def write(self, iterator: Iterator[Any]) -> _Written:
+        return _Written(self._output.parts.write(columns_of(iterator)))
+
+    def commit(self, messages: list[Any]) -> None:
+        self._output.commit([message.part for message in messages])
+
+    def abort(self, messages: list[Any]) -> None:
+        self._output.discard()

@@ -1,0 +1,138 @@
+//! Reading ranges of one version of an object.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use futures_util::StreamExt;
+use futures_util::stream::BoxStream;
+use object_store::GetOptions;
+use rapidrec_core::memory::Buffer;
+use rapidrec_core::pipeline::lock;
+use rapidrec_core::source::{Arrival, Remote};
+use rapidrec_core::{Error, ErrorKind, Result};
+use tokio::sync::oneshot;
+
+use crate::runtime::Cancel;
+use crate::store::{Listed, Store, version_of};
+
+/// A response that is being read.
+struct Body {
+    chunks: BoxStream<'static, object_store::Result<Bytes>>,
+    unread: Bytes,
+    /// Where `unread` starts in the object.
+    offset: u64,
+}
+
+impl Body {
+    /// Fills `buffer` until it holds the bytes at `offsets`. What has come before a failure stays.
+    async fn read(&mut self, offsets: &Range<u64>, buffer: &mut Buffer) -> object_store::Result<()> {
+        let failure = |source| object_store::Error::Generic { store: "HTTP", source };
+        while self.offset < offsets.end {
+            if self.unread.is_empty() {
+                self.unread =
+                    self.chunks.next().await.ok_or_else(|| failure("the response ended early".into()))??;
+            }
+            let len = (offsets.end - self.offset).min(self.unread.len() as u64);
+            let unwanted = (offsets.start + buffer.len() as u64 - self.offset).min(len);
+            buffer
+                .extend(&self.unread[unwanted as usize..len as usize])
+                .map_err(|error| failure(error.into()))?;
+            self.unread.advance(len as usize);
+            self.offset += len;
+        }
+        Ok(())
+    }
+}
+
+/// What the core reads a remote file through.
+pub struct Object {
+    reader: Arc<Reader>,
+    /// A server without ranges sends everything, so each transfer hands its response on to the next.
+    /// This is where the latest one ends, and how it will do so.
+    handover: Mutex<Option<(u64, oneshot::Receiver<Body>)>>,
+}
+
+struct Reader {
+    store: &'static Store,
+    listed: Listed,
+}
+
+impl Object {
+    /// Reading fails if the object is no longer as it was listed.
+    pub fn new(store: &'static Store, listed: Listed) -> Self {
+        Self { reader: Arc::new(Reader { store, listed }), handover: Mutex::default() }
+    }
+}
+
+impl Remote for Object {
+    fn fetch(&self, offsets: Range<u64>, arrival: Arrival) -> Box<dyn Send + Sync> {
+        let (reader, (next, receiver)) = (Arc::clone(&self.reader), oneshot::channel());
+        let earlier =
+            (!reader.listed.has_ranges).then(|| lock(&self.handover).replace((offsets.end, receiver)));
+        let earlier = earlier.flatten().filter(|(end, _)| *end <= offsets.start);
+        Box::new(Cancel::spawn(reader.store.runtime, async move {
+            let mut body = match earlier {
+                Some((_, receiver)) => receiver.await.ok(),
+                None => None,
+            };
+            let _permit = reader.store.transfers.acquire().await;
+            let outcome = reader.read(offsets, &mut body).await;
+            arrival.complete(outcome);
+            drop(body.map(|body| next.send(body)));
+        }))
+    }
+}
+
+impl Reader {
+    /// The client retries requests. This retries responses that break off, for as long as they bring news.
+    async fn read(&self, offsets: Range<u64>, body: &mut Option<Body>) -> Result<Buffer> {
+        let mut buffer = Buffer::with_capacity((offsets.end - offsets.start) as usize)?;
+        let mut failures = 0;
+        loop {
+            let had = buffer.len();
+            let mut open = match body.take() {
+                Some(open) => open,
+                None => self.request(offsets.start + had as u64..offsets.end).await?,
+            };
+            let Err(error) = open.read(&offsets, &mut buffer).await else {
+                if self.listed.has_ranges {
+                    // Only a response that was read to its end frees its connection for the next.
+                    open.chunks.next().await;
+                }
+                *body = Some(open);
+                return Ok(buffer);
+            };
+            failures = if buffer.len() > had { 1 } else { failures + 1 };
+            if failures > self.store.settings.retries {
+                return Err(self.store.failure(&self.listed.key, &error));
+            }
+            tokio::time::sleep(Duration::from_millis(10 << failures.min(9))).await;
+        }
+    }
+
+    async fn request(&self, offsets: Range<u64>) -> Result<Body> {
+        let Listed { key, size, version, has_ranges } = &self.listed;
+        let options = GetOptions { range: has_ranges.then(|| offsets.into()), ..GetOptions::default() };
+        let response = async {
+            let (store, path) = self.store.client.locate(key)?;
+            store.get_opts(&path, options).await
+        };
+        let changed = || {
+            Error::new(ErrorKind::Other, "the object has changed since it was listed. Make a new Dataset.")
+        };
+        match response.await {
+            Ok(response) if response.meta.size == *size && version_of(&response.meta) == *version => {
+                Ok(Body {
+                    offset: response.range.start,
+                    unread: Bytes::new(),
+                    chunks: response.into_stream(),
+                })
+            }
+            Ok(_) | Err(object_store::Error::NotFound { .. }) => Err(changed()),
+            Err(error) if error.to_string().contains("status code: 416") => Err(changed()),
+            Err(error) => Err(self.store.failure(key, &error)),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+"""On a cluster of two nodes."""
+
+import os
+import signal
+
+import numpy as np
+import pytest
+
+import rapidrec as rr
+import servers
+from conftest import peer
+from support import as_lists, example, flipped, framed, ids, save
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+ROWS = 3000
+
+
+@pytest.fixture(scope="module")
+def on_ray(isolated):
+    with servers.ray_cluster():
+        yield peer("rapidrec.ray")
+
+
+@pytest.fixture(scope="module")
+def nested(tmp_path_factory):
+    """One file of 12 MB whose payloads hold frames."""
+    inner = framed(example(id=-1, inner=b"")) * 80
+    return rr.write(tmp_path_factory.mktemp("ray") / "big", {"id": np.arange(ROWS), "inner": [inner] * ROWS})[
+        0
+    ]
+
+
+def sorted_ids(rows):
+    return sorted(ids(rows.select_columns(["id"]).iter_batches()))
+
+
+def test_one_file_is_split_exactly(on_ray, nested):
+    rows = on_ray.read(nested, override_num_blocks=4)
+    assert len(on_ray._RapidrecDatasource(rr.Dataset(nested)).get_read_tasks(4)) == 4
+    assert sorted_ids(rows) == [*range(ROWS)] and rows.count() == ROWS
+
+
+def test_every_sort_of_column_survives(on_ray, tmp_path):
+    data = {
+        "id": [0, 1, 2, 3],
+        "grid": np.arange(8, dtype=np.float32).reshape(4, 2),
+        "name": ["é", None, "", "d"],
+        "blob": [b"\xff", b"", b"\0", b"x"],
+        "tags": [[1], [], [2, 3], [4]],
+        "steps": rr.Ragged(np.arange(5), [0, 2, 2, 3, 5]),
+    }
+    rr.write(tmp_path / "in.rec", data, {"steps": rr.Steps(rr.Fixed("int64"))}, shards=2)
+    paths = on_ray.write(on_ray.read(tmp_path / "in.rec"), tmp_path / "out", compression="gzip")
+    assert paths == rr.Dataset(tmp_path / "out").files == sorted(map(str, (tmp_path / "out").iterdir()))
+    before, after = rr.Dataset(tmp_path / "in.rec"), rr.Dataset(paths, compression="gzip")
+    assert after.schema == before.schema
+    assert as_lists(after.take(np.argsort(after.read()["id"]))) == as_lists(before.read())
+    with pytest.raises(FileExistsError):
+        on_ray.write(on_ray.read(paths), tmp_path / "out", compression="gzip")
+
+
+def test_only_selected_columns_are_decoded(on_ray, path):
+    save(path, example(id=1, other=b"not a number"))
+    rows = on_ray.read(path, dict.fromkeys(["id", "other"], rr.Fixed("int64")))
+    assert sorted_ids(rows) == [1]
+    with pytest.raises(rr.SchemaError, match="'other'"):
+        rows.take_all()
+
+
+def test_a_worker_that_is_killed_leaves_no_gap_or_duplicate(on_ray, nested, tmp_path):
+    fuse, nodes = tmp_path / "fuse", tmp_path / "nodes"
+    fuse.touch()
+    nodes.mkdir()
+    write_part = rr._jobs.parts.Parts.write
+
+    class DyingParts(rr._jobs.parts.Parts):
+        def write(self, batches):
+            """Dies at the worst moment: with the task's file complete."""
+            import ray
+
+            part = write_part(self, batches)
+            (nodes / ray.get_runtime_context().get_node_id()).touch()
+            try:
+                fuse.unlink()
+            except FileNotFoundError:
+                return part
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("rapidrec._jobs.parts.Parts", DyingParts)
+        on_ray.write(on_ray.read(nested, override_num_blocks=6), tmp_path / "out/all.rec")
+    assert not fuse.exists() and len(os.listdir(nodes)) == 2
+    assert sorted(rr.Dataset(tmp_path / "out").read()["id"]) == [*range(ROWS)]
+    assert not [name for name in os.listdir(tmp_path / "out") if name.startswith(".")]
+
+
+def test_a_flipped_byte_fails_the_job_and_nothing_is_written(on_ray, tmp_path):
+    rr.write(tmp_path / "in/a", {"id": range(400)}, shards=4)
+    damaged = tmp_path / "in/a-00002-of-00004"
+    damaged.write_bytes(flipped(damaged.read_bytes(), -6))
+    with pytest.raises(rr.CorruptRecordError, match="00002-of-00004, record 99"):
+        on_ray.write(
+            on_ray.read(tmp_path / "in", {"id": rr.Fixed("int64")}, override_num_blocks=2), tmp_path / "out"
+        )
+    with pytest.raises(FileNotFoundError):
+        rr.Dataset(tmp_path / "out/**")
+
+
+def test_through_a_bucket(on_ray, nested, s3, bucket):
+    urls = on_ray.write(on_ray.read(nested, override_num_blocks=3), bucket, storage_options=s3)
+    assert urls == rr.Dataset(bucket + "/**", storage_options=s3).files
+    assert sorted_ids(on_ray.read(bucket, storage_options=s3)) == [*range(ROWS)]
