@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ACTIVE := VIRTUAL_ENV="$(CURDIR)/.venv" PATH="$(CURDIR)/$(BIN):$$PATH"
 
-.PHONY: demo test lint bench build servers
+.PHONY: demo test lint bench build servers dist
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -14,6 +14,7 @@ test: .venv/test.group .venv/oldest build
 
 lint: .venv/lint.group build
 	cargo fmt --check
+	cargo fmt --check --manifest-path rust/fuzz/Cargo.toml
 	$(ACTIVE) cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
@@ -21,13 +22,23 @@ lint: .venv/lint.group build
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml rapidrec._native
 
 BENCH ?= read
-bench: .venv/bench.group build
+bench: .venv/bench.group build $(if $(filter rivals,$(BENCH)),.venv/rivals)
 	tests/loopback $(BIN)/python benches/$(BENCH).py $(ARGS)
 
 build: .venv/build.group
 	$(ACTIVE) maturin develop --release --locked
 
-# For the tests of object stores and Spark. It takes micromamba.
+dist: .venv/build.group
+	rm -rf dist
+	$(ACTIVE) maturin build --release --locked --out dist
+	$(ACTIVE) maturin sdist --out dist
+
+# Apart, because they would hold back the versions of what the tests use.
+.venv/rivals: | .venv/pip.ready
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ tfx-bsl tensorflow-metadata googleapis-common-protos
+	$(BIN)/python -m pip install --quiet --target $@ nvidia-dali-cuda120
+
+# For the tests of object stores and Spark, and the check of the workflow. It takes micromamba.
 servers: .venv/servers/bin/weed
 
 .venv/servers/bin/weed: | .venv/pip.ready

@@ -6,7 +6,7 @@ import harness
 import peers
 import rapidrec as rr
 from harness import CORES, print_header, print_row, rate
-from workloads import OTHER_WORKLOADS, WORKLOADS
+from workloads import EVERY_WORKLOAD
 
 SIZE = peers.IMAGE_SIZE
 # The peer of each workload, and our ways of reading it.
@@ -25,7 +25,7 @@ CONTESTS = {
 def read_pixels(name: str, way: str, times: int = 1) -> int:
     schema = {"image": CONTESTS[name][1][way], "label": rr.Fixed("int64")}
     dataset = rr.Dataset(harness.files_of(name) * times, schema, threads=CORES)
-    return harness.count_rows(dataset.batches((WORKLOADS | OTHER_WORKLOADS)[name].batch_size))
+    return harness.count_rows(dataset.batches(EVERY_WORKLOAD[name].batch_size))
 
 
 def peak_memory(name: str, way: str, times: int) -> float:
@@ -39,7 +39,7 @@ def main() -> None:
         files, (peer, ways) = harness.files_of(name), CONTESTS[name]
         harness.warm(files)
         passes = {way: partial(read_pixels, name, way) for way in ways}
-        passes["peer"] = peer(files, (WORKLOADS | OTHER_WORKLOADS)[name], CORES)
+        passes["peer"] = peer(files, EVERY_WORKLOAD[name], CORES)
         rates = harness.median_rates(passes, options.rounds)
         for way in ways:
             calls = (f"peak_memory({name!r}, {way!r}, {times})" for times in (1, 4))

@@ -11,11 +11,11 @@ import rapidrec as rr
 from harness import CORES, print_header, print_row, rate
 from rapidrec import _native
 from rapidrec._passes import Pass
-from workloads import WORKLOADS
+from workloads import EVERY_WORKLOAD, WORKLOADS
 
 
 def read_batches(name: str, files: list[str], threads: int) -> int:
-    workload = WORKLOADS[name]
+    workload = EVERY_WORKLOAD[name]
     dataset = rr.Dataset(files, harness.schema_of(workload), threads=threads)
     return harness.count_rows(dataset.batches(workload.batch_size))
 
@@ -23,7 +23,7 @@ def read_batches(name: str, files: list[str], threads: int) -> int:
 def verify_only(name: str, files: list[str]) -> int:
     """Framing and checksums with nothing decoded: what no decoder can beat."""
     dataset = rr.Dataset(files, threads=CORES)
-    return sum(step[0] for step in dataset._reader(None, Pass(CORES, WORKLOADS[name].batch_size)))
+    return sum(step[0] for step in dataset._reader(None, Pass(CORES, EVERY_WORKLOAD[name].batch_size)))
 
 
 def peak_memory(name: str, times: int) -> float:
@@ -38,7 +38,7 @@ def import_milliseconds() -> float:
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, WORKLOADS)
+    options = harness.arguments(__doc__, [name for name in EVERY_WORKLOAD if name != "pixels"])
     print(f"Records a second, checksums on, {_native.simd()}. Memory is the process's anonymous peak.")
     print_header("Workload", "1 thread", "2 threads", "tf.data", "Ratio", "Checksums only", "MB", "MB at 10x")
     ratios = []
@@ -46,15 +46,15 @@ def main() -> None:
         files = harness.files_of(name)
         harness.warm(files)
         passes = {
-            "peer": peers.tf_data(files, WORKLOADS[name], CORES),
+            "peer": peers.tf_data(files, EVERY_WORKLOAD[name], CORES),
             "one": partial(read_batches, name, files, 1),
             "two": partial(read_batches, name, files, CORES),
             "limit": partial(verify_only, name, files),
         }
-        assert {one_pass() for one_pass in passes.values()} == {WORKLOADS[name].records}
+        assert {one_pass() for one_pass in passes.values()} == {EVERY_WORKLOAD[name].records}
         rates = harness.median_rates(passes, options.rounds)
         ratio = rates["two"] / rates["peer"]
-        if not WORKLOADS[name].compression:
+        if name in WORKLOADS and not WORKLOADS[name].compression:
             ratios.append(ratio)
         memory = (
             f"{harness.in_fresh_process('read', f'peak_memory({name!r}, {times})'):.0f}" for times in (1, 10)

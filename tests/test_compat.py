@@ -78,7 +78,7 @@ def pet_ids(tf, folder):
 def parse_then_batch(tf, folder):
     records = tf.data.TFRecordDataset([write_pets(tf, folder / "pets", "GZIP")], compression_type="GZIP")
     rows = records.map(lambda record: tf.io.parse_single_example(record, pet_features(tf)), tf.data.AUTOTUNE)
-    return [list(rows), list(rows.batch(4).prefetch(tf.data.AUTOTUNE)), list(rows.batch(4, True))]
+    return [list(rows), list(rows.batch(4).prefetch(tf.data.AUTOTUNE)), list(rows.repeat(15).batch(70, True))]
 
 
 @script
@@ -276,3 +276,10 @@ def test_every_name_is_tensorflows_and_is_listed(tf):
     for owner in ("tf", "tf.io", "tf.io.gfile", "tf.data", "tf.image", "tf.sparse", "tf.train"):
         for name in eval(owner, {"tf": compat}).__all__:
             assert hasattr(eval(owner), name) and re.search(rf"[`.]{name}\b", page)
+
+
+@pytest.mark.parametrize("odd_from", [3, 64])
+def test_tensors_of_two_shapes_cannot_be_batched(odd_from, tmp_path):
+    records = compat.data.TFRecordDataset(save(tmp_path / "uneven", *[b"a"] * odd_from, b"bc"))
+    with pytest.raises(rr.SchemaError, match=r"\(1,\) and \(2,\) cannot be batched"):
+        list(records.map(lambda record: compat.io.decode_raw(record, compat.uint8)).batch(100))

@@ -85,7 +85,7 @@ def server(content):
 @pytest.mark.parametrize("has_tags", [True, False])
 @pytest.mark.parametrize("is_compressed", [True, False])
 def test_cuts_and_refusals_lose_nothing(server, content, has_ranges, has_tags, is_compressed):
-    faults = iter([None, 503, None, 0.4, 503, 0.0, None, 500, 0.7, 0.1, 429])
+    faults = iter([None, 503, None, 0.4, 503, 0.0, 500, 0.7, 0.1, 429])
     server.files["/data"] = gzip.compress(content, 0) if is_compressed else content
     server.fault, server.has_ranges, server.has_tags = lambda _: next(faults, None), has_ranges, has_tags
     dataset = rr.Dataset(server.url + "/data")
@@ -108,7 +108,7 @@ def test_a_pass_downloads_once(server, content, has_ranges):
     dataset = rr.Dataset(server.url + "/data", {"id": rr.Fixed("int64")})
     server.requests.clear()
     assert ids(iter(dataset.batches(1000))) == list(range(ROWS))
-    assert len(server.requests) == (len(content) // 2**22 + 1 if has_ranges else 1)
+    assert len(server.requests) == (len(content) // 2**23 + 1 if has_ranges else 1)
 
 
 @pytest.mark.parametrize("has_ranges", [True, False])

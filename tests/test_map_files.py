@@ -13,6 +13,7 @@ import pytest
 import rapidrec as rr
 from conftest import peer
 from rapidrec._jobs.ledger import Ledger
+from rapidrec._jobs.parts import EngineOutput
 from rapidrec._jobs.splits import Planner
 from rapidrec._target import target_of
 from support import eventually, example, flipped, framed, ids, python, save
@@ -219,3 +220,29 @@ def test_a_stored_job_of_version_1_resumes(tmp_path):
     manifest.write_text(manifest.read_text().replace("FOLDER", str(tmp_path)))
     run(lambda batch: {"id": -batch["id"]}, tmp_path / "in", tmp_path / "out", batch_size=2, resume=True)
     assert written(tmp_path / "out") == [1, 2, 3, 4, -5, -6, -7, -8]
+
+
+def test_resume_leaves_alone_what_another_writer_made_meanwhile(source, out):
+    def intruded(batch):
+        rr.write(out, {"id": [-1]}, overwrite=True)
+        return batch
+
+    for resume in (False, True):
+        with pytest.raises(FileExistsError):
+            run(intruded, source, out, workers=1, batch_size=ROWS, resume=resume)
+    assert written(out) == [-1]
+
+
+def test_an_engine_replaces_every_earlier_part_of_its_folder(tmp_path):
+    def write(compression, overwrite):
+        output = EngineOutput(f"file:{tmp_path}", None, compression, overwrite, None)
+        return output.commit([output.parts.write([{"id": [1, 2]}])])
+
+    write("none", False)
+    save(tmp_path / "part-r-00000", example(id=3))
+    with pytest.raises(FileExistsError):
+        write("gzip", False)
+    assert write("gzip", True) == list(map(str, tmp_path.iterdir())) and written(tmp_path) == [1, 2]
+    save(tmp_path / "precious", example(id=3))
+    with pytest.raises(FileExistsError, match="precious"):
+        write("gzip", True)

@@ -1,6 +1,7 @@
 """Reading and writing on a real S3 server."""
 
 import pickle
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -176,3 +177,38 @@ def test_map_files_resumes_in_a_bucket(shards, s3, bucket, client):
         *range(-75, -100, -1),
     ]
     assert names(client, f"{bucket}/out") == [*(url.rpartition("/")[2] for url in urls), "job.json"]
+
+
+@pytest.mark.parametrize("old_shards", [2, 3])
+def test_a_failure_at_the_last_step_never_loses_both_versions(old_shards, s3, bucket, client):
+    rr.write(url := f"{bucket}/a.rec", {"id": [1, 2, 3]}, shards=old_shards, storage_options=s3)
+
+    def cut_completions(data):
+        if data.startswith(b"POST") and b"uploadId=" in data[:300]:
+            raise OSError
+
+    with servers.relay(cut_completions) as endpoint, pytest.raises(OSError) as caught:
+        options = s3 | {"endpoint": endpoint, "retries": 0}
+        rr.write(url, {"id": [4, 5, 6]}, shards=2, overwrite=True, storage_options=options)
+    if old_shards == 3:
+        assert rr.Dataset(url, storage_options=s3).read()["id"].tolist() == [1, 2, 3]
+    else:
+        kept = caught.value.__notes__[0].rpartition(" in ")[2].rstrip(".")
+        assert names(client, bucket) == [] and rr.Dataset(kept).read()["id"].tolist() == [4, 5, 6]
+        shutil.rmtree(kept)
+
+
+def test_other_spellings_of_a_name_hide_nothing(s3, bucket):
+    rr.write(f"{bucket}/out.rec/part-0", {"id": [1]}, storage_options=s3)
+    with pytest.raises(IsADirectoryError):
+        rr.write(f"{bucket}/out.rec", {"id": [2]}, shards=2, overwrite=True, storage_options=s3)
+    with pytest.raises(FileExistsError):
+        rr.write(f"{bucket.replace('tests/', 'tests//')}//out.rec/part-0", {"id": [2]}, storage_options=s3)
+
+
+def test_a_profile_that_needs_a_login_is_not_passed_over(tmp_path, monkeypatch):
+    (tmp_path / "config").write_text("[profile work]\nsso_session = office")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    with pytest.raises(ValueError, match=r"sso_session.*export-credentials"):
+        settings_for("s3://b", {"profile": "work"})
+    assert not settings_for("s3://b", {"client_kwargs": {"endpoint_url": None}}).options

@@ -56,9 +56,10 @@ def is_url(name: str) -> bool:
 
 
 def local_path(name: str) -> str:
-    if scheme := re.match(_SCHEME, name):
-        if scheme[1] != "file":
-            raise ValueError(f"this takes a local path, not {scheme[0]}: copy or mount the files")
+    # Hadoop and Spark write their URLs with one slash.
+    if scheme := re.match(f"{_SCHEME}|(file|dbfs|hdfs):(?=/)", name):
+        if not name.startswith("file:"):
+            raise ValueError(f"this takes a local path, not {scheme[0]} (copy or mount the files)")
         from urllib.request import url2pathname
 
         return url2pathname(name[scheme.end() :].removeprefix("localhost"))
@@ -99,10 +100,13 @@ def _expand(name: str) -> list[str]:
     return data_files([match for match in matches if not os.path.isdir(match)], path, is_written_name)
 
 
+def is_data(name: str) -> bool:
+    return not re.fullmatch(_NOT_DATA, name)
+
+
 def data_files(matches: list[str], path: str, is_written_name: bool) -> list[str]:
     """Those of the matches of `path` that are to be read, in order."""
-    is_not_data = re.compile(_NOT_DATA).fullmatch
-    files = sorted(match for match in matches if is_written_name or not is_not_data(os.path.basename(match)))
+    files = sorted(match for match in matches if is_written_name or is_data(os.path.basename(match)))
     if not files:
         raise FileNotFoundError(
             errno.ENOENT,

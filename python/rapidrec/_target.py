@@ -65,6 +65,10 @@ class LocalTarget:
         with drafted(self._path_of(name), overwrite=True) as draft, open(draft, "wb") as file:
             file.write(content)
 
+    def remove(self, names: list[str]) -> None:
+        for name in names:
+            os.remove(self._path_of(name))
+
     def clear(self, folder: str) -> None:
         shutil.rmtree(self._path_of(folder), ignore_errors=True)
 

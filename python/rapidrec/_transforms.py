@@ -1,10 +1,12 @@
 """Running the user's functions off the consumer's thread."""
 
+import itertools
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 _Input = TypeVar("_Input")
 _Output = TypeVar("_Output")
@@ -36,3 +38,12 @@ def map_ahead(
             raise failure
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def made_ahead(items: Iterator[_Output], ahead: int) -> Iterator[_Output]:
+    """The same items, taken from `items` on another thread."""
+    end: Any = object()
+    requests = (request for request in itertools.repeat(end))
+    return itertools.takewhile(
+        lambda item: item is not end, map_ahead(partial(next, items), requests, 1, ahead)
+    )

@@ -21,6 +21,8 @@ from ._tables.arrow import pa, table_schema
 
 __all__ = ["read", "write"]
 
+_SMALLEST_TASK, _LARGEST_TASK = 1 << 20, 128 << 20
+
 
 def read(
     source: Source | Dataset,
@@ -39,13 +41,23 @@ def read(
         override_num_blocks: As for `ray.data.read_datasource`, and so are the next two.
         options: Further arguments of `rapidrec.Dataset`, such as `columns` and `storage_options`.
     """
+    datasource = _RapidrecDatasource(as_dataset(source, schema, **options))
     rows: ray_data.Dataset = ray_data.read_datasource(
-        _RapidrecDatasource(as_dataset(source, schema, **options)),
-        override_num_blocks=override_num_blocks,
+        datasource,
+        override_num_blocks=override_num_blocks or _usual_tasks(datasource.estimate_inmemory_data_size()),
         concurrency=concurrency,
         ray_remote_args=ray_remote_args,
     )
     return rows
+
+
+def _usual_tasks(size: int) -> int:
+    """Ray would make 200 tasks or more, each of which would take longer to schedule than to read."""
+    ray = require("ray", "ray")
+    if not ray.is_initialized():
+        ray.init()
+    cores = int(ray.cluster_resources().get("CPU", 1))
+    return max(min(2 * cores, size // _SMALLEST_TASK), -(-size // _LARGEST_TASK), 1)
 
 
 def write(

@@ -74,6 +74,8 @@ class _Source(datasource.DataSource):
         try:
             return _Writer(EngineOutput(self.options["path"], None, compression, overwrite, storage_options))
         except FileExistsError as error:
+            if overwrite:
+                raise
             advice = 'Shards cannot be added to a set. Use mode("overwrite"), or another name'
             raise FileExistsError(error.errno, advice, error.filename) from None
 

@@ -111,6 +111,7 @@ def map_files(
 
         in_order = [done[task] for task in range(len(splits))]
         names = parts.names(in_order)
+        target.replaced(overwrite)
         ledger.save(manifest | {"is_publishing": True})
         if shards is None:
             paths = target.publish(names, overwrite)

@@ -1,5 +1,6 @@
 """Output that tasks write apart, in a hidden folder, and that is published as one set of shards."""
 
+import errno
 import hashlib
 import os
 import posixpath
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .._errors import SchemaError
 from .._shards import split_name
-from .._sources import PathLike
+from .._sources import PathLike, is_data
 from .._specs import as_schema
 from .._target import Target, target_of
 from .._write.api import write_batches
@@ -16,6 +17,7 @@ from .._write.job import Job, compression_for
 
 # Object stores copy at most 5 GB at once.
 _LARGEST_FILE = 1 << 30
+_COMMITTING = "committing"
 
 
 class Part(NamedTuple):
@@ -85,18 +87,42 @@ class EngineOutput:
         storage_options: Mapping[str, Any] | None,
     ) -> None:
         target = target_of(path, storage_options)
-        if target.is_folder or not split_name(os.path.basename(target.path))[1]:
+        self._owns_folder = target.is_folder or not split_name(os.path.basename(target.path))[1]
+        if self._owns_folder:
             suffix = {"gzip": ".gz", "zlib": ".zz"}.get(compression_for("", compression), "")
             target = target_of(posixpath.join(target.path, f"part.tfrecord{suffix}"), storage_options)
         target.replaced(overwrite)
         self.parts = Parts(target, hidden_folder(target, os.urandom(6).hex()), schema, compression)
         self._overwrite = overwrite
+        self._other_parts()
+
+    def _other_parts(self) -> list[str]:
+        """Earlier output under other names, which a reader of the folder would get beside ours."""
+        target = self.parts.target
+        if not self._owns_folder:
+            return []
+        ours = set(map(os.path.basename, target.replaced(self._overwrite)))
+        others = sorted(filter(is_data, target.sizes("").keys() - ours))
+        for name in others:
+            if not (self._overwrite and name.startswith("part-")):
+                advice = "Already in the folder; overwriting replaces only files named part-*"
+                raise FileExistsError(errno.EEXIST, advice, target.beside(name).path)
+        return others
 
     def commit(self, parts: Sequence[Part]) -> list[str]:
+        target, names = self.parts.target, self.parts.names(parts)
+        others = self._other_parts()
+        target.save(f"{self.parts.folder}/{_COMMITTING}", b"")
         try:
-            return self.parts.target.publish(self.parts.names(parts), self._overwrite)
-        finally:
-            self.discard()
+            target.remove(others)
+            paths = target.publish(names, self._overwrite)
+        except BaseException as error:
+            error.add_note(f"What the tasks wrote is kept in {target.beside(self.parts.folder).path}.")
+            raise
+        target.clear(self.parts.folder)
+        return paths
 
     def discard(self) -> None:
-        self.parts.target.clear(self.parts.folder)
+        """Once a commit has begun, old files may be gone, and the parts may be the only copy."""
+        if _COMMITTING not in self.parts.target.sizes(self.parts.folder):
+            self.parts.target.clear(self.parts.folder)

@@ -22,7 +22,10 @@ def find_objects(urls: list[str], storage_options: Mapping[str, Any] | None) -> 
         found = dict(zip(files, first.store.find(files), strict=True))
         for location in neighbours:
             exact = found.get(location.key)
-            objects += [Object(first.at(exact[0]), *exact[1:])] if exact else _expand(location)
+            is_marker = exact and exact[1] == 0 and location.is_bucket and listing(location, location.key)
+            objects += (
+                [Object(first.at(exact[0]), *exact[1:])] if exact and not is_marker else _expand(location)
+            )
     return objects
 
 

@@ -39,7 +39,7 @@ class Location:
             bucket, _, key = rest.partition("/")
             if not re.fullmatch(r"[\w.-]+(@[\w.-]+)?", bucket):
                 raise ValueError(f"expected {scheme}://BUCKET/NAME, with any credentials in storage_options")
-            return cls(f"{scheme}://{bucket}", key, options)
+            return cls(f"{scheme}://{bucket}", re.sub("/+", "/", key).lstrip("/"), options)
         if scheme not in ("http", "https"):
             raise ValueError(
                 f"{scheme}:// is not supported: use s3, gs, az, http or https, or mount the files"

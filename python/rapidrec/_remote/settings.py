@@ -40,8 +40,9 @@ class Settings(NamedTuple):
 
 def settings_for(root: str, storage_options: Mapping[str, Any]) -> Settings:
     scheme = root.partition(":")[0]
-    given = {key.lower(): value for key, value in storage_options.items() if value is not None}
-    given |= given.pop("client_kwargs", {})
+    given = dict(storage_options)
+    given |= given.pop("client_kwargs", None) or {}
+    given = {key.lower(): value for key, value in given.items() if value is not None}
     headers = {str(name): str(value) for name, value in given.pop("headers", {}).items()}
     retries = given.pop("retries", _DEFAULT_RETRIES)
     retries = whole_number("retries", int(retries) if isinstance(retries, str) else retries, least=0)
@@ -81,6 +82,12 @@ def _for_aws(environment: dict[str, str], options: dict[str, str]) -> tuple[dict
         environment.setdefault("region", environment["default_region"])
     places = [options, *([profile] if chosen else [environment, profile])]
     keys = next((place for place in places if "access_key_id" in place), {})
+    is_anonymous = (environment | options).get("skip_signature") == "true"
+    if (way := profile.pop("unsupported", None)) and keys in ({}, profile) and not is_anonymous:
+        raise ValueError(
+            f"the AWS profile gets its keys through {way}, which is not supported. Put them in the "
+            'environment first: eval "$(aws configure export-credentials --format env)"'
+        )
     rest = {key: value for key, value in (profile | environment).items() if key not in _AWS_KEYS}
     return rest | {key: keys[key] for key in _AWS_KEYS if key in keys}, options
 
@@ -99,4 +106,6 @@ def _profile(name: str | None) -> dict[str, str]:
     if name and not sections:
         raise ValueError(f"there is no AWS profile {name!r}. Check `profile` or AWS_PROFILE.")
     found = _by_our_names({key: value for section in sections for key, value in section.items()})
-    return {key: found[key] for key in (*_AWS_KEYS, "region", "endpoint") if key in found}
+    for way in found.keys() & {"role_arn", "sso_session", "sso_start_url", "credential_process"}:
+        found["unsupported"] = way
+    return {key: found[key] for key in (*_AWS_KEYS, "region", "endpoint", "unsupported") if key in found}

@@ -25,6 +25,8 @@ class RemoteTarget:
             raise ValueError(f"{self.path} cannot be written: write to s3, gs, az or a local path")
         self._key = self._location.key
         self.is_folder = not posixpath.basename(self._key)
+        # Once old shards have made way, staged files may be the only copy.
+        self.has_made_way = False
 
     def _key_of(self, name: str) -> str:
         return posixpath.join(posixpath.dirname(self._key), name)
@@ -33,6 +35,8 @@ class RemoteTarget:
         return RemoteTarget(self._location.at(self._key_of(name)).url, self._storage_options)
 
     def replaced(self, overwrite: bool) -> list[str]:
+        if listing(self._location, self._key):
+            raise IsADirectoryError(f"{self.path} is a folder. Name a file in it, such as data.tfrecord.")
         listed = listing(self._location, posixpath.dirname(self._key))
         existing = [*({self._key} & listed.keys()), *sorted(shards_among(self._key, listed))]
         if existing and not overwrite:
@@ -53,6 +57,10 @@ class RemoteTarget:
 
     def save(self, name: str, content: bytes) -> None:
         self._location.store.write(self._key_of(name), content)
+
+    def remove(self, names: list[str]) -> None:
+        self.has_made_way |= bool(names)
+        self._location.store.delete(list(map(self._key_of, names)))
 
     def clear(self, folder: str) -> None:
         self._location.store.delete(list(listing(self._location, self._key_of(folder), deep=True)))
@@ -75,16 +83,18 @@ class RemoteTarget:
         return [self._key] if shards is None else [shard_name(self._key, n, shards) for n in range(shards)]
 
     def _replace(self, keys: list[str], overwrite: bool, show: Callable[[], None]) -> list[str]:
-        """One object is replaced at a stroke. An old set goes first, so that old and new shards never mix."""
-        store, old = self._location.store, self.replaced(overwrite)
-        is_single = len(keys) == 1 and old in ([], keys)
-        store.delete([] if is_single else old)
+        """Old objects go last, unless they have the new shards' names and could be mixed up with them."""
+        store, old = self._location.store, set(self.replaced(overwrite))
+        if len(keys) > 1 and not old.isdisjoint(keys):
+            self.remove([posixpath.basename(key) for key in old])
+            old = set()
         try:
             show()
         except BaseException:
             with suppress(OSError):
-                store.delete([] if is_single else keys)
+                store.delete([key for key in keys if key not in old])
             raise
+        store.delete(sorted(old.difference(keys)))
         return [self._location.at(key).url for key in keys]
 
 
@@ -92,14 +102,23 @@ class RemoteStaging:
     """As `Staging`. Shards are named for their count, so they wait on the local disk until that is known."""
 
     def __init__(self, target: RemoteTarget, overwrite: bool) -> None:
-        self._target, self._overwrite = target, overwrite
+        self._target, self._overwrite, self._is_kept = target, overwrite, False
         self.folder = tempfile.mkdtemp(prefix="rapidrec-")
 
     def commit(self, shards: int | None) -> list[str]:
         try:
-            return self._target.upload(self.folder, shards, self._overwrite)
+            paths = self._target.upload(self.folder, shards, self._overwrite)
+        except BaseException as error:
+            self._is_kept = self._target.has_made_way
+            if self._is_kept:
+                error.add_note(
+                    f"The old shards are gone. The new ones are kept, by number, in {self.folder}."
+                )
+            raise
         finally:
             self.discard()
+        return paths
 
     def discard(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        if not self._is_kept:
+            shutil.rmtree(self.folder, ignore_errors=True)

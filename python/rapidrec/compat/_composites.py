@@ -127,7 +127,19 @@ def _joined(parts: Sequence[Any]) -> Any:
     return Ragged._of(_joined([part.values for part in parts]), splits_of(lengths))
 
 
-def stacked(rows: Sequence[Any]) -> Any:
+def piled(rows: Sequence[Any]) -> Any:
+    """Part of a batch. Only dense tensors are stacked yet."""
+    return _stacked(rows) if isinstance(rows[0], Tensor) else list(rows)
+
+
+def joined_piles(piles: Sequence[Any]) -> Any:
+    if isinstance(piles[0], list):
+        return _stacked([row for pile in piles for row in pile])
+    _check_shapes([pile[0] for pile in piles])
+    return np.concatenate(piles).view(Tensor)
+
+
+def _stacked(rows: Sequence[Any]) -> Any:
     first = rows[0]
     if isinstance(first, RaggedTensor):
         return RaggedTensor.of(ragged_of_rows([row._column() for row in rows]), first.row_splits.dtype)
@@ -141,8 +153,13 @@ def stacked(rows: Sequence[Any]) -> Any:
             return np.fromiter(map(Tensor.item, rows), object, len(rows)).view(Tensor)
         return (np.stack(rows) if first.dtype == object else np.array(rows)).view(Tensor)
     except ValueError:
-        other = next((row for row in rows if row.shape != first.shape), first)
+        _check_shapes(rows)
+        raise
+
+
+def _check_shapes(rows: Sequence[Tensor]) -> None:
+    if len(shapes := sorted({row.shape for row in rows})) > 1:
         raise SchemaError(
-            f"tensors of the shapes {first.shape} and {other.shape} cannot be batched. Give them one shape "
+            f"tensors of the shapes {shapes[0]} and {shapes[1]} cannot be batched. Give them one shape "
             "in map, as with tf.image.resize, or batch the records first and then parse them."
         ) from None

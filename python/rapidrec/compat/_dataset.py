@@ -8,7 +8,7 @@ import os
 import random
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
@@ -17,9 +17,9 @@ import numpy as np
 from .. import _dataset, _native
 from .._arguments import compression_name, thread_count, whole_number
 from .._passes import Pass
-from .._transforms import map_ahead
+from .._transforms import made_ahead, map_ahead
 from ._advice import not_offered
-from ._composites import RaggedTensor, SparseTensor, stacked
+from ._composites import RaggedTensor, SparseTensor, joined_piles, piled
 from ._files import path_of
 from ._parsing import Neighbours
 from ._tensor import Tensor, one_string, tensor
@@ -27,6 +27,8 @@ from ._tensor import Tensor, one_string, tensor
 AUTOTUNE = -1
 _LEAVES = frozenset([Tensor, SparseTensor, RaggedTensor])
 _NEIGHBOURS = 64
+# Stacking a batch so many rows at a time frees their tensors before they burden the garbage collector.
+_PILE = 32
 # Handing a quicker call to a thread would cost more than it gains.
 _SECONDS_WORTH_A_THREAD = 3e-4
 _TIMED_CALLS = 4
@@ -91,13 +93,19 @@ class Dataset:
 
     def _batches(self, size: int, drop_remainder: bool) -> Iterator[Any]:
         elements = iter(self)
-        while len(rows := list(itertools.islice(elements, size))) >= (size if drop_remainder else 1):
-            yield _batched(rows)
+        while True:
+            piles, count = [], 0
+            while rows := list(itertools.islice(elements, min(_PILE, size - count))):
+                piles.append(_zipped(piled, rows))
+                count += len(rows)
+            if count < (size if drop_remainder else 1):
+                return
+            yield _zipped(joined_piles, piles)
 
     def prefetch(self, buffer_size: int | None, name: str | None = None) -> Dataset:
         """The same elements, made ahead on another thread."""
         ahead = 2 if buffer_size in (None, AUTOTUNE) else whole_number("buffer_size", buffer_size, least=0)
-        return Dataset(lambda: _prefetched(iter(self), ahead))
+        return Dataset(lambda: made_ahead(iter(self), ahead))
 
     def take(self, count: int, name: str | None = None) -> Dataset:
         """The first `count` elements, or all for -1."""
@@ -214,15 +222,16 @@ def _as_tensors(result: Any) -> Any:
     return _each_leaf(lambda leaf: leaf if leaf is None or type(leaf) in _LEAVES else tensor(leaf), result)
 
 
-def _batched(rows: Sequence[Any]) -> Any:
+def _zipped(join: Callable[[Sequence[Any]], Any], rows: Sequence[Any]) -> Any:
+    """The structure that all `rows` have, with `join` of their leaves at each place."""
     first = rows[0]
     if isinstance(first, dict):
         if odd := next((row.keys() ^ first.keys() for row in rows if len(row) != len(first)), None):
             raise ValueError(f"elements cannot be batched, because only some have the key {min(odd)!r}")
-        return {key: _batched([row[key] for row in rows]) for key in first}
+        return {key: _zipped(join, [row[key] for row in rows]) for key in first}
     if isinstance(first, tuple):
-        return _like(first, map(_batched, zip(*rows, strict=True)))
-    return None if first is None else stacked(rows)
+        return _like(first, (_zipped(join, leaves) for leaves in zip(*rows, strict=True)))
+    return None if first is None else join(rows)
 
 
 def _shuffled(elements: Iterable[Any], size: int, rng: random.Random) -> Iterator[Any]:
@@ -258,12 +267,4 @@ def _parallel_map(call: Callable[[Any], Any], elements: Iterator[Any], threads: 
     rest = (element for element in elements)
     yield from (
         map(call, rest) if quickest < _SECONDS_WORTH_A_THREAD else map_ahead(call, rest, threads, threads)
-    )
-
-
-def _prefetched(elements: Iterator[Any], ahead: int) -> Iterator[Any]:
-    end = object()
-    requests: Generator[object, None, None] = (request for request in itertools.repeat(end))
-    return itertools.takewhile(
-        lambda element: element is not end, map_ahead(partial(next, elements), requests, 1, ahead)
     )

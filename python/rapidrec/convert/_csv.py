@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from .._extras import require
 from .._sources import PathLike
+from .._transforms import made_ahead
 from ._common import (
     Converted,
     WriteOptions,
@@ -114,7 +115,7 @@ class _CsvFiles:
     def _converted(self) -> Iterator[dict[str, Any]]:
         for path, layout in self._layouts.items():
             rows = 0
-            for cells in self._cells(path, layout):
+            for cells in made_ahead(self._cells(path, layout), 2):
                 yield {
                     column.name: column.convert(cells[column.name], path, rows) for column in self._columns
                 }

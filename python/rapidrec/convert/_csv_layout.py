@@ -12,6 +12,7 @@ from ._common import TYPES, bad_input
 
 _SAMPLE_CHARACTERS = 4 << 20
 _SAMPLE_ROWS = 200
+_SAMPLE_LINES = 2000
 _DELIMITERS = ",;\t|"
 _TYPE_NAME = (
     rf"(?i)u?({'|'.join(TYPES)}|number|numeric|real|decimal|long|bigint|object|category|factor"
@@ -60,6 +61,7 @@ def find_layout(path: str, encoding: str, delimiter: str | None, header: int | N
             path, f"this is not {encoding} text. If it is CSV, name its encoding with --encoding."
         )
     # A cell may be longer than the csv module allows, and only how it begins matters here.
+    text = "".join(itertools.islice(io.StringIO(text, newline=""), _SAMPLE_LINES))
     text = re.sub(r'([^\r\n",;\t|]{1000})[^\r\n",;\t|]+', r"\1", text)
     delimiter = delimiter or _likely_delimiter(path, text)
     rows = _rows(text, delimiter)

@@ -4,6 +4,7 @@
 use std::ffi::c_int;
 use std::ptr;
 
+use bytemuck::Pod;
 use numpy::npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp};
 use numpy::{Element, PyArrayDescr, PyArrayDescrMethods, PyArrayDyn, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::exceptions::PyValueError;
@@ -87,10 +88,13 @@ impl StringView {
 
 /// Calls `read` with the elements of `value`, if it is a plain, contiguous, aligned array of `T`.
 #[inline]
-pub fn with_elements<T: Element, R>(value: &Bound<'_, PyAny>, read: impl FnOnce(&[T]) -> R) -> Option<R> {
+pub fn with_elements<T: Element, R>(
+    value: &Bound<'_, PyAny>,
+    read: impl FnOnce(&[T]) -> R + Send,
+) -> Option<R> {
     let array = value.cast_exact::<PyArrayDyn<T>>().ok().filter(|array| array.is_c_contiguous())?;
-    // SAFETY: the GIL is held throughout, `read` runs no Python code, and we never write to an array
-    // that Python holds. `as_slice` checks the alignment.
+    // SAFETY: the GIL is held throughout, `read` is `Send` and so holds no Python token, and we never write to
+    // an array that Python holds. `as_slice` checks the alignment.
     unsafe { array.as_slice() }.ok().map(read)
 }
 
@@ -106,7 +110,7 @@ unsafe impl<T: Sync> Send for Lent<T> {}
 unsafe impl<T: Sync> Sync for Lent<T> {}
 
 /// Borrows a contiguous, aligned array of `T`.
-pub fn lend<T: Element + Sync + 'static>(array: &Bound<'_, PyAny>) -> PyResult<Shared<T>> {
+pub fn lend<T: Element + Pod + Sync>(array: &Bound<'_, PyAny>) -> PyResult<Shared<T>> {
     let elements = with_elements(array, ptr::from_ref::<[T]>);
     let elements = elements.ok_or_else(|| PyValueError::new_err("expected a contiguous, aligned array"))?;
     Ok(Box::new(Lent { elements, _array: array.clone().unbind() }))
@@ -114,9 +118,9 @@ pub fn lend<T: Element + Sync + 'static>(array: &Bound<'_, PyAny>) -> PyResult<S
 
 impl<T> AsRef<[T]> for Lent<T> {
     fn as_ref(&self) -> &[T] {
-        // SAFETY: our reference keeps the array's memory alive, and stops NumPy from resizing it. A
-        // Python thread that writes to it meanwhile races, as with any NumPy call that releases the GIL;
-        // every bit pattern is a valid `T`, and no unsafe code relies on the values.
+        // SAFETY: our reference keeps the array's memory alive, and NumPy refuses to resize it unless
+        // told not to check. A Python thread that writes to it meanwhile races, as with any NumPy call that
+        // releases the GIL. `lend` takes only `Pod`, and no unsafe code relies on the values.
         unsafe { &*self.elements }
     }
 }

@@ -18,7 +18,8 @@ const SMALLEST_PART: u64 = 8 << 20;
 const MOST_PARTS: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 8;
 
-type Upload = Arc<tokio::sync::Mutex<Box<dyn MultipartUpload>>>;
+/// An empty file has none, since not every store takes an empty part.
+type Upload = Option<Arc<tokio::sync::Mutex<Box<dyn MultipartUpload>>>>;
 
 /// Files on their way into a store.
 pub struct Uploads {
@@ -43,8 +44,13 @@ impl Uploads {
                 let (begun, room) = (Arc::clone(&begun), Arc::clone(&room));
                 async move {
                     let (bucket, path) = store.client.locate(&key)?;
+                    let is_empty = tokio::fs::metadata(&file).await.is_ok_and(|metadata| metadata.len() == 0);
+                    if is_empty {
+                        lock(&begun).push((key, None));
+                        return Ok(());
+                    }
                     let upload = Arc::new(tokio::sync::Mutex::new(bucket.put_multipart(&path).await?));
-                    lock(&begun).push((key, Arc::clone(&upload)));
+                    lock(&begun).push((key, Some(Arc::clone(&upload))));
                     send_parts(&file, &mut **upload.lock().await, &room).await
                 }
             },
@@ -53,10 +59,17 @@ impl Uploads {
 
     /// Makes them visible.
     pub fn complete(&self) -> Pending<Vec<()>> {
-        self.store.each(
+        let store = self.store;
+        store.each(
             lock(&self.begun).clone(),
             |(key, _)| key.clone(),
-            |(_, upload)| async move { upload.lock().await.complete().await.map(drop) },
+            move |(key, upload)| async move {
+                let (bucket, path) = store.client.locate(&key)?;
+                match upload {
+                    Some(upload) => upload.lock().await.complete().await.map(drop),
+                    None => bucket.put(&path, Vec::new().into()).await.map(drop),
+                }
+            },
         )
     }
 
@@ -66,7 +79,9 @@ impl Uploads {
             lock(&self.begun).clone(),
             |(key, _)| key.clone(),
             |(_, upload)| async move {
-                let _ = upload.lock().await.abort().await;
+                if let Some(upload) = upload {
+                    let _ = upload.lock().await.abort().await;
+                }
                 Ok(())
             },
         )

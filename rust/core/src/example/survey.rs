@@ -104,7 +104,8 @@ impl Survey {
         if let Some(place) = places.get(key) {
             return Ok(Some(*place));
         }
-        let Ok(text) = str::from_utf8(key) else { return Ok(None) };
+        // Copied first, because mapped bytes can change after they are checked.
+        let Ok(owned) = String::from_utf8(key.to_vec()) else { return Ok(None) };
         if self.features.len() == MAX_KEYS {
             return Err(Error::schema(format!(
                 "there are more than {MAX_KEYS} distinct keys, the limit for inference. Pass a schema with those you need."
@@ -112,9 +113,8 @@ impl Survey {
         }
         places.insert(key.into(), self.features.len());
         let (kind, lengths, conflict, origin) = Default::default();
-        let key = text.to_owned();
         self.features.push(FeatureStats {
-            key,
+            key: owned,
             is_list,
             records: 0,
             kindless: 0,

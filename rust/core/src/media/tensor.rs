@@ -87,9 +87,9 @@ impl Tensor {
                 text.extend(string).map(|()| span)
             });
             let spans = spans.collect::<Result<Vec<Span>>>()?;
-            self.fill(values.append_spare(len)?, bytemuck::cast_slice(&spans));
+            self.fill(values, len, bytemuck::cast_slice(&spans))?;
         } else if content.is_empty() {
-            self.fill(values.append_spare(len)?, &self.listed(&tensor));
+            self.fill(values, len, &self.listed(&tensor))?;
         } else if content.len() == len {
             self.element.check(content)?;
             values.extend(content)?;
@@ -144,14 +144,24 @@ impl Tensor {
     }
 
     /// As in TensorFlow, a long list is cut, a short one repeats its last element, and none gives zeros.
-    fn fill(&self, target: &mut [u8], listed: &[u8]) {
-        let size = self.element.size;
+    fn fill(&self, values: &mut Buffer, len: usize, listed: &[u8]) -> Result<()> {
+        /// Otherwise a few stored bytes could ask for gigabytes.
+        const MOST_FILLED: usize = 16 << 20;
+        if len.saturating_sub(listed.len()) > MOST_FILLED {
+            return Err(Error::schema(format!(
+                "the tensor's shape needs {len} bytes, but it stores {}, and the limit for filling in is 16 MiB. \
+                 Write it with all its values.",
+                listed.len()
+            )));
+        }
+        let (size, target) = (self.element.size, values.append_spare(len)?);
         let (given, rest) = target.split_at_mut((listed.len() / size * size).min(target.len()));
         given.copy_from_slice(&listed[..given.len()]);
         match given.rchunks_exact(size).next() {
             Some(last) => rest.chunks_exact_mut(size).for_each(|element| element.copy_from_slice(last)),
             None => rest.fill(0),
         }
+        Ok(())
     }
 
     /// What `tf.io.serialize_tensor` gives for numbers in `memory`, or for `strings`.

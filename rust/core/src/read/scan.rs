@@ -19,7 +19,7 @@ const LARGEST_WINDOW: u64 = 32 << 20;
 /// Keeps well under the usual limit on descriptors.
 const MOST_OPEN_FILES: usize = 64;
 /// What is downloaded ahead at first. It grows with what is read, so that a glance costs little.
-const FIRST_DOWNLOAD: u64 = 12 << 20;
+const FIRST_DOWNLOAD: u64 = 16 << 20;
 
 /// The records of a file that start from one offset up to another.
 pub(super) struct Stretch {

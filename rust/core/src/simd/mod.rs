@@ -1,5 +1,7 @@
 //! Routines with vector forms, chosen once at run time. Each has a plain twin.
 
+#[cfg(all(test, unix))]
+mod fenced;
 mod idct;
 mod plain;
 #[cfg(target_arch = "x86_64")]
@@ -177,6 +179,8 @@ pub(crate) fn prefetch(bytes: &[u8]) {
 
 #[cfg(test)]
 mod tests {
+    #[cfg(unix)]
+    use super::fenced::Fenced;
     use super::*;
 
     /// The definition of a varint, a byte at a time.
@@ -209,6 +213,39 @@ mod tests {
                 );
                 assert_eq!(simd.crc32c_of_word(word), bitwise_crc(&word.to_le_bytes()), "{simd:?}");
             }
+        }
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn no_level_touches_the_pages_around_its_data() {
+        let mut rng = fastrand::Rng::with_seed(4);
+        let (mut input, mut output) = (Fenced::new(), Fenced::new());
+        for (len, at_end, simd) in (0..400).flat_map(|len| {
+            Simd::available().into_iter().flat_map(move |simd| [(len, true, simd), (len, false, simd)])
+        }) {
+            let bytes: &mut [u8] = input.values(len, at_end);
+            bytes.iter_mut().for_each(|byte| *byte = rng.u8(..if len % 2 == 0 { 0x80 } else { 0xc0 }));
+            assert_eq!(simd.crc32c(bytes, bytes), bitwise_crc(bytes));
+            let out = output.values(len + VARINT_SLACK, at_end);
+            let decoded = simd.decode_varints(bytes, out).ok().map(|count| out[..count].to_vec());
+            assert_eq!(decoded, obvious(bytes));
+
+            let integers: &mut [i64] = input.values(len, at_end);
+            integers.iter_mut().for_each(|value| *value = rng.i64(..) >> (len % 64));
+            let room = output.values(10 * len, at_end);
+            let used = simd.encode_varints(integers, room);
+            assert_eq!(obvious(&room[..used]).as_deref(), Some(&*integers));
+
+            let words: &mut [u64] = input.values(len, at_end);
+            words.fill(0x0101);
+            simd.join_all(words);
+            assert!(words.iter().all(|word| *word == 129));
+
+            let (block, pixels) = (input.values::<i16>(64, at_end), output.values(64, at_end));
+            block.fill(0);
+            simd.inverse_dct(block.first_chunk().unwrap(), &[1; 64], pixels, 8);
+            assert_eq!(pixels, [128; 64]);
         }
     }
 

@@ -8,12 +8,12 @@ use crate::memory::Buffer;
 use crate::pipeline::lock;
 use crate::{Error, ErrorKind, Result};
 
-/// With its alignment, this is a size that is recycled without waste.
-const PART_LEN: u64 = (4 << 20) - 64;
+/// Most objects were uploaded in parts of this size, and stores answer fastest for a whole one.
+const PART_LEN: u64 = 8 << 20;
 /// Ranges that are closer than this share a request.
 const WIDEST_GAP: u64 = 64 << 10;
-/// How many parts one scattered or long read has under way.
-const PARTS_AT_ONCE: usize = 32;
+/// How many requests one scattered or long read has under way.
+const PARTS_AT_ONCE: usize = 16;
 
 /// One version of a file that is reached over a network.
 pub trait Remote: Send + Sync {
@@ -101,7 +101,8 @@ impl Download {
 
     fn ask_until(&self, ahead: &mut Ahead, end: u64) {
         while ahead.unasked.start < end.min(ahead.unasked.end) {
-            let offsets = ahead.unasked.start..ahead.unasked.end.min(ahead.unasked.start + PART_LEN);
+            let offsets = ahead.unasked.start
+                ..ahead.unasked.end.min((ahead.unasked.start + 1).next_multiple_of(PART_LEN));
             ahead.unasked.start = offsets.end;
             ahead.parts.push_back(Part::start(&*self.remote, offsets));
         }
@@ -119,7 +120,7 @@ impl Download {
         let parts: Vec<Arc<Part>> = {
             let mut ahead = lock(&self.ahead);
             // What is far ahead, or very long, would be held twice.
-            if wanted.end < ahead.unasked.start + PARTS_AT_ONCE as u64 / 2 * PART_LEN {
+            if wanted.end < ahead.unasked.start + 8 * PART_LEN {
                 self.ask_until(&mut ahead, wanted.end + PART_LEN / 2);
             }
             ahead.parts.iter().filter(|part| part.offsets.start < wanted.end).cloned().collect()

@@ -70,6 +70,9 @@ pub(super) struct Avx512(());
 impl Avx512 {
     pub(super) fn detect() -> Option<Self> {
         let present = Avx2::detect().is_some()
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c")
+            && is_x86_feature_detected!("pclmulqdq")
             && is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512cd")
             && is_x86_feature_detected!("avx512bw")

@@ -1,0 +1,58 @@
+"""One big file on 1, 2 and 64 threads, and the share of processor time that the calling thread takes."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+
+import harness
+import rapidrec as rr
+from harness import print_header, print_row, rate
+from workloads import WORKLOADS
+from write import MEMORY_FOLDER
+
+REPEATS = 4
+
+
+def read(name: str, path: str, threads: int) -> int:
+    dataset = rr.Dataset(path, harness.schema_of(WORKLOADS[name]), threads=threads)
+    return harness.count_rows(dataset.batches(WORKLOADS[name].batch_size))
+
+
+def write(columns: dict, path: str, threads: int) -> int:
+    rr.write(path, columns, threads=threads, overwrite=True)
+    return harness.count_rows([columns])
+
+
+def callers_share(work: Callable[[], int]) -> float:
+    """It takes the batches and holds the GIL, so this part cannot spread over cores."""
+    thread, process = time.thread_time(), time.process_time()
+    for _ in range(5):
+        work()
+    return (time.thread_time() - thread) / (time.process_time() - process)
+
+
+def main() -> None:
+    options = harness.arguments(__doc__, ["clicks", "tokens", "embeddings", "ragged"])
+    print_header("One file", "1 thread", "2 threads", "Gain", "64 threads", "Calling thread")
+    for name in options.names:
+        files, schema = harness.files_of(name), harness.schema_of(WORKLOADS[name])
+        with (
+            tempfile.TemporaryDirectory(dir=harness.DATA) as folder,
+            tempfile.TemporaryDirectory(dir=MEMORY_FOLDER) as out,
+        ):
+            harness.warm(big := rr.write(f"{folder}/big", rr.Dataset(files * REPEATS).records()))
+            columns = rr.Dataset(files, schema).read()
+            for job, work in (
+                ("read", partial(read, name, big[0])),
+                ("write", partial(write, columns, f"{out}/out")),
+            ):
+                passes = {str(threads): partial(work, threads) for threads in (1, 2, 64)}
+                one, two, many = harness.median_rates(passes, options.rounds).values()
+                # A writer's calling thread encodes too, so its share says nothing.
+                share = f"{callers_share(passes['2']):.1%}" if job == "read" else ""
+                print_row(f"{name}, {job}", rate(one), rate(two), f"{two / one:.2f}x", rate(many), share)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+//! Reading gives the frames before the first damage, and an error if there is any.
+#![no_main]
+
+use rapidrec_core::source::ReadOptions;
+use rapidrec_fuzz::{PLAIN, Piece, assemble, read, sound_payload};
+
+libfuzzer_sys::fuzz_target!(|pieces: Vec<Piece>| {
+    let bytes = assemble(&pieces);
+    let (mut expected, mut rest) = (Vec::new(), &bytes[..]);
+    while let Some(payload) = sound_payload(rest) {
+        expected.push(payload);
+        rest = &rest[payload.len() + 16..];
+    }
+    let (payloads, _, failure) = read(&bytes, PLAIN);
+    assert_eq!(payloads, expected);
+    assert_eq!(
+        failure.map(|error| error.offset),
+        (!rest.is_empty()).then_some(Some((bytes.len() - rest.len()) as u64))
+    );
+    // Unverified and perhaps inflated, the bytes may give anything but a crash.
+    read(&bytes, ReadOptions { compression: None, verify: false, ..PLAIN });
+});

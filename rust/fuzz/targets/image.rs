@@ -1,0 +1,18 @@
+//! No JPEG or PNG crashes its decoder. Start it with some small pictures in its corpus.
+#![no_main]
+
+use rapidrec_core::media::{Codec, Fit, Image, ImageFormat, Sample};
+
+libfuzzer_sys::fuzz_target!(|stored: &[u8]| {
+    let Some((&choice, stored)) = stored.split_last() else { return };
+    let image = Image {
+        size: Some((9, 7)),
+        channels: Some([1, 3, 4, 3][usize::from(choice & 3)]),
+        sample: Sample::Byte,
+        fit: Some([Fit::Stretch, Fit::RandomCrop][usize::from(choice >> 2 & 1)]),
+        random_flip: true,
+        fast: choice & 8 > 0,
+        format: ImageFormat::Png,
+    };
+    rapidrec_fuzz::decode(Codec::Image(image), stored);
+});

@@ -1,0 +1,114 @@
+//! What the targets share: files in memory, and plain twins of the readers.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use arbitrary::Arbitrary;
+use rapidrec_core::column::{Batch, Strings, Values};
+use rapidrec_core::framing::Frames;
+use rapidrec_core::media::{Codec, WithMedia};
+use rapidrec_core::memory::Buffer;
+use rapidrec_core::pipeline::{Crew, Limits};
+use rapidrec_core::read::{Batching, InFileOrder, Payloads, Reader};
+use rapidrec_core::records::Records;
+use rapidrec_core::source::{Arrival, Compression, ReadOptions, Remote, SourceFile};
+use rapidrec_core::{Error, Loss};
+
+/// A fuzzer cannot guess checksums, so it builds files out of these.
+#[derive(Arbitrary, Debug)]
+pub enum Piece {
+    Bytes(Vec<u8>),
+    Frame(Vec<Piece>),
+    /// A sound header that declares this length.
+    Header(u64),
+    /// Changes a byte of what comes before.
+    Flip(u16, u8),
+    Cut(u8),
+}
+
+pub fn assemble(pieces: &[Piece]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for piece in pieces {
+        let len = bytes.len();
+        match piece {
+            Piece::Bytes(more) => bytes.extend(more),
+            Piece::Frame(inner) => bytes.extend(framed(&assemble(inner))),
+            Piece::Header(declared) => {
+                let declared = (declared >> (declared & 63)).to_le_bytes();
+                bytes.extend(declared.into_iter().chain(checksum(&declared)));
+            }
+            Piece::Flip(place, bits) if len > 0 => bytes[usize::from(*place) % len] ^= bits,
+            Piece::Flip(..) => {}
+            Piece::Cut(count) => bytes.truncate(len.saturating_sub(usize::from(*count))),
+        }
+    }
+    bytes
+}
+
+pub fn framed(payload: &[u8]) -> Vec<u8> {
+    let mut frames = Frames::with_capacity(0).unwrap();
+    frames.push(payload).unwrap();
+    frames.slice(0..1).to_vec()
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    let step = |crc: u32, _| crc >> 1 ^ ((crc & 1) * 0x82f6_3b78);
+    let crc = !bytes.iter().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), step));
+    crc.rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
+}
+
+/// The payload of the frame that `bytes` begin with, if that is sound.
+pub fn sound_payload(bytes: &[u8]) -> Option<&[u8]> {
+    let (len, rest) = bytes.split_first_chunk::<8>()?;
+    let (payload, footer) =
+        rest.strip_prefix(&checksum(len))?.split_at_checked(u64::from_le_bytes(*len) as usize)?;
+    footer.starts_with(&checksum(payload)).then_some(payload)
+}
+
+struct InMemory(Vec<u8>);
+
+impl Remote for InMemory {
+    fn fetch(&self, offsets: Range<u64>, arrival: Arrival) -> Box<dyn Send + Sync> {
+        let (mut buffer, bytes) =
+            (Buffer::with_capacity(0).unwrap(), offsets.start as usize..offsets.end as usize);
+        arrival.complete(self.0.get(bytes).ok_or(Error::usage("past the end")).and_then(|bytes| {
+            buffer.extend(bytes)?;
+            Ok(buffer)
+        }));
+        Box::new(())
+    }
+}
+
+pub fn file_of(bytes: &[u8]) -> SourceFile {
+    SourceFile::remote(Path::new("fuzzed"), bytes.len() as u64, "", Arc::new(InMemory(bytes.to_vec())))
+}
+
+pub const PLAIN: ReadOptions = ReadOptions {
+    compression: Some(Compression::None),
+    verify: true,
+    mmap: false,
+    payloads_later: false,
+    skip: false,
+};
+
+pub fn payloads_of(batch: &Batch) -> Vec<Vec<u8>> {
+    let Values::Strings(strings) = &batch.columns[0].values else { panic!("payloads are strings") };
+    strings.iter().map(<[u8]>::to_vec).collect()
+}
+
+/// The payloads, the damage that was skipped, and the error that ended the pass.
+pub fn read(bytes: &[u8], options: ReadOptions) -> (Vec<Vec<u8>>, Vec<Loss>, Option<Error>) {
+    let order = Box::new(InFileOrder::new(vec![file_of(bytes)], options));
+    let mut reader =
+        Reader::start(order, Batching::new(None), Arc::new(Payloads), Limits::for_threads(1)).unwrap();
+    let mut failure = None;
+    let batches = reader.by_ref().filter_map(|batch| batch.map_err(|error| failure = Some(error)).ok());
+    let payloads = batches.flat_map(|batch| payloads_of(&batch)).collect();
+    (payloads, std::mem::take(&mut reader.losses), failure)
+}
+
+pub fn decode(codec: Codec, stored: &[u8]) {
+    let records = Records::from(&Strings::copy_of([stored].into_iter()).unwrap());
+    drop(records.process(&WithMedia::new(Payloads, [(0, String::new(), codec)]), &Crew::solo()));
+}
