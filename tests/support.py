@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import time
+from pathlib import Path
 
 import numpy as np
 
@@ -126,3 +127,9 @@ def eventually(condition):
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.005)
     return condition()
+
+
+def code_in_scale_page(engine):
+    """It reads `raw.tfrecord`."""
+    page = (Path(__file__).parents[1] / "docs/scale.md").read_text()
+    return page.partition(f"```python {engine}\n")[2].partition("```")[0]

@@ -246,3 +246,11 @@ def test_real_files(name, channels, corpus, pil):
     assert len(images) > 1
     for image, value in zip(images, stored, strict=True):
         assert distance(image, pil.open(io.BytesIO(value)).convert(MODES[channels])) <= 0.5
+
+
+def test_a_jpeg_that_panics_its_library_is_a_named_error(pil):
+    pil.new("CMYK", (33, 21), (9, 99, 199, 0)).save(stored := io.BytesIO(), "JPEG")
+    # Three blocks down for the first ink only, with data enough for them.
+    odd = stored.getvalue().replace(b"\x04C\x11", b"\x04C\x13")[:-2] + bytes(4000) + b"\xff\xd9"
+    with pytest.raises(rr.CorruptRecordError, match=r"record 0.*decoder failed"):
+        rr.parse([example(a=odd)], {"a": rr.Image()})

@@ -75,7 +75,7 @@ def png_of(width, height):
 
 def test_a_giant_image_header(path):
     save(path, example(a=png_of(10**5, 10**5)))
-    assert "limit" in outcome(path, "dataset({'a': rr.Image(8, resize='stretch')}).read()")
+    assert "134217728 pixels" in outcome(path, "dataset({'a': rr.Image(8, resize='stretch')}).read()")
 
 
 @pytest.mark.parametrize("sizes", [[2**28], [2**40, 2**40], [1] * 1000])
@@ -122,7 +122,8 @@ def test_many_passes_leak_nothing(path):
         def passes(count):
             for turn in range(count):
                 dataset = rr.Dataset(sys.argv[1], threads=1)
-                dataset.read(), dataset[5], next(iter(dataset.batches(10, shuffle=turn % 2, transform=dict)))
+                dataset.read(), dataset[5]
+                next(iter(dataset.batches(10, shuffle=turn % 2, transform=dict)))
         passes(200)
         before = held()
         passes(1000)

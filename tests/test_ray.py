@@ -9,7 +9,7 @@ import pytest
 import rapidrec as rr
 import servers
 from conftest import peer
-from support import as_lists, example, flipped, framed, ids, save
+from support import as_lists, code_in_scale_page, example, flipped, framed, ids, save
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 ROWS = 3000
@@ -110,3 +110,10 @@ def test_through_a_bucket(on_ray, nested, s3, bucket):
     urls = on_ray.write(on_ray.read(nested, override_num_blocks=3), bucket, storage_options=s3)
     assert urls == rr.Dataset(bucket + "/**", storage_options=s3).files
     assert sorted_ids(on_ray.read(bucket, storage_options=s3)) == [*range(ROWS)]
+
+
+def test_the_code_in_the_docs(on_ray, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rr.write("raw.tfrecord", {"x": range(9)})
+    exec(code_in_scale_page("ray"), {})
+    assert rr.Dataset("from-ray").read()["y"].tolist() == [*range(1, 10)]

@@ -52,7 +52,7 @@ def test_no_files_is_file_not_found(tmp_path, source):
 
 
 def test_other_sources_are_refused(tmp_path):
-    with pytest.raises(ValueError, match="ftp:// paths are not supported"):
+    with pytest.raises(ValueError, match="ftp:// is not supported"):
         rr.Dataset("ftp://127.0.0.1/data")
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(rr.Error, match="not a regular file"):

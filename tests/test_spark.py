@@ -1,5 +1,6 @@
 """On local Spark."""
 
+import contextlib
 import os
 
 import numpy as np
@@ -8,16 +9,22 @@ import pytest
 import rapidrec as rr
 import servers
 from conftest import peer, program
-from support import as_lists, example, flipped, framed, save
+from support import as_lists, code_in_scale_page, example, flipped, framed, save
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 @pytest.fixture(scope="module")
-def spark(isolated):
+def home(tmp_path_factory):
+    """Spark takes relative paths from the folder that it started in."""
+    return tmp_path_factory.mktemp("spark")
+
+
+@pytest.fixture(scope="module")
+def spark(isolated, home):
     peer("pyspark")
     program("java")
-    with servers.spark_session() as session:
+    with contextlib.chdir(home), servers.spark_session() as session:
         yield session
 
 
@@ -88,3 +95,9 @@ def test_through_a_bucket(spark, s3, bucket):
     options = {f"storage.{key}": value for key, value in s3.items()}
     spark.range(100, numPartitions=2).write.save(bucket, "rapidrec", "overwrite", **options)
     assert [row.id for row in load(spark, bucket, **options).collect()] == [*range(100)]
+
+
+def test_the_code_in_the_docs(spark, home):
+    rr.write(home / "raw.tfrecord", {"x": range(9)})
+    exec(code_in_scale_page("spark"), {"spark": spark})
+    assert rr.Dataset(home / "from-spark").read()["x"].tolist() == [*range(5)]

@@ -170,6 +170,10 @@ class Encoder:
             yield
         except BadValue as bad:
             raise self._error(bad.problem, key, first_row + bad.index) from None
+        except RecursionError:
+            raise self._error(
+                "a list holds itself, or is nested too deeply. Flatten it.", key, first_row
+            ) from None
 
     def _error(self, problem: str, key: str | None, row: int) -> SchemaError:
         place = [self._path, f"row {row}", None if key is None else f"column {key!r}"]

@@ -178,7 +178,10 @@ impl RowEncoder {
 }
 
 /// Appends the elements of `value`, if it is a plain array of `T`.
-fn extend_from<T: Element + Copy + Into<U>, U>(target: &mut Vec<U>, value: &Bound<'_, PyAny>) -> Option<()> {
+fn extend_from<T: Element + Copy + Into<U>, U: Send>(
+    target: &mut Vec<U>,
+    value: &Bound<'_, PyAny>,
+) -> Option<()> {
     with_elements(value, |elements: &[T]| target.extend(elements.iter().map(|element| (*element).into())))
 }
 

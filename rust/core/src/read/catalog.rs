@@ -95,8 +95,8 @@ impl Catalog {
     }
 
     fn try_gather(&self, rows: impl Iterator<Item = u64>, records: &mut Records, crew: &Crew) -> Result<()> {
-        // For each file met: its chunk and length, if it is mapped.
-        let mut mapped = foldhash::HashMap::<usize, Option<(u32, u64)>>::default();
+        // For each file met: its chunk if it is mapped, and where its frames must end.
+        let mut met = foldhash::HashMap::<usize, (Option<u32>, u64)>::default();
         let mut copies = Vec::new();
         // A loop of its own, so that the cache misses in the indexes overlap.
         let places = rows.map(|row| {
@@ -110,21 +110,19 @@ impl Catalog {
             places.collect::<Option<Vec<_>>>().ok_or_else(|| Error::usage("there is no such row"))?
         {
             let entry = &self.entries[file];
-            let chunk = match mapped.get(&file) {
-                Some(chunk) => *chunk,
+            let (chunk, end) = match met.get(&file) {
+                Some(known) => *known,
                 None => {
-                    let chunk = self.open(file)?.and_then(|file| file.mapping().cloned()).map(|chunk| {
+                    let plain = self.open(file)?;
+                    let chunk = plain.as_ref().and_then(|plain| plain.mapping().cloned()).map(|chunk| {
                         records.chunks.push(Chunk { file, ..chunk });
-                        (records.chunks.len() as u32 - 1, entry.source.identity.len)
+                        records.chunks.len() as u32 - 1
                     });
-                    *mapped.entry(file).or_insert(chunk)
+                    *met.entry(file).or_insert((chunk, plain.map_or(u64::MAX, |plain| plain.len)))
                 }
             };
             let len = offsets.end.wrapping_sub(offsets.start).wrapping_sub(OVERHEAD as u64);
-            if len > MAX_PAYLOAD as u64
-                || offsets.is_empty()
-                || chunk.is_some_and(|(_, file_len)| offsets.end > file_len)
-            {
+            if len > MAX_PAYLOAD as u64 || offsets.is_empty() || offsets.end > end {
                 return Err(Error::corrupt(crate::records::BAD_HEADER)
                     .in_file(&entry.source.path)
                     .at_record(number));
@@ -133,12 +131,7 @@ impl Catalog {
             if chunk.is_none() {
                 copies.push(Copy { file, offsets, item: records.items.len() });
             }
-            records.items.push(Record {
-                chunk: chunk.map_or(0, |(chunk, _)| chunk),
-                len: len as u32,
-                start,
-                number,
-            });
+            records.items.push(Record { chunk: chunk.unwrap_or(0), len: len as u32, start, number });
         }
         if copies.is_empty() { Ok(()) } else { self.copy(copies, records, crew) }
     }

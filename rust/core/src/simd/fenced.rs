@@ -13,10 +13,8 @@ impl Fenced {
         let mut map = MmapMut::map_anon(3 * PAGE).unwrap();
         for fence in [0, 2 * PAGE] {
             // SAFETY: the pages are this mapping's own, and `values` never lends them.
-            assert_eq!(
-                unsafe { libc::mprotect(map.as_mut_ptr().add(fence).cast(), PAGE, libc::PROT_NONE) },
-                0
-            );
+            let status = unsafe { libc::mprotect(map.as_mut_ptr().add(fence).cast(), PAGE, libc::PROT_NONE) };
+            assert_eq!(status, 0);
         }
         Self(map)
     }
