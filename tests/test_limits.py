@@ -118,7 +118,7 @@ def test_many_passes_leak_nothing(path):
         def held():
             time.sleep(0.2)
             pages = int(open("/proc/self/statm").read().split()[5])
-            return np.array([pages >> 8, len(os.listdir("/proc/self/fd")), len(os.listdir("/proc/self/task"))])
+            return np.array([pages >> 8, *(len(os.listdir(f"/proc/self/{of}")) for of in ("fd", "task"))])
         def passes(count):
             for turn in range(count):
                 dataset = rr.Dataset(sys.argv[1], threads=1)

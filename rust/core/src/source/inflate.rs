@@ -28,7 +28,7 @@ pub(crate) struct Inflater {
     input_used: usize,
     file_used: u64,
     /// The start of the frame that the last block could not finish.
-    carried: Vec<u8>,
+    carried: Option<Buffer>,
     /// The inflated offset of `carried`.
     pub offset: u64,
     pub ended: bool,
@@ -46,7 +46,7 @@ impl Inflater {
             input: None,
             input_used: 0,
             file_used: 0,
-            carried: Vec::new(),
+            carried: None,
             offset: 0,
             ended: false,
         }
@@ -65,12 +65,14 @@ impl Inflater {
 
     /// The next block of whole frames. It is empty only at the end.
     pub fn next_piece(&mut self, crew: &Crew) -> Result<Piece> {
+        let carried = self.carried.take();
+        let carried = carried.as_deref().unwrap_or_default();
         // A small file gets a small block, because columns keep their blocks alive.
         let mut wanted = (self.file.len.saturating_mul(4).max(self.offset).clamp(4096, BLOCK_LEN as u64)
             as usize)
-            .max(2 * self.carried.len());
+            .max(2 * carried.len());
         let mut block = Buffer::with_capacity(wanted)?;
-        block.extend(&self.carried)?;
+        block.extend(carried)?;
         let check = match self.options {
             ReadOptions { skip: true, .. } => Check::Everything,
             // Payloads are verified with the decoding, which any number of threads can share.
@@ -100,7 +102,9 @@ impl Inflater {
             _ => None,
         };
         self.ended |= piece.damage.is_some();
-        self.carried = rest.to_vec();
+        if !self.ended {
+            self.carried.insert(Buffer::with_capacity(rest.len())?).extend(rest)?;
+        }
         let (storage, path) = (Arc::new(Storage::Buffered(block)), Some(Arc::clone(&self.file.path)));
         piece.push(Chunk { storage, path, base: self.offset, file: 0 }, walk.bounds, check == Check::Headers);
         self.offset = stopped_at;
