@@ -1,6 +1,8 @@
 """Every other reader that we could run, on the same two cores. It also draws docs/rivals.svg."""
 
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -8,17 +10,28 @@ import harness
 import peers
 from harness import CORES, print_header, print_row, rate
 from read import read_batches
-from workloads import WORKLOADS
+from workloads import WORKLOADS, Workload
 
 ROOT = Path(__file__).parents[1]
 sys.path.append(str(ROOT / ".venv/rivals"))
+
+
+def _tfrecord_pass(files: list[str], workload: Workload, threads: int) -> int:
+    return peers.tfrecord_package(files, workload, threads)()
+
+
+def tfrecord_apart(files: list[str], workload: Workload, threads: int) -> peers.Pass:
+    """In a process of its own, because it and TensorFlow cannot both be imported."""
+    process = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    return lambda: process.submit(_tfrecord_pass, files, workload, threads).result()
+
 
 RIVALS = {
     "tf.data, tuned": peers.tf_data,
     "tf.data, tutorial": peers.tf_tutorial,
     "tfx-bsl": peers.tfx_bsl,
     "DALI": peers.dali,
-    "tfrecord": peers.tfrecord_package,
+    "tfrecord": tfrecord_apart,
 }
 NAMES = ["clicks", "wide", "tokens", "embeddings", "photos"]
 
