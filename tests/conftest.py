@@ -1,6 +1,7 @@
 import importlib
 import json
 import os
+import signal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,8 @@ import servers
 from rapidrec._cli import main
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# A shell starts background jobs with Ctrl-C ignored, and children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CORPUS = Path(os.environ.get("RAPIDREC_CORPUS", Path(__file__).parents[2] / "shared" / "corpus"))
 

@@ -90,7 +90,7 @@ class CsvColumn:
         if self.kind != "float32":
             return values
         singles = values.cast(pa.float32())
-        if not (self._is_given or self._has_warned) and _largest(values) > 2**24:
+        if not (self._is_given or self._has_warned) and _exceeds(values, 2**24):
             self._has_warned = True
             warn(
                 f"{path}: column {self.name!r} is stored as float32, which keeps about 7 digits. "
@@ -143,8 +143,8 @@ class CsvColumn:
         return bad_input(path, problem, f"data row {first_row + good + 1}", self.name)
 
 
-def _largest(values: Any) -> float:
-    return float(pc.max(pc.abs(values)).as_py() or 0)
+def _exceeds(floats: Any, limit: int) -> bool:
+    return bool((np.abs(floats.to_numpy(zero_copy_only=False)) > limit).any())
 
 
 def _looks_like_ids(cells: Any, values: Any) -> bool:
@@ -155,11 +155,11 @@ def _looks_like_ids(cells: Any, values: Any) -> bool:
         np.frombuffer(data or b"?", np.uint8),
     )
     starts = ends[:-1][np.diff(ends) > 1]
-    first, second = text[starts], text[starts + 1]
+    first, second = text.take(starts), text[1:].take(starts)
     if ((first == ord("+")) | ((first == ord("0")) & (second != ord(".")) & (second | 32 != ord("e")))).any():
         return True
     return (
-        _largest(values) >= 2**53
-        and values.type != pa.int64()
+        values.type != pa.int64()
+        and _exceeds(values, 2**53 - 1)
         and (pc.match_substring_regex(cells, r"^-?\d{16,}$").true_count > 0)
     )
