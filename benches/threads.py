@@ -1,9 +1,12 @@
-"""One big file on 1, 2 and 64 threads, and the share of processor time that the calling thread takes."""
+"""One big file on 1, 2 and 64 threads, beside the most that the machine's two cores can gain."""
 
+import shutil
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 import harness
 import rapidrec as rr
@@ -19,9 +22,20 @@ def read(name: str, path: str, threads: int) -> int:
     return harness.count_rows(dataset.batches(WORKLOADS[name].batch_size))
 
 
-def write(columns: dict, path: str, threads: int) -> int:
-    rr.write(path, columns, threads=threads, overwrite=True)
+def write(columns: dict, folder: str, threads: int) -> int:
+    rr.write(tempfile.mkdtemp(dir=folder) + "/out", columns, threads=threads)
     return harness.count_rows([columns])
+
+
+def empty(folder: str, _: str) -> None:
+    for path in Path(folder).iterdir():
+        shutil.rmtree(path)
+
+
+def twice_at_once(work: Callable[[int], int]) -> int:
+    """Passes that share nothing, so only the machine can keep them from twice the rate."""
+    with ThreadPoolExecutor(2) as pool:
+        return sum(pool.map(work, (1, 1)))
 
 
 def callers_share(work: Callable[[], int]) -> float:
@@ -34,7 +48,15 @@ def callers_share(work: Callable[[], int]) -> float:
 
 def main() -> None:
     options = harness.arguments(__doc__, ["clicks", "tokens", "embeddings", "ragged"])
-    print_header("One file", "1 thread", "2 threads", "Gain", "64 threads", "Calling thread")
+    print_header(
+        "One file",
+        "1 thread",
+        "2 threads",
+        "Gain",
+        "Gain of unrelated passes",
+        "64 threads",
+        "Calling thread",
+    )
     for name in options.names:
         files, schema = harness.files_of(name), harness.schema_of(WORKLOADS[name])
         with (
@@ -45,13 +67,17 @@ def main() -> None:
             columns = rr.Dataset(files, schema).read()
             for job, work in (
                 ("read", partial(read, name, big[0])),
-                ("write", partial(write, columns, f"{out}/out")),
+                ("write", partial(write, columns, out)),
             ):
                 passes = {str(threads): partial(work, threads) for threads in (1, 2, 64)}
-                one, two, many = harness.median_rates(passes, options.rounds).values()
+                passes["apart"] = partial(twice_at_once, work)
+                one, two, many, apart = harness.median_rates(
+                    passes, options.rounds, partial(empty, out)
+                ).values()
                 # A writer's calling thread encodes too, so its share says nothing.
                 share = f"{callers_share(passes['2']):.1%}" if job == "read" else ""
-                print_row(f"{name}, {job}", rate(one), rate(two), f"{two / one:.2f}x", rate(many), share)
+                gains = (f"{faster / one:.2f}x" for faster in (two, apart))
+                print_row(f"{name}, {job}", rate(one), rate(two), *gains, rate(many), share)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import functools
 import pickle
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -47,11 +48,11 @@ class _Parser:
                 if schema.setdefault(name, spec) != spec:
                     raise ValueError(f"{place} reads the key {name!r} in two ways. Keep one.")
         self._decoder = decoder(schema)
-        self._numbers = {
+        self._numbers = [
             key
-            for key, feature in features.items()
+            for key, feature in sorted(features.items())
             if isinstance(feature, FixedLenFeature) and as_dtype(feature.dtype) is not DType.string
-        }
+        ]
 
     def _decode(self, payloads: _native.Strings) -> Batch:
         batch = self._decoder.parse(payloads)
@@ -73,10 +74,12 @@ class _Parser:
 
     def tensors(self, batch: Batch, row: int | None) -> _Tensors:
         # Numbers of a fixed shape are most features, so they take no call.
-        place, numbers = ... if row is None else (row, ...), self._numbers
+        places, columns = repeat(... if row is None else (row, ...)), map(batch.__getitem__, self._numbers)
+        numbers = dict(zip(self._numbers, map(_item, columns, places), strict=True))
+        if len(numbers) == len(self._makers):
+            return numbers
         return {
-            key: _item(batch[key], place) if key in numbers else make(batch, row)
-            for key, make in self._makers.items()
+            key: numbers[key] if key in numbers else make(batch, row) for key, make in self._makers.items()
         }
 
 
