@@ -40,6 +40,13 @@ def test_one_file_is_split_exactly(on_ray, nested):
     assert sorted_ids(rows) == [*range(ROWS)] and rows.count() == ROWS
 
 
+def test_a_task_joins_its_batches_into_few_chunks_in_order(on_ray, tmp_path):
+    [path] = rr.write(tmp_path / "many", {"id": np.arange(1_300_000)})
+    [task] = on_ray._RapidrecDatasource(rr.Dataset(path)).get_read_tasks(1)
+    chunks = [chunk for table in task() for chunk in table["id"].chunks]
+    assert len(chunks) == 3 and np.array_equal(np.concatenate(chunks), np.arange(1_300_000))
+
+
 def test_every_sort_of_column_survives(on_ray, tmp_path):
     data = {
         "id": [0, 1, 2, 3],

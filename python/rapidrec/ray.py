@@ -22,6 +22,7 @@ from ._tables.arrow import pa, table_schema
 __all__ = ["read", "write"]
 
 _SMALLEST_TASK, _LARGEST_TASK = 1 << 20, 128 << 20
+_CHUNK_BYTES = 4 << 20
 
 
 def read(
@@ -133,8 +134,16 @@ class _RapidrecDatasource(ray_data.Datasource):
 
 
 def _blocks(split: Split, features: Selection) -> Iterator[Any]:
+    """Ray takes longer to pass on each chunk of a column than we take to join them."""
+    batches, size = [], 0
     for batch in record_batches(split, features):
-        yield pa.Table.from_batches([batch])
+        batches.append(batch)
+        size += batch.get_total_buffer_size()
+        if size >= _CHUNK_BYTES:
+            yield pa.Table.from_batches(batches).combine_chunks()
+            batches, size = [], 0
+    if batches:
+        yield pa.Table.from_batches(batches).combine_chunks()
 
 
 class _RapidrecDatasink(ray_data.Datasink[tuple[int, Part]]):
