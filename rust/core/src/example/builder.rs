@@ -200,6 +200,7 @@ impl<'a> Builder<'a> {
                     if leading_bytes(step) != Some(expected) {
                         break;
                     }
+                    simd::prefetch_beyond(target);
                     target.copy_from_slice(&step[lead..]);
                     count += 1;
                 }
@@ -286,7 +287,12 @@ impl<'a> Builder<'a> {
     fn push_values(&mut self, row: &Row, kind: Kind, body: &[u8]) -> Result<usize, Problem> {
         match self.field.dtype {
             DType::Float32 => {
-                self.values.extend(body)?;
+                let room = self.values.append_spare(body.len())?;
+                // In pieces, so that prefetching overlaps with copying.
+                for (target, floats) in room.chunks_mut(1024).zip(body.chunks(1024)) {
+                    simd::prefetch_beyond(target);
+                    target.copy_from_slice(floats);
+                }
                 Ok(body.len() / 4)
             }
             DType::Int64 => self.push_integers(body),

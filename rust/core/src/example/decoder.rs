@@ -127,7 +127,7 @@ impl Stage for Decoder {
                 records.prefetch(number + PREFETCH_DISTANCE);
                 let (bytes, len) = records.verified(number)?;
                 let own_slots = &mut slots[tile.len() * columns..][..columns];
-                match layout.as_ref().filter(|layout| layout.fits(&bytes[..len])) {
+                match layout.as_ref().filter(|layout| self.simd.vectorized(|| layout.fits(&bytes[..len]))) {
                     Some(layout) => own_slots.copy_from_slice(&layout.slots),
                     None => {
                         own_slots.fill(Slot::default());

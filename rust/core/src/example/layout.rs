@@ -42,7 +42,7 @@ impl Layout {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn fits(&self, payload: &[u8]) -> bool {
         let same = |((new, old), structure): ((&[u8], &[u8]), &[u8])| {
             new.iter()

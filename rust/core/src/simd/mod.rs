@@ -172,9 +172,19 @@ pub(crate) fn join_septets(word: u64) -> u64 {
 #[inline(always)]
 pub(crate) fn prefetch(bytes: &[u8]) {
     #[cfg(target_arch = "x86_64")]
-    bytes.iter().step_by(64).for_each(x86::prefetch);
+    bytes.iter().step_by(64).for_each(|byte| x86::prefetch(byte));
     #[cfg(not(target_arch = "x86_64"))]
     let _ = bytes;
+}
+
+/// Prefetches as many bytes as `target` has, some way past it. A column that is being filled is seldom in the
+/// cache, and its next values go there.
+#[inline(always)]
+pub(crate) fn prefetch_beyond(target: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    target.chunks(64).for_each(|line| x86::prefetch(line.as_ptr().wrapping_add(2 << 10)));
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = target;
 }
 
 #[cfg(test)]

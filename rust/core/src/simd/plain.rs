@@ -24,7 +24,7 @@ pub(super) fn decode_varints(mut packed: &[u8], out: &mut [i64]) -> Result<usize
     Ok(count)
 }
 
-pub(super) fn bytewise(packed: &[u8]) -> Result<(u64, usize), BadVarints> {
+fn bytewise(packed: &[u8]) -> Result<(u64, usize), BadVarints> {
     let mut value = 0;
     for (index, byte) in packed.iter().take(10).enumerate() {
         value |= u64::from(byte & 0x7f) << (7 * index);

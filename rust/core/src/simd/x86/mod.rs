@@ -10,9 +10,9 @@ use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
 use super::{BadVarints, Block};
 
 #[inline(always)]
-pub(super) fn prefetch(byte: &u8) {
-    // SAFETY: SSE is part of x86-64, and a prefetch reads nothing.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(byte).cast()) }
+pub(super) fn prefetch(address: *const u8) {
+    // SAFETY: SSE is part of x86-64, and a prefetch reads nothing, so any address will do.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -7,7 +7,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, pod_read_unaligned};
 
-use crate::simd::{BadVarints, HIGH_BITS, VARINT_SLACK, plain};
+use crate::simd::{BadVarints, HIGH_BITS, VARINT_SLACK, plain, prefetch_beyond};
 
 /// The longest varint, ten bytes, still ends within the block.
 const STRIDE: usize = 54;
@@ -36,14 +36,21 @@ impl<'a> Cursor<'a> {
 
     /// Takes the next block if it is 64 one-byte values, as masks and small labels are.
     #[inline(always)]
-    fn take_bytes(&mut self, continued: u64, out: &mut [i64]) -> Result<bool, BadVarints> {
+    fn take_bytes(
+        &mut self,
+        continued: u64,
+        out: &mut [i64],
+        widen: impl Fn([u8; 8]) -> [i64; 8],
+    ) -> Result<bool, BadVarints> {
         let Some((block, rest)) =
             self.unread.split_first_chunk::<64>().filter(|_| continued == 0 && self.at_start == 1)
         else {
             return Ok(false);
         };
         let values = out.get_mut(self.count..self.count + 64).ok_or(BadVarints)?;
-        values.iter_mut().zip(block).for_each(|(value, byte)| *value = i64::from(*byte));
+        for (group, bytes) in values.as_chunks_mut().0.iter_mut().zip(block.as_chunks().0) {
+            store(group, widen(*bytes));
+        }
         (self.unread, self.count) = (rest, self.count + 64);
         Ok(true)
     }
@@ -62,16 +69,24 @@ impl<'a> Cursor<'a> {
     }
 }
 
+#[inline(always)]
+fn store<const N: usize>(group: &mut [i64; N], values: [i64; N]) {
+    prefetch_beyond(bytemuck::cast_slice(group));
+    *group = values;
+}
+
 #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
 pub(super) fn decode_avx2(packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
+    let widen =
+        |bytes| cast(cast::<_, [i32; 2]>(bytes).map(|four| _mm256_cvtepu8_epi64(_mm_cvtsi32_si128(four))));
     let mut cursor = Cursor::new(packed)?;
     while !cursor.unread.is_empty() {
-        // Eight spare bytes let a word be loaded from any of the 64 positions.
+        // Spare bytes let two words be loaded from any of the 64 positions.
         let mut padded;
-        let bytes: &[u8; 72] = match cursor.unread.first_chunk() {
+        let bytes: &[u8; 80] = match cursor.unread.first_chunk() {
             Some(bytes) => bytes,
             None => {
-                padded = [0; 72];
+                padded = [0; 80];
                 padded[..cursor.unread.len()].copy_from_slice(cursor.unread);
                 &padded
             }
@@ -79,7 +94,7 @@ pub(super) fn decode_avx2(packed: &[u8], out: &mut [i64]) -> Result<usize, BadVa
         let half =
             |at: usize| u64::from(_mm256_movemask_epi8(pod_read_unaligned(&bytes[at..at + 32])) as u32);
         let continued = half(0) | half(32) << 32;
-        if cursor.take_bytes(continued, out)? {
+        if cursor.take_bytes(continued, out, widen)? {
             continue;
         }
         let Block { mut starts, has_long } = cursor.take_block(continued)?;
@@ -88,23 +103,24 @@ pub(super) fn decode_avx2(packed: &[u8], out: &mut [i64]) -> Result<usize, BadVa
             .get_mut(cursor.count..cursor.count + count.next_multiple_of(VARINT_SLACK))
             .ok_or(BadVarints)?;
         cursor.count += count;
-        if has_long {
-            for value in &mut values[..count] {
-                *value = plain::bytewise(&bytes[starts.trailing_zeros() as usize..])?.0 as i64;
-                starts = _blsr_u64(starts);
-            }
-            continue;
-        }
         for group in values.as_chunks_mut::<4>().0 {
-            let words = [(); 4].map(|()| {
-                let word: u64 = pod_read_unaligned(&bytes[starts.trailing_zeros() as usize..][..8]);
+            let places = [(); 4].map(|()| {
+                let place = starts.trailing_zeros() as usize;
                 starts = _blsr_u64(starts);
-                word
+                place
             });
-            let (words, high_bits): (__m256i, _) = (cast(words), _mm256_set1_epi64x(HIGH_BITS as i64));
+            let words_after = |skip: usize| -> __m256i {
+                cast(places.map(|place| pod_read_unaligned::<u64>(&bytes[place + skip..][..8])))
+            };
+            let (words, high_bits) = (words_after(0), _mm256_set1_epi64x(HIGH_BITS as i64));
             let stops = _mm256_andnot_si256(words, high_bits);
             let own_bytes = _mm256_xor_si256(stops, _mm256_sub_epi64(stops, _mm256_set1_epi64x(1)));
-            *group = cast(join_four(_mm256_and_si256(_mm256_andnot_si256(high_bits, words), own_bytes)));
+            let mut joined = join_four(_mm256_and_si256(_mm256_andnot_si256(high_bits, words), own_bytes));
+            if has_long {
+                let is_long = _mm256_cmpeq_epi64(stops, _mm256_setzero_si256());
+                joined = _mm256_or_si256(joined, _mm256_and_si256(is_long, four_top_bytes(words_after(8))));
+            }
+            store(group, cast(joined));
         }
     }
     Ok(cursor.count)
@@ -117,6 +133,14 @@ fn join_four(septets: __m256i) -> __m256i {
     let quads = _mm256_madd_epi16(pairs, _mm256_set1_epi32(0x4000_0001));
     let upper = _mm256_slli_epi64::<28>(_mm256_srli_epi64::<32>(quads));
     _mm256_or_si256(_mm256_and_si256(quads, _mm256_set1_epi64x(0xffff_ffff)), upper)
+}
+
+/// As [`top_byte`].
+#[inline]
+#[target_feature(enable = "avx2")]
+fn four_top_bytes(rest: __m256i) -> __m256i {
+    let keep = _mm256_or_si256(_mm256_srli_epi64::<1>(rest), _mm256_set1_epi64x(0x7f));
+    _mm256_slli_epi64::<56>(_mm256_and_si256(rest, keep))
 }
 
 #[target_feature(enable = "avx2")]
@@ -134,6 +158,7 @@ pub(super) fn decode_avx512(packed: &[u8], out: &mut [i64]) -> Result<usize, Bad
     let place_in_lane = _mm512_set1_epi64(0x0706_0504_0302_0100);
     let high_bits = _mm512_set1_epi64(HIGH_BITS as i64);
     let eight = _mm512_set1_epi8(8);
+    let widen = |bytes| cast(_mm512_cvtepu8_epi64(_mm_cvtsi64_si128(cast(bytes))));
 
     let mut cursor = Cursor::new(packed)?;
     while !cursor.unread.is_empty() {
@@ -141,7 +166,7 @@ pub(super) fn decode_avx512(packed: &[u8], out: &mut [i64]) -> Result<usize, Bad
         // SAFETY: the mask selects only bytes within `unread`, and the others are not accessed.
         let bytes = unsafe { _mm512_maskz_loadu_epi8(valid, cursor.unread.as_ptr().cast()) };
         let continued = _mm512_movepi8_mask(bytes);
-        if cursor.take_bytes(continued, out)? {
+        if cursor.take_bytes(continued, out, widen)? {
             continue;
         }
         let Block { starts, has_long } = cursor.take_block(continued)?;
@@ -162,7 +187,7 @@ pub(super) fn decode_avx512(packed: &[u8], out: &mut [i64]) -> Result<usize, Bad
                 let top = top_byte(_mm512_permutexvar_epi8(_mm512_add_epi8(sources, eight), bytes));
                 joined = _mm512_mask_or_epi64(joined, _mm512_testn_epi64_mask(stops, stops), joined, top);
             }
-            *group = cast(joined);
+            store(group, cast(joined));
             ordinals = _mm512_add_epi8(ordinals, eight);
         }
     }
