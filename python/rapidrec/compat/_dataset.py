@@ -228,11 +228,7 @@ def _zipped(join: Callable[[Sequence[Any]], Any], rows: Sequence[Any]) -> Any:
     if isinstance(first, dict):
         if odd := next((row.keys() ^ first.keys() for row in rows if len(row) != len(first)), None):
             raise ValueError(f"elements cannot be batched, because only some have the key {min(odd)!r}")
-        keys = list(first)
-        values = (row.values() if list(row) == keys else [row[key] for key in keys] for row in rows)
-        return {
-            key: _zipped(join, leaves) for key, leaves in zip(keys, zip(*values, strict=True), strict=True)
-        }
+        return {key: _zipped(join, [row[key] for row in rows]) for key in first}
     if isinstance(first, tuple):
         return _like(first, (_zipped(join, leaves) for leaves in zip(*rows, strict=True)))
     return None if first is None else join(rows)
