@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ACTIVE := VIRTUAL_ENV="$(CURDIR)/.venv" PATH="$(CURDIR)/$(BIN):$$PATH"
 
-.PHONY: demo test lint bench build servers dist
+.PHONY: demo test test-quick lint docs bench build dev profiling servers dist
 
 demo: build
 	$(BIN)/python examples/demo.py
@@ -12,14 +12,22 @@ test: .venv/test.group .venv/oldest build
 	$(ACTIVE) cargo test --locked --package rapidrec-core
 	tests/loopback $(BIN)/python -m pytest
 
-lint: .venv/lint.group build
+test-quick: .venv/quick.group dev
+	tests/loopback $(BIN)/python -m pytest --quick $(ARGS)
+
+lint: .venv/lint.group dev
 	cargo fmt --check
 	cargo fmt --check --manifest-path rust/fuzz/Cargo.toml
 	$(ACTIVE) cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(ACTIVE) RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps --package rapidrec-core
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml rapidrec._native
+
+docs: .venv/lint.group dev
+	$(BIN)/python docs/reference.py site
 
 BENCH ?= read
 bench: .venv/bench.group build $(if $(filter rivals,$(BENCH)),.venv/rivals)
@@ -27,6 +35,14 @@ bench: .venv/bench.group build $(if $(filter rivals,$(BENCH)),.venv/rivals)
 
 build: .venv/build.group
 	$(ACTIVE) maturin develop --release --locked
+
+# Incremental and lightly optimised, with overflow checks.
+dev: .venv/build.group
+	$(ACTIVE) maturin develop --locked
+
+# As fast as `build`, with the symbols that perf needs.
+profiling: .venv/build.group
+	$(ACTIVE) RUSTFLAGS="-C force-frame-pointers=yes" maturin develop --profile profiling --locked
 
 dist: .venv/build.group
 	rm -rf dist

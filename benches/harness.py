@@ -23,8 +23,8 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 def arguments(description: str | None, names: Iterable[str]) -> argparse.Namespace:
     """Parses the command line, and holds the process to two cores."""
-    if _native.DEBUG_BUILD:
-        sys.exit("This is a debug build. Run `make build` first.")
+    if not _native.IS_RELEASE_BUILD:
+        sys.exit("This is not a release build. Run `make build` first.")
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("names", nargs="*", default=list(names), help="what to run")
     parser.add_argument("--rounds", type=int, default=5, help="timed passes of each contender")

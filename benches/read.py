@@ -3,6 +3,7 @@
 import statistics
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 
 import harness
@@ -10,7 +11,9 @@ import peers
 import rapidrec as rr
 from harness import CORES, print_header, print_row, rate
 from rapidrec import _native
-from rapidrec._passes import Pass
+from rapidrec._read.dataset import plan_of
+from rapidrec._read.plan import Batching
+from rapidrec._read.reader import read_payloads
 from workloads import EVERY_WORKLOAD, WORKLOADS
 
 
@@ -22,8 +25,10 @@ def read_batches(name: str, files: list[str], threads: int) -> int:
 
 def verify_only(name: str, files: list[str]) -> int:
     """Framing and checksums with nothing decoded: what no decoder can beat."""
-    dataset = rr.Dataset(files, threads=CORES)
-    return sum(step[0] for step in dataset._reader(None, Pass(CORES, EVERY_WORKLOAD[name].batch_size)))
+    plan = replace(
+        plan_of(rr.Dataset(files, threads=CORES)), batching=Batching(EVERY_WORKLOAD[name].batch_size)
+    )
+    return sum(batch.rows for batch in read_payloads(plan))
 
 
 def peak_memory(name: str, times: int) -> float:

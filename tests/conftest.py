@@ -17,6 +17,32 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 CORPUS = Path(os.environ.get("RAPIDREC_CORPUS", Path(__file__).parents[2] / "shared" / "corpus"))
 
 
+# What `--quick` does without, because each takes long to install and to import.
+LARGE_PEERS = {"tensorflow", "torch", "jax", "ray", "pyspark"}
+NEEDS_LARGE_PEERS = {"test_torch.py", "test_ray.py", "test_spark.py", "test_s3.py", "trainers"}
+is_quick = False
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out slow tests and those of large peers")
+
+
+def pytest_configure(config):
+    global is_quick
+    is_quick = config.getoption("quick")
+
+
+def pytest_ignore_collect(collection_path):
+    return (is_quick and collection_path.name in NEEDS_LARGE_PEERS) or None
+
+
+def pytest_collection_modifyitems(config, items):
+    if is_quick:
+        left_out = {item for item in items if item.get_closest_marker("slow") or "tf" in item.fixturenames}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
+
+
 def unavailable(what):
     """Skips, except in CI, where everything has to be there."""
     if os.environ.get("CI"):
@@ -25,6 +51,8 @@ def unavailable(what):
 
 
 def peer(name):
+    if is_quick and name.partition(".")[0] in LARGE_PEERS:
+        pytest.skip(f"--quick leaves out {name}")
     try:
         return importlib.import_module(name)
     except ImportError:

@@ -10,6 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+ROOT = Path(__file__).parents[1]
+DATA = ROOT / "tests/data"
+
 
 def _crc_table():
     table = list(range(256))
@@ -131,5 +134,5 @@ def eventually(condition):
 
 def code_in_scale_page(engine):
     """It reads `raw.tfrecord`."""
-    page = (Path(__file__).parents[1] / "docs/scale.md").read_text()
+    page = (ROOT / "docs/scale.md").read_text()
     return page.partition(f"```python {engine}\n")[2].partition("```")[0]

@@ -15,6 +15,7 @@ PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *sorted(RO
 
 
 @pytest.mark.parametrize("name", [name for name, text in PAGES.items() if "```python" in text])
+@pytest.mark.slow
 def test_code_in_a_page(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {}
@@ -37,6 +38,7 @@ def test_every_public_name_is_documented():
     assert [name for name in rr.__all__ if not re.search(rf"[`.]{name}\b", "".join(PAGES.values()))] == []
 
 
+@pytest.mark.slow
 def test_the_demo():
     printed = subprocess.check_output([sys.executable, ROOT / "examples/demo.py"], text=True)
     assert "'features': Fixed('float32', shape=(32,))" in printed and "records/s" in printed
@@ -53,6 +55,7 @@ def test_the_demo():
         ("unknown_file", "'tags': Nullable(VarLen('bytes'))"),
     ],
 )
+@pytest.mark.slow
 def test_a_worked_example(name, expected, tmp_path):
     assert expected in subprocess.check_output(
         [sys.executable, ROOT / f"examples/{name}.py"], text=True, cwd=tmp_path

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -84,9 +85,17 @@ def test_map_style(dataset, workers):
 def test_default_threads_are_divided(dataset, monkeypatch):
     monkeypatch.setattr(rr._native, "default_threads", lambda: 32)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
-    assert rapidrec.torch.loader(dataset, 1)._dataset._thread_count() == 8 < dataset._thread_count()
-    assert rapidrec.torch._with_threads(dataset, 3)._thread_count() == 2
-    assert rapidrec.torch.loader(rr.Dataset(dataset.files, threads=5), 1)._dataset._thread_count() == 5
+    threads = []
+    monkeypatch.setattr(
+        "rapidrec._read.loader.read_batches",
+        lambda plan, _: threads.append(plan.budget.thread_count) or (batch for batch in ()),
+    )
+    ids(dataset.batches(1))
+    ids(rapidrec.torch.loader(dataset, 1))
+    ids(rapidrec.torch.loader(rr.Dataset(dataset.files, threads=5), 1))
+    monkeypatch.setattr(torch.utils.data, "get_worker_info", lambda: SimpleNamespace(id=0, num_workers=3))
+    ids(rapidrec.torch.TFRecordDataset(dataset, 1))
+    assert threads == [32, 8, 5, 2]
 
 
 def test_a_missing_torch_names_the_extra():

@@ -29,7 +29,7 @@ jobs:
         run: |
           python -m pip install dist/*.whl pytest
           python examples/demo.py
-          python -m pytest tests/test_conformance.py tests/test_columns.py tests/test_specs.py
+          python -m pytest tests/read/test_conformance.py tests/columns/test_columns.py tests/schema/test_specs.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.runner }}

@@ -5,16 +5,17 @@ import typing as _typing
 
 from . import _native
 from ._columns import BytesArray, Masked, Ragged
-from ._dataset import Dataset, infer_schema
-from ._errors import CorruptRecordError, Error, SchemaError
-from ._loader import Loader
-from ._media import Image, Raw, Tensor
-from ._parse import parse
-from ._specs import Fixed, Nullable, Steps, VarLen
+from ._read.dataset import Dataset, infer_schema
+from ._read.loader import Loader
+from ._read.parse import parse
+from ._schema.media import Image, Raw, Tensor
+from ._schema.specs import Fixed, Nullable, Steps, VarLen
+from ._util.errors import CorruptRecordError, Error, SchemaError
+from ._util.errors import warn as _warn
 
 if _typing.TYPE_CHECKING:
     from ._jobs.map_files import map_files
-    from ._messages import (
+    from ._schema.messages import (
         BytesList,
         Example,
         Feature,
@@ -28,6 +29,13 @@ if _typing.TYPE_CHECKING:
     from ._write import Writer, serialize, write
 
 __version__: str = _native.VERSION
+
+if _native.OPT_LEVEL == "0":
+    _warn(
+        "rapidrec was built without optimisation, so it is many times slower. "
+        "Build it with `make build` or `pip install .`.",
+        RuntimeWarning,
+    )
 
 __all__ = [
     "BytesArray",
@@ -73,7 +81,7 @@ if not _typing.TYPE_CHECKING:
         if name not in __all__:
             raise AttributeError(f"module 'rapidrec' has no attribute {name!r}")
         homes = dict.fromkeys(["Writer", "serialize", "write"], "._write") | {"map_files": "._jobs.map_files"}
-        home = homes.get(name, "._messages")
+        home = homes.get(name, "._schema.messages")
         globals()[name] = getattr(_importlib.import_module(home, __name__), name)
         return globals()[name]
 

@@ -1,56 +1,101 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Self, TypeAlias, final
+from typing import Any, Self, TypeAlias, TypedDict, final, type_check_only
 
 import numpy as np
 
 from ._columns import Array, Batch
-from ._fields import Field
-from ._media import Image
-from ._passes import Cursor, Pass
+from ._read.files import FileRange, ReadOptions
+from ._read.orders import Shuffle
+from ._read.plan import ReadPlan
+from ._read.rows import SelectedRows
+from ._schema.fields import Field
+from ._schema.media import Image
+from ._storage.remote.location import ConnectedObject
 from ._write.encoder import Encoder
 from ._write.lower import Lowered
 
 __all__ = [
-    "DEBUG_BUILD",
+    "IS_RELEASE_BUILD",
+    "OPT_LEVEL",
     "VERSION",
-    "Catalog",
     "Codec",
+    "Cursor",
     "Decoder",
     "Files",
+    "Order",
+    "Position",
+    "ReadBatch",
     "Reader",
+    "RecordIndex",
     "Rule",
     "Store",
     "Strings",
     "Uploads",
     "Writer",
-    "build_indexes",
     "default_threads",
+    "find_offsets",
     "frame",
     "serialize",
     "simd",
-    "survey_files",
-    "survey_records",
+    "stats_of_order",
+    "stats_of_payloads",
 ]
 
-_Step: TypeAlias = tuple[int, Any, Array | None, int, Cursor | None]
-_Lost: TypeAlias = tuple[Any, ...]
-_Gap: TypeAlias = tuple[int, int]
-_Found: TypeAlias = tuple[str, int, str, bool]
+# A file's size, modification time and inode.
+_Identity: TypeAlias = tuple[int, int, int]
 _Pairs: TypeAlias = Sequence[tuple[str, str]]
-_Survey: TypeAlias = tuple[int, list[tuple[Any, ...]]]
+
+@type_check_only
+class _SkippedRange(TypedDict):
+    path: str
+    record: int | None
+    offset: int
+    end: int | None
+    feature: str | None
+    reason: str
+    searched: bool
+
+@type_check_only
+class _FoundOffsets(TypedDict):
+    offsets: list[Array]
+    skipped_entries: list[tuple[int, int]]
+    skipped: list[_SkippedRange]
+
+@type_check_only
+class _FeatureStats(TypedDict):
+    key: str
+    is_list: bool
+    records: int
+    kindless: int
+    kind: str | None
+    lengths: tuple[int, int] | None
+    is_text: bool
+    conflict: Exception | None
+
+@type_check_only
+class _CollectedStats(TypedDict):
+    records: int
+    features: list[_FeatureStats]
+    failure: BaseException | None
+
+@type_check_only
+class _ListedObject(TypedDict):
+    key: str
+    size: int
+    version: str
+    has_ranges: bool
 
 VERSION: str
-DEBUG_BUILD: bool
+OPT_LEVEL: str
+IS_RELEASE_BUILD: bool
 
-def build_indexes(
-    files: Files, numbers: Sequence[int], threads: int
-) -> tuple[list[Array], list[_Gap], list[_Lost]]: ...
 def default_threads() -> int: ...
+def find_offsets(files: Files, places: Sequence[int], threads: int) -> _FoundOffsets: ...
 def frame(payload: bytes) -> bytes: ...
 def simd() -> str: ...
 def serialize(columns: Sequence[Lowered], rows: int, threads: int) -> Strings: ...
-def survey_files(files: Files, ends: Sequence[int], threads: int) -> tuple[_Survey, BaseException | None]: ...
-def survey_records(records: Strings) -> _Survey: ...
+def stats_of_order(order: Order, threads: int) -> _CollectedStats: ...
+def stats_of_payloads(payloads: Strings) -> _CollectedStats: ...
 
 @final
 class Strings:
@@ -94,19 +139,19 @@ class Decoder:
 class Files:
     def __new__(
         cls,
+        ids: Sequence[int],
         paths: Sequence[str],
-        objects: Sequence[tuple[Store, _Found] | None],
-        compression: str,
-        verify: bool,
-        mmap: bool,
-        skip: bool,
+        objects: Sequence[ConnectedObject | None],
+        options: ReadOptions,
     ) -> Self: ...
+    @property
+    def ids(self) -> list[int]: ...
     @property
     def sizes(self) -> list[int]: ...
     @property
-    def identities(self) -> list[tuple[int, int, int]]: ...
+    def identities(self) -> list[_Identity]: ...
     def compressions(self) -> list[str]: ...
-    def marks(self) -> list[int]: ...
+    def fingerprints(self) -> list[int]: ...
 
 @final
 class Store:
@@ -119,8 +164,8 @@ class Store:
         retries: int,
         secrets: Sequence[str],
     ) -> Self: ...
-    def listing(self, folder: str, deep: bool) -> list[_Found]: ...
-    def find(self, keys: Sequence[str]) -> list[_Found | None]: ...
+    def listing(self, folder: str, deep: bool) -> list[_ListedObject]: ...
+    def find(self, keys: Sequence[str]) -> list[_ListedObject | None]: ...
     def read(self, keys: Sequence[str]) -> list[bytes]: ...
     def write(self, key: str, content: bytes) -> None: ...
     def copy(self, pairs: _Pairs) -> None: ...
@@ -134,19 +179,63 @@ class Uploads:
     def abort(self) -> None: ...
 
 @final
-class Catalog:
-    def __new__(cls, files: Files, indexes: Sequence[Array], gaps: Sequence[_Gap], mmap: bool) -> Self: ...
-    def fetch(self, records: Sequence[int], decoder: Decoder) -> Batch: ...
+class RecordIndex:
+    def __new__(
+        cls, files: Files, offsets: Sequence[Array], skipped_entries: Sequence[tuple[int, int]], mmap: bool
+    ) -> Self: ...
+    def fetch(self, record_ids: Sequence[int], decoder: Decoder) -> Batch: ...
+
+@final
+class Cursor:
+    def __new__(cls, file: int, offset: int, record: int) -> Self: ...
+    @property
+    def file(self) -> int: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def record(self) -> int: ...
+
+@final
+class Position:
+    def __new__(cls, rows: int = 0, cursor: Cursor | None = None) -> Self: ...
+    @property
+    def rows(self) -> int: ...
+    @property
+    def cursor(self) -> Cursor | None: ...
+
+@final
+class Order:
+    @staticmethod
+    def sequential(files: Files, ranges: Sequence[FileRange] | None, is_sharded: bool) -> Order: ...
+    @staticmethod
+    def indexed(
+        files: Files, index: RecordIndex, rows: SelectedRows | None, shuffle: Shuffle | None
+    ) -> Order: ...
+    @staticmethod
+    def buffer_shuffle(
+        files: Files, index: RecordIndex | None, rows: SelectedRows | None, shuffle: Shuffle
+    ) -> Order: ...
+
+@final
+class ReadBatch:
+    @property
+    def rows(self) -> int: ...
+    @property
+    def data(self) -> Any: ...
+    @property
+    def row_ids(self) -> Array | None: ...
+    @property
+    def position(self) -> Position: ...
 
 @final
 class Reader:
-    def __new__(cls, files: Files, decoder: Decoder | None, description: Pass) -> Self: ...
+    def __new__(cls, order: Order, plan: ReadPlan, decoder: Decoder | None) -> Self: ...
     @property
     def seen(self) -> list[bool]: ...
     def __iter__(self) -> Self: ...
-    def __next__(self) -> _Step: ...
-    def rest(self) -> tuple[int, Any]: ...
-    def take_losses(self) -> list[_Lost]: ...
+    def __next__(self) -> ReadBatch: ...
+    def rest(self) -> ReadBatch: ...
+    def take_skipped(self) -> list[_SkippedRange]: ...
     def close(self) -> None: ...
 
 @final

@@ -4,24 +4,26 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ._extras import require
+from ._util.extras import require
 
 if TYPE_CHECKING:
     import ray.data as ray_data
 else:
     ray_data = require("ray.data", "ray")
 
-from ._dataset import Dataset
+from ._columns.arrow import pa, table_schema
 from ._jobs.parts import EngineOutput, Part
-from ._jobs.splits import Planner, Split, as_dataset
-from ._jobs.tables import columns_of, for_tables, record_batches
-from ._selection import Selection
-from ._sources import PathLike, Source
-from ._tables.arrow import pa, table_schema
+from ._jobs.splits import Split, Splitter, plan_for_job
+from ._jobs.tables import columns_of, record_batches
+from ._read.arrow import for_arrow
+from ._read.dataset import Dataset
+from ._read.plan import ReadPlan
+from ._schema.projection import Projection
+from ._storage.names import PathLike, Source
 
 __all__ = ["read", "write"]
 
-_SMALLEST_TASK, _LARGEST_TASK = 1 << 20, 128 << 20
+_MIN_TASK, _MAX_TASK = 1 << 20, 128 << 20
 _CHUNK_BYTES = 4 << 20
 
 
@@ -42,7 +44,7 @@ def read(
         override_num_blocks: As for `ray.data.read_datasource`, and so are the next two.
         options: Further arguments of `rapidrec.Dataset`, such as `columns` and `storage_options`.
     """
-    datasource = _RapidrecDatasource(as_dataset(source, schema, **options))
+    datasource = _RapidrecDatasource(plan_for_job(source, schema, **options))
     rows: ray_data.Dataset = ray_data.read_datasource(
         datasource,
         override_num_blocks=override_num_blocks or _usual_tasks(datasource.estimate_inmemory_data_size()),
@@ -58,7 +60,7 @@ def _usual_tasks(size: int) -> int:
     if not ray.is_initialized():
         ray.init()
     cores = int(ray.cluster_resources().get("CPU", 1))
-    return max(min(2 * cores, size // _SMALLEST_TASK), -(-size // _LARGEST_TASK), 1)
+    return max(min(2 * cores, size // _MIN_TASK), -(-size // _MAX_TASK), 1)
 
 
 def write(
@@ -90,9 +92,9 @@ def write(
 
 
 class _RapidrecDatasource(ray_data.Datasource):
-    def __init__(self, dataset: Dataset) -> None:
+    def __init__(self, plan: ReadPlan) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._features, self._planner = dataset._features(), Planner(dataset)
+        self._projection, self._splitter = plan.projection(), Splitter(plan)
         self._projection_map: dict[str, str] | None = None
         # Ray asks for the tasks several times, and planning may walk a file.
         self._splits: dict[int, list[Split]] = {}
@@ -104,39 +106,39 @@ class _RapidrecDatasource(ray_data.Datasource):
         return True
 
     def estimate_inmemory_data_size(self) -> int:
-        return self._planner.size
+        return self._splitter.size
 
     def get_read_tasks(
         self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
     ) -> list[ray_data.ReadTask]:
         if parallelism not in self._splits:
-            self._splits[parallelism] = self._planner.splits(self._planner.plan(parallelism))
-        known = for_tables(self._features).schema
+            self._splits[parallelism] = self._splitter.splits(self._splitter.ranges(parallelism))
+        known = for_arrow(self._projection).schema
         # Ray counts rows by their columns, and reports an unknown name itself.
         wanted = (
             None if self._projection_map is None else [key for key in self._projection_map if key in known]
         )
-        features = for_tables(self._features, wanted if wanted != [] else list(known)[:1])
+        projection = for_arrow(self._projection, wanted if wanted != [] else list(known)[:1])
         return [
             ray_data.ReadTask(
-                partial(_blocks, split, features),
+                partial(_blocks, split, projection),
                 ray_data.block.BlockMetadata(
                     num_rows=None,
                     size_bytes=split.size,
-                    input_files=tuple(split.dataset.files),
+                    input_files=tuple(split.paths),
                     exec_stats=None,
                 ),
-                table_schema(features.schema),
+                table_schema(projection.schema),
                 per_task_row_limit,
             )
             for split in self._splits[parallelism]
         ]
 
 
-def _blocks(split: Split, features: Selection) -> Iterator[Any]:
+def _blocks(split: Split, projection: Projection) -> Iterator[Any]:
     """Ray takes longer to pass on each chunk of a column than we take to join them."""
     batches, size = [], 0
-    for batch in record_batches(split, features):
+    for batch in record_batches(split, projection):
         batches.append(batch)
         size += batch.get_total_buffer_size()
         if size >= _CHUNK_BYTES:

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from ._arguments import whole_number
-from ._dataset import Dataset
-from ._errors import SchemaError, suggestion
-from ._extras import require
-from ._selection import Selection
-from ._specs import Fixed, Nullable, Spec, Steps, VarLen
+from ._schema.projection import Projection
+from ._schema.specs import Fixed, Nullable, Spec, Steps, VarLen
+from ._util.arguments import whole_number
+from ._util.errors import SchemaError, suggestion
+from ._util.extras import require
 
 if not TYPE_CHECKING:
     require("pyspark", "spark")
@@ -19,17 +18,19 @@ if not TYPE_CHECKING:
 from pyspark.sql import datasource, types
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
+from ._columns.arrow import pa, table_schema
 from ._jobs.parts import EngineOutput, Part
-from ._jobs.splits import Planner, Split
-from ._jobs.tables import columns_of, for_tables, record_batches
-from ._tables.arrow import pa, table_schema
+from ._jobs.splits import Split, Splitter, plan_for_job
+from ._jobs.tables import columns_of, record_batches
+from ._read.arrow import for_arrow
+from ._read.plan import ReadPlan
 
 __all__ = ["register"]
 
 _STORAGE = "storage."
 _READ_OPTIONS = ["path", "paths", "columns", "compression", "on_corrupt", "partitions"]
 _WRITE_OPTIONS = ["path", "compression"]
-_SMALLEST_PARTITION = 16 << 20
+_MIN_PARTITION = 16 << 20
 _DTYPES = {
     "boolean": "bool", "tinyint": "int8", "smallint": "int16", "int": "int32", "bigint": "int64",
     "float": "float32", "double": "float64", "string": "str", "binary": "bytes",
@@ -45,28 +46,28 @@ def register(spark: Any) -> None:
 class _Source(datasource.DataSource):
     """Spark pickles it after asking for the schema, so the driver's answer reaches every task."""
 
-    _inferred: tuple[Dataset, Selection] | None = None
+    _inferred: tuple[ReadPlan, Projection] | None = None
 
     @classmethod
     def name(cls) -> str:
         return "rapidrec"
 
     def schema(self) -> types.StructType:
-        dataset = self._dataset()
-        self._inferred = dataset, (features := for_tables(dataset._features()))
-        fields = [(field.name, _for_spark(field.type)) for field in table_schema(features.schema)]
+        plan = self._read_plan()
+        self._inferred = plan, (projection := for_arrow(plan.projection()))
+        fields = [(field.name, _for_spark(field.type)) for field in table_schema(projection.schema)]
         return from_arrow_schema(pa.schema(fields))
 
     def reader(self, schema: types.StructType) -> datasource.DataSourceReader:
         if self._inferred and list(self._inferred[1].schema) == schema.names:
-            dataset, features = self._inferred
+            plan, projection = self._inferred
         else:
-            dataset = self._dataset()
-            stepped = {stats.key for stats in dataset._survey(1 << 20).features if stats.is_list}
+            plan = self._read_plan()
+            stepped = {stats.key for stats in plan.stats(1 << 20).features if stats.is_list}
             specs = {field.name: _spec_of(field, field.name in stepped) for field in schema.fields}
-            features = Selection(specs, specs)
+            projection = Projection(specs, specs)
         partitions = self.options.get("partitions")
-        return _Reader(dataset, features, schema, None if partitions is None else int(partitions))
+        return _Reader(plan, projection, schema, None if partitions is None else int(partitions))
 
     def writer(self, schema: types.StructType, overwrite: bool) -> datasource.DataSourceWriter:
         storage_options = _checked(self.options, _WRITE_OPTIONS)
@@ -79,10 +80,11 @@ class _Source(datasource.DataSource):
             advice = 'Shards cannot be added to a set. Use mode("overwrite"), or another name'
             raise FileExistsError(error.errno, advice, error.filename) from None
 
-    def _dataset(self) -> Dataset:
+    def _read_plan(self) -> ReadPlan:
         storage_options, columns = _checked(self.options, _READ_OPTIONS), self.options.get("columns")
-        return Dataset(
+        return plan_for_job(
             json.loads(self.options["paths"]) if "paths" in self.options else self.options["path"],
+            schema=None,
             columns=None if columns is None else [key.strip() for key in columns.split(",")],
             compression=self.options.get("compression", "auto"),
             on_corrupt=self.options.get("on_corrupt", "raise"),
@@ -131,21 +133,21 @@ class _Partition(datasource.InputPartition):
 
 class _Reader(datasource.DataSourceReader):
     def __init__(
-        self, dataset: Dataset, features: Selection, schema: types.StructType, tasks: int | None
+        self, plan: ReadPlan, projection: Projection, schema: types.StructType, tasks: int | None
     ) -> None:
-        self._dataset, self._features, self._tasks = dataset, features, tasks
+        self._read_plan, self._projection, self._tasks = plan, projection, tasks
         self._schema = to_arrow_schema(schema, timezone="UTC")
 
     def partitions(self) -> list[_Partition]:
         # A data source cannot ask how large the cluster is.
-        planner, most = Planner(self._dataset), 4 * (os.cpu_count() or 1)
-        usual = min(max(planner.size // _SMALLEST_PARTITION, 1), most)
+        splitter, most = Splitter(self._read_plan), 4 * (os.cpu_count() or 1)
+        usual = min(max(splitter.size // _MIN_PARTITION, 1), most)
         tasks = usual if self._tasks is None else whole_number("partitions", self._tasks)
-        return list(map(_Partition, planner.splits(planner.plan(tasks))))
+        return list(map(_Partition, splitter.splits(splitter.ranges(tasks))))
 
     def read(self, partition: datasource.InputPartition) -> Iterator[Any]:
         assert isinstance(partition, _Partition)
-        return (batch.cast(self._schema) for batch in record_batches(partition.split, self._features))
+        return (batch.cast(self._schema) for batch in record_batches(partition.split, self._projection))
 
 
 @dataclass

@@ -1,18 +1,18 @@
 """Batches as PyTorch tensors, which share the memory that they were decoded into."""
 
-import copy
 import functools
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ._arguments import thread_count, whole_number
 from ._columns import ArrayList, BytesArray, Masked, Ragged
-from ._dataset import Dataset
-from ._extras import require
-from ._loader import Loader
+from ._read.dataset import Dataset, plan_of
+from ._read.loader import Loader, settings_of
+from ._util.arguments import thread_count, whole_number
+from ._util.extras import require
 
 if TYPE_CHECKING:
     import torch
@@ -46,10 +46,8 @@ def loader(dataset: Dataset, batch_size: int, *, pin_memory: bool = False, **bat
         batches_options: As for `Dataset.batches`. `rank` and `world_size` default to those of
             `torch.distributed`. Transforms see NumPy columns.
     """
-    batches = _with_threads(dataset, 1).batches(batch_size, **_with_rank(batches_options))
     pin_memory = pin_memory and torch.accelerator.is_available()
-    batches._finish, batches._finish_is_slow = functools.partial(_as_tensors, pin=pin_memory), pin_memory
-    return batches
+    return _tensor_loader(dataset.batches(batch_size, **_with_rank(batches_options)), pin_memory)
 
 
 class TFRecordDataset(torch.utils.data.IterableDataset[Any]):
@@ -65,31 +63,28 @@ class TFRecordDataset(torch.utils.data.IterableDataset[Any]):
 
     def __init__(self, dataset: Dataset, batch_size: int, **batches_options: Any) -> None:
         self._dataset, self._batch_size, self._options = dataset, batch_size, _with_rank(batches_options)
-        self._loader(dataset)
-        # Settled here once, instead of in every worker.
-        dataset._features()
+        self._batches()
+        # The schema is inferred here once, instead of in every worker.
+        plan_of(dataset).projection()
         # Shared, so that persistent workers see it change.
         self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # type: ignore[no-untyped-call]
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the following iterations this epoch."""
-        self._epoch.fill_(whole_number("epoch", epoch, least=0))
+        self._epoch.fill_(whole_number("epoch", epoch, minimum=0))
 
     def __len__(self) -> int:
-        return len(self._loader(self._dataset))
+        return len(self._batches())
 
     def __iter__(self) -> Iterator[Any]:
         info = torch.utils.data.get_worker_info()
         worker, workers = (info.id, info.num_workers) if info else (0, 1)
-        batches = self._loader(_with_threads(self._dataset, workers))
-        batches._wanted = batches._wanted._replace(worker=worker, workers=workers)
+        batches = _tensor_loader(self._batches(), worker=worker, workers=workers)
         batches.set_epoch(int(self._epoch))
         return iter(batches)
 
-    def _loader(self, dataset: Dataset) -> Loader:
-        batches = dataset.batches(self._batch_size, **self._options)
-        batches._finish = _as_tensors
-        return batches
+    def _batches(self) -> Loader:
+        return self._dataset.batches(self._batch_size, **self._options)
 
 
 def _with_rank(options: dict[str, Any]) -> dict[str, Any]:
@@ -101,15 +96,19 @@ def _with_rank(options: dict[str, Any]) -> dict[str, Any]:
     return {"rank": distributed.get_rank(), "world_size": distributed.get_world_size()} | options
 
 
-def _with_threads(dataset: Dataset, workers: int) -> Dataset:
-    """`dataset`, with its default threads divided among this machine's ranks and their workers."""
-    if dataset._threads is not None:
-        return dataset
-    shared = copy.copy(dataset)
-    shared._threads = max(
-        thread_count(None) // (max(int(os.environ.get("LOCAL_WORLD_SIZE") or 1), 1) * workers), 1
+def _tensor_loader(batches: Loader, pin_memory: bool = False, worker: int = 0, workers: int = 1) -> Loader:
+    """A loader like `batches` that gives tensors, for one of a rank's workers."""
+    plan, options = settings_of(batches)
+    # By default, the ranks on this machine and their workers divide its cores.
+    processes = max(int(os.environ.get("LOCAL_WORLD_SIZE") or 1), 1) * workers
+    threads = plan.budget.threads or max(thread_count(None) // processes, 1)
+    plan = replace(
+        plan,
+        sharding=plan.sharding._replace(worker=worker, workers=workers),
+        budget=plan.budget._replace(threads=threads),
     )
-    return shared
+    convert = functools.partial(_as_tensors, pin=pin_memory)
+    return Loader(plan, options._replace(convert=convert, convert_is_slow=pin_memory))
 
 
 def _as_tensors(value: Any, pin: bool = False) -> Any:

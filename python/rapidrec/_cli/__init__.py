@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from .._errors import Error
+from .._util.errors import Error
 from .arguments import parser
 from .output import complain
 

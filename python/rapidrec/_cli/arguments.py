@@ -5,7 +5,7 @@ import re
 from typing import Any, NoReturn
 
 from .. import __version__
-from .._text import printable
+from .._columns.text import printable
 
 INPUT_FORMATS = ("csv", "jsonl", "parquet", "images", "voc", "tfrecord")
 OUTPUT_FORMATS = ("csv", "jsonl", "parquet", "images", "tfrecord")

@@ -7,11 +7,12 @@ from argparse import Namespace
 import numpy as np
 
 from .. import _native
-from .._dataset import Dataset
-from .._errors import Error
-from .._progress import progress_bar
-from .._skipped import Skipped, describe
-from .._target import drafted
+from .._read.dataset import Dataset, plan_of
+from .._read.reader import read_payloads
+from .._read.skipped import Skipped, describe
+from .._storage.target import drafted
+from .._util.errors import Error
+from .._util.progress import progress_bar
 from .output import counted, say, say_json, say_table, short_path, shows_progress
 
 _LINES_AT_ONCE = 1 << 16
@@ -20,7 +21,7 @@ _LINES_AT_ONCE = 1 << 16
 def skipping(sources: list[str]) -> Dataset:
     """A dataset that lists damage without warning of it."""
     dataset = Dataset(sources, on_corrupt="skip")
-    dataset._files.losses.warns = False
+    plan_of(dataset).files.skipped.warns = False
     return dataset
 
 
@@ -32,7 +33,7 @@ def say_damage(losses: list[Skipped]) -> None:
 
 def count(options: Namespace) -> None:
     dataset = Dataset(options.sources)
-    counts = [len(index) - 1 for index in dataset._files.indexed(None).indexes]
+    counts = [len(offsets) - 1 for offsets in plan_of(dataset).files.latest_index(None).offsets]
     files = dict(zip(dataset.files, counts, strict=True))
     if options.json:
         say_json({"records": sum(counts), "files": files})
@@ -50,9 +51,9 @@ def count(options: Namespace) -> None:
 def verify(options: Namespace) -> bool:
     dataset, records = skipping(options.sources), 0
     with progress_bar(shows_progress(), None) as advance:
-        for _, payloads in dataset._payloads():
-            records += len(payloads)
-            advance(len(payloads))
+        for batch in read_payloads(plan_of(dataset)):
+            records += batch.rows
+            advance(batch.rows)
     losses = dataset.skipped
     if options.json:
         damage = [loss._asdict() for loss in losses]
@@ -69,8 +70,8 @@ def verify(options: Namespace) -> bool:
 
 
 def index(options: Namespace) -> None:
-    dataset, folder = Dataset(options.source), options.destination
-    files, paths = dataset._files.snapshot(), dataset.files
+    plan, folder = plan_of(Dataset(options.source)), options.destination
+    files, paths = plan.files.snapshot(), plan.files.paths
     for path, compression in zip(paths, files.compressions(), strict=True):
         if compression != "none":
             raise Error(
@@ -87,7 +88,7 @@ def index(options: Namespace) -> None:
         raise ValueError("an index would replace a data file or another index. Choose another destination.")
     for number, target in enumerate(targets):
         with drafted(target, options.overwrite) as draft, open(draft, "w", newline="") as file:
-            [offsets], _, _ = _native.build_indexes(files, [number], dataset._thread_count())
+            [offsets] = _native.find_offsets(files, [number], plan.budget.thread_count)["offsets"]
             for start in range(0, len(offsets) - 1, _LINES_AT_ONCE):
                 part = offsets[start : start + _LINES_AT_ONCE + 1]
                 pairs = np.stack([part[:-1], np.diff(part)], axis=1)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._errors import Error
-from .._fields import decode_arrays
-from .._media import Tensor
-from .._pictures import suffix_of
-from .._text import as_text
+from .._columns.decoder import decode_arrays
+from .._columns.images import suffix_of
+from .._columns.text import as_text
+from .._schema.media import Tensor
+from .._util.errors import Error
 from .output import byte_size
 
 _PICTURES = {"jpg": "JPEG", "png": "PNG", "gif": "GIF"}
@@ -28,7 +28,7 @@ _TENSOR_DTYPES = {
     22: "uint32",
     23: "uint64",
 }
-_MOST_SHOWN = 6
+_MAX_SHOWN = 6
 
 
 def tensor_in(value: bytes) -> tuple[str, tuple[int, ...]] | None:
@@ -48,7 +48,7 @@ def content_of(value: bytes) -> str:
     return "tensor" if tensor_in(value) else "binary" if as_text(value) is None else "text"
 
 
-def brief(value: Any, most: int = _MOST_SHOWN) -> str:
+def brief(value: Any, most: int = _MAX_SHOWN) -> str:
     if isinstance(value, bytes):
         return _brief_bytes(value, 12 * most)
     if value is None or isinstance(value, np.generic):

@@ -8,8 +8,8 @@ import re
 from argparse import Namespace
 
 from .. import convert as converters
-from .._dataset import Dataset
-from ..convert._picture_files import SUFFIXES, files_under
+from .._read.dataset import Dataset
+from ..convert._image_files import SUFFIXES, files_under
 from .output import counted, say, say_written, shows_progress
 
 _FORMATS = {

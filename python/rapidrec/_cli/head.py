@@ -5,10 +5,10 @@ from argparse import Namespace
 from typing import Any
 
 from .._columns import BytesArray
-from .._dataset import Dataset
-from .._errors import SchemaError
-from .._parse import parse
-from .._text import json_values
+from .._columns.text import json_values
+from .._read.dataset import Dataset
+from .._read.parse import parse
+from .._util.errors import SchemaError
 from .content import brief
 from .output import say, say_json
 

@@ -5,23 +5,27 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-from .._infer import DEFAULT_SAMPLE_BYTES
-from .._progress import progress_bar
+from .._read.dataset import plan_of
+from .._read.reader import read_payloads
+from .._schema.inference import DEFAULT_SAMPLE_BYTES
+from .._util.progress import progress_bar
 from .check import say_damage, skipping
 from .content import brief
 from .output import byte_size, counted, say, say_json, say_table, short_path, shows_progress
 from .summary import Feature, Summary
 
-_MOST_DAMAGE_SHOWN = 10
+_MAX_DAMAGE_SHOWN = 10
 
 
 def inspect(options: Namespace) -> bool:
     dataset, summary = skipping(options.sources), Summary()
-    files = dataset._files.snapshot()
+    files = plan_of(dataset).files.snapshot()
     examined: Counter[int | None] = Counter()
     records, total, extremes, first = 0, 0, list[int](), b""
     with progress_bar(shows_progress(), None) as advance:
-        for file, payloads in dataset._payloads():
+        for batch in read_payloads(plan_of(dataset)):
+            payloads, cursor = batch.data, batch.position.cursor
+            file = cursor.file if cursor else None
             sizes, first = payloads.lengths(), first if records else payloads.get(0)
             records, total = records + len(sizes), total + int(sizes.sum())
             extremes = [min(int(sizes.min()), *extremes, 2**63), max(int(sizes.max()), *extremes, 0)]
@@ -53,7 +57,7 @@ def inspect(options: Namespace) -> bool:
         if dataset.skipped:
             say()
             say(f"Damaged: {counted(len(dataset.skipped), 'range')} lost. `rapidrec verify` lists them all.")
-            say_damage(dataset.skipped[:_MOST_DAMAGE_SHOWN])
+            say_damage(dataset.skipped[:_MAX_DAMAGE_SHOWN])
     if options.images:
         from .sheet import draw_sheet
 

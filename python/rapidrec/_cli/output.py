@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from .._text import as_json, printable
+from .._columns.text import as_json, printable
 
 # The library's messages name what Python callers can do.
 _AS_COMMANDS = {

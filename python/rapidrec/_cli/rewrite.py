@@ -4,12 +4,14 @@ import os
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import replace
 
 from .. import _native
-from .._dataset import Dataset
-from .._errors import Error
-from .._passes import Pass
-from .._sources import is_url, local_path
+from .._read.dataset import Dataset, plan_of
+from .._read.plan import Batching, ReadPlan, Shuffled
+from .._read.reader import read_payloads
+from .._storage.names import is_url, local_path
+from .._util.errors import Error
 from .._write import Batches, write
 from .check import say_damage, skipping
 from .output import counted, say, say_written, shows_progress
@@ -18,12 +20,11 @@ _SHUFFLED_BATCH = 4096
 
 
 def reshard(options: Namespace) -> None:
-    dataset = Dataset(options.sources)
+    plan = plan_of(Dataset(options.sources))
     if not options.shuffle:
-        return _copy(dataset, options, Pass(0))
-    order = Pass(0, _SHUFFLED_BATCH, seed=options.seed or 0, shuffle=True)
-    if not dataset._files.are_streams(dataset._files.snapshot()):
-        return _copy(dataset, options, order)
+        return _copy(plan, options)
+    if not plan.files.are_streams(plan.files.snapshot()):
+        return _copy_shuffled(plan, options)
     # A full permutation needs random access, so the records are first copied, beside the destination.
     folder = None
     if not is_url(options.destination):
@@ -31,18 +32,15 @@ def reshard(options: Namespace) -> None:
             folder := os.path.dirname(os.path.abspath(local_path(options.destination))), exist_ok=True
         )
     with tempfile.TemporaryDirectory(prefix=".rapidrec-", dir=folder) as scratch:
-        payloads = Batches(payloads for _, payloads in dataset._payloads())
-        return _copy(
-            Dataset(write(os.path.join(scratch, "plain"), payloads, progress=shows_progress())),
-            options,
-            order,
-        )
+        payloads = Batches(batch.data for batch in read_payloads(plan))
+        plain = write(os.path.join(scratch, "plain"), payloads, progress=shows_progress())
+        return _copy_shuffled(plan_of(Dataset(plain)), options)
 
 
 def repair(options: Namespace) -> None:
     dataset = skipping(options.sources)
     try:
-        _copy(dataset, options, Pass(0))
+        _copy(plan_of(dataset), options)
     finally:
         say_damage(dataset.skipped)
     say(
@@ -52,20 +50,26 @@ def repair(options: Namespace) -> None:
     )
 
 
-def _copy(dataset: Dataset, options: Namespace, order: Pass) -> None:
+def _copy_shuffled(plan: ReadPlan, options: Namespace) -> None:
+    _copy(
+        replace(plan, order=Shuffled(), batching=Batching(_SHUFFLED_BATCH), seed=options.seed or 0), options
+    )
+
+
+def _copy(plan: ReadPlan, options: Namespace) -> None:
     records = 0
 
     def batches() -> Iterator[_native.Strings]:
         nonlocal records
-        for _, payloads in dataset._payloads(order):
-            records += len(payloads)
-            yield payloads
-        if dataset.skipped and not records:
+        for batch in read_payloads(plan):
+            records += batch.rows
+            yield batch.data
+        if plan.files.skipped.by_start and not records:
             raise Error("there is no sound record, so nothing was written.")
 
     paths = write(
         options.destination,
-        Batches(batches(), len(dataset) if options.shards else None),
+        Batches(batches(), plan.count_rows() if options.shards else None),
         shards=options.shards,
         compression=options.compression or "auto",
         overwrite=options.overwrite,

@@ -8,27 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from .._dataset import Dataset
-from .._errors import SchemaError
-from .._extras import require
-from .._pictures import NO_PICTURES, field_named, pictures_in
-from .._target import drafted
-from .._text import printable
+from .._columns.images import NO_IMAGES, field_named, images_in
+from .._columns.text import printable
+from .._read.dataset import Dataset
+from .._storage.target import drafted
+from .._util.errors import SchemaError
+from .._util.extras import require
 from .head import columns_of
 
 pillow = require("PIL.Image", "images")
 drawing = require("PIL.ImageDraw", "images")
 
-_MOST_PICTURES, _MOST_RECORDS, _COLUMNS = 24, 1000, 6
+_MAX_PICTURES, _MAX_RECORDS, _COLUMNS = 24, 1000, 6
 _SIDE, _GAP, _CAPTION = 192, 8, 16
 
 
 def draw_sheet(dataset: Dataset, path: str, overwrite: bool) -> int:
     """Returns the number of pictures."""
     with drafted(path, overwrite) as draft:
-        tiles = list(itertools.islice(_tiles(dataset), _MOST_PICTURES))
+        tiles = list(itertools.islice(_tiles(dataset), _MAX_PICTURES))
         if not tiles:
-            raise SchemaError(f"there is nothing to draw: {NO_PICTURES}")
+            raise SchemaError(f"there is nothing to draw: {NO_IMAGES}")
         columns, across, down = min(len(tiles), _COLUMNS), _SIDE + _GAP, _SIDE + _GAP + _CAPTION
         sheet = pillow.new(
             "RGB", (columns * across + _GAP, math.ceil(len(tiles) / columns) * down + _GAP), "white"
@@ -40,12 +40,12 @@ def draw_sheet(dataset: Dataset, path: str, overwrite: bool) -> int:
 
 
 def _tiles(dataset: Dataset) -> Iterator[Any]:
-    for number, payload in enumerate(itertools.islice(dataset.records(), _MOST_RECORDS)):
+    for number, payload in enumerate(itertools.islice(dataset.records(), _MAX_RECORDS)):
         row = {key: column[0] for key, column in columns_of(payload).items()}
         label = field_named(row, "class/text", "label", "class", "target")
         label = label.decode(errors="replace") if isinstance(label, bytes) else label
         # Of a list of frames, the first is enough.
-        for key, pictures in itertools.groupby(pictures_in(row), lambda pair: pair[0]):
+        for key, pictures in itertools.groupby(images_in(row), lambda pair: pair[0]):
             caption = f"#{number} {key.rpartition('/')[2] if label is None else label}"
             yield _tile(next(pictures)[1], printable(caption[:40]), _boxes(row))
 

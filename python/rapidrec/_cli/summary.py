@@ -8,12 +8,12 @@ import numpy as np
 
 from .. import _native
 from .._columns import BytesArray, Masked, Ragged
-from .._errors import SchemaError
-from .._fields import decoder
-from .._infer import FeatureStats, Survey
-from .._media import Image, Tensor
-from .._specs import Fixed, Nullable, Spec, Steps, VarLen
-from .._text import json_values
+from .._columns.decoder import decoder
+from .._columns.text import json_values
+from .._schema.inference import FeatureStats, SchemaStats
+from .._schema.media import Image, Tensor
+from .._schema.specs import Fixed, Nullable, Spec, Steps, VarLen
+from .._util.errors import SchemaError
 from .content import brief, content_of, tensor_in
 
 _STRINGS_EXAMINED = 200
@@ -119,7 +119,7 @@ class Summary:
 
     def add(self, payloads: _native.Strings) -> None:
         try:
-            survey = Survey(*_native.survey_records(payloads))
+            survey = SchemaStats(_native.stats_of_payloads(payloads))
             survey.schema(wanted=())
         except SchemaError:
             self.foreign += len(payloads)
@@ -142,7 +142,9 @@ class Summary:
                 if stats.is_list == is_list and stats.kind and not stats.conflict
             ]
             schema = {
-                stats.key: survey.spec(stats) for stats in plain if len(self._feature(stats).kinds) == 1
+                stats.key: stats.spec(survey.records)
+                for stats in plain
+                if len(self._feature(stats).kinds) == 1
             }
             for key, column in decoder(schema).parse(payloads).items() if schema else ():
                 self.features[key, is_list].observe(column)
@@ -153,9 +155,8 @@ class Summary:
 
     def schema(self) -> dict[str, Spec]:
         """A spec for each feature of one kind."""
-        survey = Survey(self.records, [])
         return {
-            key: feature.decoding(survey.spec(feature.stats))
+            key: feature.decoding(feature.stats.spec(self.records))
             for (key, _), feature in sorted(self.features.items())
             if len(feature.kinds) < 2
         }

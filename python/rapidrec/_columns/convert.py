@@ -2,12 +2,13 @@
 
 import datetime
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from .._util.errors import SchemaError
 from .base import Array
 from .bytes_array import BytesArray
 from .nested import Column, Masked, Ragged, splits_of
@@ -218,3 +219,12 @@ def _from_lists(rows: list[Any]) -> Column:
 def check_int64(array: Array) -> None:
     if array.dtype.kind == "u" and array.itemsize == 8:
         refuse_any(array >= 2**63, array, _TOO_LARGE)
+
+
+def unique_names(names: Iterable[Any]) -> list[Any]:
+    seen: dict[Any, None] = {}
+    for name in names:
+        if name in seen:
+            raise SchemaError(f"the table has two columns named {name!r}. Rename one.", feature=str(name))
+        seen[name] = None
+    return list(seen)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arguments import whole_number
+from .._util.arguments import whole_number
 from .array_list import ArrayList
 from .base import Array, BaseColumn, is_scalar_index, row_number, row_numbers
 from .bytes_array import BytesArray
@@ -87,7 +87,7 @@ class Ragged(BaseColumn):
     def mask(self, length: int | None = None) -> Array:
         """True where `pad(length=length)` has an item: a bool array of shape `(rows, length)`."""
         lengths = self.lengths
-        width = lengths.max(initial=0) if length is None else whole_number("length", length, least=0)
+        width = lengths.max(initial=0) if length is None else whole_number("length", length, minimum=0)
         return np.arange(width) < lengths[:, None]
 
     def pad(self, fill: Any = 0, length: int | Sequence[int | None] | None = None) -> Any:

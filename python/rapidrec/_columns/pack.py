@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._errors import SchemaError
-from .._media import Image, Raw, numpy_dtype
-from .._specs import STRING_DTYPES, Media
+from .._schema.media import Image, Raw, numpy_dtype
+from .._schema.specs import STRING_DTYPES, Media
+from .._util.errors import SchemaError
 from .array_list import ArrayList
 from .base import Array
 from .bytes_array import BytesArray

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._errors import Error
-from .._staging import try_lock
-from .._target import LocalTarget, Target
+from .._storage.staging import try_lock
+from .._storage.target import LocalTarget, Target
+from .._util.errors import Error
 from .parts import Part, hidden_folder
 
 _VERSION = 1

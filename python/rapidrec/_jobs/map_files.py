@@ -5,20 +5,22 @@ from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
 
-from .._arguments import thread_count, whole_number
-from .._dataset import Dataset
-from .._errors import Error
-from .._extras import require
-from .._progress import progress_bar
-from .._sources import PathLike, Source
-from .._specs import as_schema
-from .._target import Target, target_of
+from .._read.dataset import Dataset, plan_of
+from .._read.files import FileRange
+from .._read.reader import read_payloads
+from .._schema.specs import as_schema
+from .._storage.names import PathLike, Source
+from .._storage.target import Target, target_of
+from .._util.arguments import thread_count, whole_number
+from .._util.errors import Error
+from .._util.extras import require
+from .._util.progress import progress_bar
 from .._write import Batches, write
 from .._write.api import check_shards
-from .._write.job import check_is_file, compression_for
+from .._write.output import check_is_file, compression_for
 from .ledger import Ledger
 from .parts import Part, Parts
-from .splits import Planner, as_dataset
+from .splits import Splitter, plan_for_job
 from .workers import Work, run
 
 # Enough to even out slow and quick tasks, and to lose little to a crash.
@@ -67,15 +69,16 @@ def map_files(
     workers = cores if workers is None else whole_number("workers", workers)
     check_is_file(target := target_of(destination, storage_options))
     compression, ledger = compression_for(target.path, compression), Ledger(target)
-    dataset = as_dataset(
+    plan = plan_for_job(
         source, schema, storage_options=None if isinstance(source, Dataset) else storage_options
     )
-    planner, features = Planner(dataset), dataset._all_features()
+    splitter, columns = Splitter(plan), plan.projection(from_all_records=True)
     request = {
         "inputs": [
-            [path, *identity] for path, identity in zip(dataset.files, planner.identities, strict=True)
+            [path, *identity]
+            for path, identity in zip(plan.files.paths, splitter.identities.values(), strict=True)
         ],
-        "schema": repr(features.schema),
+        "schema": repr(columns.schema),
         "output_schema": repr(as_schema(output_schema or {})),
         "batch_size": batch_size,
         "shards": shards,
@@ -92,14 +95,14 @@ def map_files(
         target.replaced(overwrite)
         if manifest is None:
             ledger.clear_work()
-            plan = planner.plan(workers * _TASKS_PER_WORKER, batch_size, most_inflating=workers)
-            ledger.save(manifest := {"job": os.urandom(8).hex(), "request": request, "plan": plan})
+            ranges = splitter.ranges(workers * _TASKS_PER_WORKER, batch_size, max_compressed_pieces=workers)
+            ledger.save(manifest := {"job": os.urandom(8).hex(), "request": request, "plan": ranges})
 
         parts = Parts(target, ledger.work, output_schema, compression if shards is None else "none")
-        splits = planner.splits([[tuple(stretch) for stretch in task] for task in manifest["plan"]])
+        splits = splitter.splits([[FileRange(*each) for each in task] for task in manifest["plan"]])
         done = ledger.done(manifest["job"])
         left = {task: split for task, split in enumerate(splits) if task not in done}
-        work = Work(function, features, batch_size, max(cores // workers, 1), parts)
+        work = Work(function, columns, batch_size, max(cores // workers, 1), parts)
         sizes = sum(split.size for split in splits), sum(splits[task].size for task in done)
         with (
             progress_bar(progress, *sizes, unit="B") as advance,
@@ -157,4 +160,6 @@ def _records_of(
     target: Target, names: list[str], parts: list[Part], storage_options: Mapping[str, Any] | None
 ) -> Batches:
     dataset = Dataset([target.beside(name).path for name in names], storage_options=storage_options)
-    return Batches((payloads for _, payloads in dataset._payloads()), sum(part.rows for part in parts))
+    return Batches(
+        (batch.data for batch in read_payloads(plan_of(dataset))), sum(part.rows for part in parts)
+    )

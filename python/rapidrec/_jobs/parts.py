@@ -7,16 +7,17 @@ import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .._errors import SchemaError
-from .._shards import split_name
-from .._sources import PathLike, is_data
-from .._specs import as_schema
-from .._target import Target, target_of
+from .._schema.specs import as_schema
+from .._storage.data_files import is_data
+from .._storage.names import PathLike
+from .._storage.shards import split_name
+from .._storage.target import Target, target_of
+from .._util.errors import SchemaError
 from .._write.api import write_batches
-from .._write.job import Job, compression_for
+from .._write.output import Output, compression_for
 
 # Object stores copy at most 5 GB at once.
-_LARGEST_FILE = 1 << 30
+_MAX_FILE = 1 << 30
 _COMMITTING = "committing"
 
 
@@ -41,16 +42,16 @@ class Parts:
         name = os.urandom(8).hex()
         # A folder for each, because committing lists and locks the folder.
         target = self.target.beside(f"{self.folder}/{name}/part")
-        job = Job(
-            target, self.schema, self.compression, False, threads, None, _LARGEST_FILE, self.target.path
+        output = Output(
+            target, self.schema, self.compression, False, threads, None, _MAX_FILE, self.target.path
         )
         try:
-            with job.step():
-                write_batches(job, batches, None, 1, lambda _: None)
-            rows, kinds = job.native.rows, job.encoder.kinds()
-            return Part([f"{name}/{os.path.basename(path)}" for path in job.commit()], rows, kinds)
+            with output.guarded():
+                write_batches(output, batches, None, 1, lambda _: None)
+            rows, kinds = output.native.rows, output.encoder.kinds()
+            return Part([f"{name}/{os.path.basename(path)}" for path in output.commit()], rows, kinds)
         except BaseException:
-            job.discard()
+            output.discard()
             raise
 
     def names(self, parts: Sequence[Part]) -> list[str]:

@@ -1,7 +1,7 @@
-"""Dividing a data set among tasks, so that each record goes to exactly one.
+"""Divides a dataset among tasks, so that each record goes to exactly one.
 
-A payload may hold frames, so no task can tell by itself where a record starts. Files that need cutting are
-therefore walked once here, and tasks get true boundaries. The others are not opened.
+A payload may hold frames, so a task cannot find a record's start by itself. A file that must be cut is
+therefore scanned once here, and the tasks get true frame boundaries. Other files are not opened.
 """
 
 from __future__ import annotations
@@ -10,128 +10,145 @@ import copy
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .._dataset import Dataset
-from .._errors import Error
-from .._passes import WHOLE_FILE, Pass, Stretch
-from .._selection import Selection
-from .._sources import Source
+from .. import _native
+from .._read.dataset import Dataset, plan_of
+from .._read.files import END_OF_FILE, FileRange
+from .._read.plan import Batching, Budget, Ranges, ReadPlan
+from .._read.reader import read_batches, read_payloads
+from .._schema.projection import Projection
+from .._storage.names import Source
+from .._util.errors import Error
 
-_LARGEST_SPLIT = 256 << 20
+_MAX_SPLIT_BYTES = 256 << 20
 _BOUNDARIES_PER_SPLIT = 16
 
 
-def as_dataset(source: Source | Dataset, schema: Mapping[str, Any] | None, **options: Any) -> Dataset:
+def plan_for_job(source: Source | Dataset, schema: Mapping[str, Any] | None, **options: Any) -> ReadPlan:
     if not isinstance(source, Dataset):
-        return Dataset(source, schema, **options)
-    if schema is not None or any(value is not None for value in options.values()):
+        source = Dataset(source, schema, **options)
+    elif schema is not None or any(value is not None for value in options.values()):
         raise ValueError("the source is a Dataset already, so give the schema and reading options to that")
-    if source._records is not None:
-        raise ValueError("a selection of rows cannot be split by file. Write it out, or filter in the job.")
-    return copy.copy(source)
+    plan = plan_of(source)
+    whole_files = Ranges(tuple(map(FileRange, plan.files.ids)))
+    # The copy keeps the job's inference from changing the user's dataset.
+    return replace(plan, columns=copy.copy(plan.columns), order=whole_files)
 
 
 class Split(NamedTuple):
-    """One task's input. It holds only its own files, so that it pickles small."""
+    """One task's input. Its plan has only its own files, which keeps the pickle small."""
 
-    dataset: Dataset
-    stretches: list[Stretch]
-    identities: list[tuple[int, int]]
-    """The size and time of each file. Inodes differ between machines."""
+    plan: ReadPlan
+    identities: dict[int, tuple[int, int]]
+    """The size and modification time of each file, by id. Inodes differ between machines."""
+
+    @classmethod
+    def of(
+        cls, plan: ReadPlan, ranges: Sequence[FileRange], identities: Mapping[int, tuple[int, int]]
+    ) -> Split:
+        files = plan.files.subset(each.file for each in ranges)
+        own = replace(plan, files=files, order=Ranges(tuple(ranges)))
+        return cls(own, {file: identities[file] for file in files.ids})
+
+    @property
+    def ranges(self) -> tuple[FileRange, ...]:
+        assert isinstance(self.plan.order, Ranges)
+        return self.plan.order.ranges
+
+    @property
+    def paths(self) -> Sequence[str]:
+        return self.plan.files.paths
 
     @property
     def size(self) -> int:
         return sum(
-            max((size if end == WHOLE_FILE else end) - start, 0)
-            for (size, _), (_, start, _, end) in zip(self.identities, self.stretches, strict=True)
+            max((self.identities[each.file][0] if each.end == END_OF_FILE else each.end) - each.offset, 0)
+            for each in self.ranges
         )
 
-    def describe(self, number: int | None = None) -> str:
-        """Where all stretches are, or one."""
-        paths = self.dataset.files
-        if number is None and len(paths) > 1:
-            return f"the {len(paths)} files from {paths[0]} to {paths[-1]}"
-        file, start, record, end = self.stretches[number or 0]
-        stop = "the end" if end == WHOLE_FILE else end
-        return f"{paths[file]}, from record {record} (bytes {start} to {stop})"
+    def by_range(self) -> Iterator[Split]:
+        """One split for each range."""
+        return (Split.of(self.plan, [each], self.identities) for each in self.ranges)
+
+    def describe(self) -> str:
+        if len(self.paths) > 1:
+            return f"the {len(self.paths)} files from {self.paths[0]} to {self.paths[-1]}"
+        first = self.ranges[0]
+        end = "the end" if first.end == END_OF_FILE else first.end
+        return f"{self.paths[0]}, from record {first.record} (bytes {first.offset} to {end})"
 
     def read(
-        self,
-        threads: int,
-        features: Selection,
-        only: int | None = None,
-        *,
-        batch_size: int | None = None,
-        text_as_bytes: bool = False,
-    ) -> Iterator[tuple[int, Any]]:
-        """The rows and columns of each batch, of all stretches or one."""
-        part = self if only is None else _split(self.dataset, [self.stretches[only]], self.identities)
-        dataset, files = copy.copy(part.dataset), part.dataset._files.snapshot()
-        for path, then, now in zip(dataset.files, part.identities, files.identities, strict=True):
-            if then != now[:2]:
+        self, threads: int, columns: Projection, *, batch_size: int | None = None, text_as_bytes: bool = False
+    ) -> Iterator[_native.ReadBatch]:
+        snapshot = self.plan.files.snapshot()
+        for file, path, now in zip(snapshot.ids, self.paths, snapshot.identities, strict=True):
+            if self.identities[file] != now[:2]:
                 raise Error(f"{path} has changed since the job was planned. Start the job again.", path)
-        dataset._threads = threads
-        wanted = Pass(threads, batch_size, stretches=part.stretches)
-        return (step[:2] for step in dataset._decoded(wanted, files, features, text_as_bytes))
+        plan = replace(self.plan, columns=columns, batching=Batching(batch_size), budget=Budget(threads))
+        return read_batches(plan, snapshot, text_as_bytes=text_as_bytes)
 
 
-def _split(dataset: Dataset, stretches: Sequence[Stretch], identities: Sequence[tuple[int, int]]) -> Split:
-    part, numbers = copy.copy(dataset), [stretch[0] for stretch in stretches]
-    part._files = dataset._files.subset(numbers)
-    renumbered = [(place, start, record, end) for place, (_, start, record, end) in enumerate(stretches)]
-    return Split(part, renumbered, [identities[number] for number in numbers])
+class Splitter:
+    """Splits the files as they are when it is made."""
 
+    def __init__(self, plan: ReadPlan) -> None:
+        self._plan, snapshot = plan, plan.files.snapshot()
+        self.identities = {
+            file: (size, time)
+            for file, (size, time, _) in zip(snapshot.ids, snapshot.identities, strict=True)
+        }
+        self.size = sum(snapshot.sizes)
 
-class Planner:
-    """Plans for the files as they are when it is made."""
+    def splits(self, tasks: Sequence[Sequence[FileRange]]) -> list[Split]:
+        return [Split.of(self._plan, ranges, self.identities) for ranges in tasks]
 
-    def __init__(self, dataset: Dataset) -> None:
-        self._dataset = dataset
-        self.identities = [(size, time) for size, time, _ in dataset._files.snapshot().identities]
-        self.size = sum(size for size, _ in self.identities)
+    def ranges(
+        self, tasks: int, batch_size: int | None = None, max_compressed_pieces: int = 1
+    ) -> list[list[FileRange]]:
+        """The ranges of about `tasks` tasks, or of more if those would be large.
 
-    def splits(self, plan: Sequence[Sequence[Stretch]]) -> list[Split]:
-        return [_split(self._dataset, stretches, self.identities) for stretches in plan]
-
-    def plan(self, tasks: int, batch_size: int | None = None, most_inflating: int = 1) -> list[list[Stretch]]:
-        """The stretches of about `tasks` tasks, or of more if those would be large.
-
-        Cuts fall between batches. A compressed file is cut into `most_inflating` pieces at most, since each
-        task has to inflate all that comes before its own.
+        Files are cut between batches. The pieces of a compressed file are limited, because each task must
+        inflate everything before its own piece.
         """
-        share = min(max(self.size // tasks, 1), _LARGEST_SPLIT)
-        plan: list[list[Stretch]] = []
+        task_bytes = min(max(self.size // tasks, 1), _MAX_SPLIT_BYTES)
+        by_task: list[list[FileRange]] = []
         room = 0
-        for file, (size, _) in enumerate(self.identities):
-            # A remote walk is a download, which pays only if the file would keep the other tasks waiting.
-            is_remote = self._dataset._files.objects[file] is not None
-            if size > (2 * max(self.size // tasks, share) if is_remote else 1.5 * share):
-                plan += ([piece] for piece in self._cut(file, -(-size // share), batch_size, most_inflating))
+        for (file, (size, _)), remote in zip(self.identities.items(), self._plan.files.objects, strict=True):
+            # Scanning a remote file downloads it, which pays only if it would keep the other tasks waiting.
+            if size > (2 * max(self.size // tasks, task_bytes) if remote else 1.5 * task_bytes):
+                pieces = self._cut(file, -(-size // task_bytes), batch_size, max_compressed_pieces)
+                by_task += ([piece] for piece in pieces)
                 room = 0
                 continue
-            if not plan or size > 2 * room:
-                plan.append([])
-                room = share
-            plan[-1].append((file, 0, 0, WHOLE_FILE))
+            if not by_task or size > 2 * room:
+                by_task.append([])
+                room = task_bytes
+            by_task[-1].append(FileRange(file))
             room -= size
-        return plan
+        return by_task
 
-    def _cut(self, file: int, pieces: int, batch_size: int | None, most_inflating: int) -> list[Stretch]:
-        dataset = _split(self._dataset, [(file, 0, 0, WHOLE_FILE)], self.identities).dataset
-        if dataset._files.snapshot().compressions() != ["none"]:
-            pieces = min(pieces, most_inflating)
+    def _cut(self, file: int, pieces: int, batch_size: int | None, max_compressed: int) -> list[FileRange]:
+        files = self._plan.files.subset([file])
+        # The tasks report any corrupt data that they skip.
+        files.skipped.warns = False
+        if files.snapshot().compressions() != ["none"]:
+            pieces = min(pieces, max_compressed)
+        if pieces == 1:
+            return [FileRange(file)]
         spacing = self.identities[file][0] // (pieces * _BOUNDARIES_PER_SPLIT)
-        boundaries, end = [(0, 0)], 0
-        if pieces > 1:
-            # Tasks report any damage that they skip.
-            dataset._files.losses.warns = False
-            with closing(dataset._reader(None, Pass(0, batch_size))) as reader:
-                for _, end, record in (cursor for *_, cursor in reader if cursor):
-                    if end > boundaries[-1][0] + spacing:
-                        boundaries.append((end, record))
-        places = {bisect_left(boundaries, (end * piece // pieces,)) for piece in range(1, pieces)}
+        boundaries, end = [FileRange(file)], 0
+        whole = replace(
+            self._plan, files=files, order=Ranges(tuple(boundaries)), batching=Batching(batch_size)
+        )
+        with closing(read_payloads(whole)) as batches:
+            for cursor in filter(None, (batch.position.cursor for batch in batches)):
+                if (end := cursor.offset) > boundaries[-1].offset + spacing:
+                    boundaries.append(FileRange(file, cursor.offset, cursor.record))
+        offsets = [boundary.offset for boundary in boundaries]
+        places = {bisect_left(offsets, end * piece // pieces) for piece in range(1, pieces)}
         inner = (boundaries[place] for place in sorted(places) if place < len(boundaries))
-        starts = [(0, 0), *(boundary for boundary in inner if 0 < boundary[0] < end)]
-        ends = [*(offset for offset, _ in starts[1:]), WHOLE_FILE]
-        return [(file, *start, stop) for start, stop in zip(starts, ends, strict=True)]
+        starts = [boundaries[0], *(boundary for boundary in inner if 0 < boundary.offset < end)]
+        ends = [*(start.offset for start in starts[1:]), END_OF_FILE]
+        return [start._replace(end=stop) for start, stop in zip(starts, ends, strict=True)]

@@ -10,10 +10,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, NamedTuple
 
-from .._errors import Error
-from .._extras import require
-from .._selection import Selection
-from .._tables import table_batches
+from .._columns.tables import table_batches
+from .._schema.projection import Projection
+from .._util.errors import Error
+from .._util.extras import require
 from .parts import Part, Parts
 from .splits import Split
 
@@ -26,7 +26,7 @@ class Work(NamedTuple):
     """What all tasks share."""
 
     function: Callable[[Any], Any]
-    features: Selection
+    columns: Projection
     batch_size: int
     threads: int
     parts: Parts
@@ -61,7 +61,7 @@ def run(work: Work, splits: Mapping[int, Split], workers: int) -> Generator[tupl
                     raise Error(
                         f"a worker died on {splits[task].describe()}: {' '.join(str(death).split())} "
                         "If memory ran out, lower batch_size or workers. " + _RESUME,
-                        splits[task].dataset.files[0],
+                        splits[task].paths[0],
                     ) from death.__cause__
                 for warning in given:
                     if warning not in warned:
@@ -94,16 +94,16 @@ def _start(pickled: bytes, parent: int) -> None:
 def _run_task(split: Split) -> _Outcome:
     """An exception travels as text, since the user's may not pickle."""
     global _work
-    place, path, first_row = split.describe(), split.dataset.files[0], None
+    place, path, first_row = split.describe(), split.paths[0], None
 
     def outputs(work: Work) -> Iterator[Any]:
         nonlocal place, path, first_row
-        for number, (file, _, record, _) in enumerate(split.stretches):
-            path, first_row, place = split.dataset.files[file], record, split.describe(number)
-            for rows, batch in split.read(work.threads, work.features, number, batch_size=work.batch_size):
-                place = f"records {first_row} to {first_row + rows - 1} of {path}"
-                yield from _batches_of(work.function(batch))
-                first_row, place = first_row + rows, split.describe(number)
+        for piece in split.by_range():
+            path, first_row, place = piece.paths[0], piece.ranges[0].record, piece.describe()
+            for batch in piece.read(work.threads, work.columns, batch_size=work.batch_size):
+                place = f"records {first_row} to {first_row + batch.rows - 1} of {path}"
+                yield from _batches_of(work.function(batch.data))
+                first_row, place = first_row + batch.rows, piece.describe()
 
     result: Part | Error
     with warnings.catch_warnings(record=True) as given:

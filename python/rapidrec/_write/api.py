@@ -1,36 +1,27 @@
 """The public ways to write."""
 
-import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from types import TracebackType
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
 from .. import _native
-from .._arguments import thread_count, whole_number
 from .._columns import BytesArray
-from .._dataset import Dataset
-from .._errors import Error, warn
-from .._loader import Loader
-from .._progress import progress_bar
-from .._sources import PathLike
-from .._specs import Schema, as_schema, media_in, stored_parts, undecoded
-from .._tables import table_batches
-from .._target import target_of
+from .._columns.tables import table_batches
+from .._schema.specs import as_schema
+from .._storage.names import PathLike
+from .._storage.target import target_of
+from .._util.arguments import thread_count, whole_number
+from .._util.errors import Error, warn
+from .._util.progress import progress_bar
 from .encoder import Encoder
-from .job import Job
+from .output import Output
+from .sources import Batches, WriteSource
 
-_MOST_SHARDS = 99_999
+_MAX_SHARDS = 99_999
 _ROWS_BETWEEN_UPDATES = 4096
-
-
-class Batches(NamedTuple):
-    """What the package itself gives to `write`: dicts of columns or payloads, and their rows if known."""
-
-    batches: Iterable[Mapping[str, Any] | _native.Strings]
-    rows: int | None = None
 
 
 def write(
@@ -60,59 +51,44 @@ def write(
         storage_options: Settings for an s3://, gs:// or az:// path, as for `Dataset`.
     """
     check_shards(shards)
-    data, schema = _keeping_arrays(data, as_schema(schema or {}))
-    job = Job(target_of(path, storage_options), schema, compression, overwrite, thread_count(threads), shards)
+    schema = as_schema(schema or {})
+    source = data.__rapidrec_write__(schema) if hasattr(type(data), "__rapidrec_write__") else None
+    schema = source.schema if source else schema
+    output = Output(
+        target_of(path, storage_options), schema, compression, overwrite, thread_count(threads), shards
+    )
     try:
-        with job.step():
-            batches, rows = _batches_of(data, job.encoder, needs_length=shards is not None)
+        with output.guarded():
+            batches, rows = (
+                _batches_of_source(source, shards) if source else _batches_of(data, output.encoder)
+            )
             with progress_bar(progress, rows) as advance:
                 if batches is None:
-                    _write_rows(job, iter(data), rows, shards or 1, advance)
+                    _write_rows(output, iter(data), rows, shards or 1, advance)
                 else:
-                    write_batches(job, batches, rows, shards or 1, advance)
-        return job.commit()
+                    write_batches(output, batches, rows, shards or 1, advance)
+        return output.commit()
     except BaseException:
-        job.discard()
+        output.discard()
         raise
 
 
 def check_shards(shards: int | None) -> None:
-    if shards is not None and whole_number("shards", shards) > _MOST_SHARDS:
-        raise ValueError(f"shards must be at most {_MOST_SHARDS}, not {shards}")
+    if shards is not None and whole_number("shards", shards) > _MAX_SHARDS:
+        raise ValueError(f"shards must be at most {_MAX_SHARDS}, not {shards}")
 
 
-def _keeping_arrays(data: Any, given: Schema) -> tuple[Any, Schema]:
-    """Has arrays that were read out of bytes values stored that way again, unless `given` says otherwise."""
-    if isinstance(data, Loader) and not (data._transform or data._random_transform):
-        return data, {key: spec for key, spec in data._dataset.schema.items() if media_in(spec)} | given
-    if not isinstance(data, Dataset):
-        return data, given
-    features, copied = data._features(), copy.copy(data)
-    read = {key: spec for key, spec in features.schema.items() if key in given}
-    for key, spec in stored_parts(
-        {key: spec for key, spec in features.schema.items() if key not in given}
-    ).items():
-        # Only resized images need encoding again. Other bytes are copied, which is quicker and exact.
-        is_resized = getattr(media_in(spec), "resize", None)
-        read[key], given = (spec, given | {key: spec}) if is_resized else (undecoded(spec), given)
-    order = dict.fromkeys([*features.schema, *read])
-    copied._selection = features._replace(schema={key: read[key] for key in order if key in read})
-    return copied, given
+def _batches_of_source(source: WriteSource, shards: int | None) -> tuple[Iterable[Any] | None, int | None]:
+    needs_total = shards is not None or source.batches is None
+    return source.batches, source.count_rows() if source.count_rows and needs_total else None
 
 
-def _batches_of(data: Any, encoder: Encoder, needs_length: bool) -> tuple[Iterable[Any] | None, int | None]:
+def _batches_of(data: Any, encoder: Encoder) -> tuple[Iterable[Any] | None, int | None]:
     """The batches in `data`, or None if it holds rows; and its number of rows, if that is known."""
     if isinstance(data, Batches):
         return data
     if isinstance(data, BytesArray):
         return [data._flat()], len(data._flat())
-    if isinstance(data, Dataset) and not data.schema:
-        # A batch with no columns has no length, but its records still count.
-        return None, len(data)
-    if isinstance(data, Dataset):
-        return (batch for _, batch, *_ in data._decoded()), len(data) if needs_length else None
-    if isinstance(data, Loader):
-        return data, None
     if isinstance(data, Mapping):
         columns, rows = encoder.columns(data, 0)
         return [columns], rows
@@ -131,18 +107,18 @@ def _shard_ends(rows: int, shards: int) -> list[int]:
 
 
 def _write_rows(
-    job: Job, rows: Iterator[Any], count: int | None, shards: int, advance: Callable[[int], object]
+    output: Output, rows: Iterator[Any], count: int | None, shards: int, advance: Callable[[int], object]
 ) -> None:
     # The last shard takes whatever is left, in case `len` was wrong.
     ends = [] if count is None else _shard_ends(count, shards)[:-1]
     for shard, end in enumerate([*ends, 2**63]):
-        job.native.select(None if count is None else shard)
-        while written := job.native.write_rows(rows, min(end - job.native.rows, _ROWS_BETWEEN_UPDATES)):
+        output.native.select(None if count is None else shard)
+        while written := output.native.write_rows(rows, min(end - output.native.rows, _ROWS_BETWEEN_UPDATES)):
             advance(written)
 
 
 def write_batches(
-    job: Job,
+    output: Output,
     batches: Iterable[Any],
     count: int | None,
     shards: int,
@@ -154,21 +130,21 @@ def write_batches(
         is_serialized = isinstance(batch, _native.Strings)
         if not (is_serialized or isinstance(batch, Mapping)):
             raise TypeError(f"a batch must be a dict of columns, not {type(batch).__name__}")
-        first = job.native.rows
-        columns, rows = ({}, len(batch)) if is_serialized else job.encoder.columns(batch, first)
-        while (start := job.native.rows - first) < rows:
-            while shard < len(ends) and ends[shard] <= job.native.rows:
+        first = output.native.rows
+        columns, rows = ({}, len(batch)) if is_serialized else output.encoder.columns(batch, first)
+        while (start := output.native.rows - first) < rows:
+            while shard < len(ends) and ends[shard] <= output.native.rows:
                 shard += 1
             stop = min(rows, ends[shard] - first) if shard < len(ends) else rows
             if shards > 1:
-                job.native.select(turn if count is None else shard)
+                output.native.select(turn if count is None else shard)
             if is_serialized:
-                job.native.write_payloads(
+                output.native.write_payloads(
                     batch if stop - start == rows else batch.take(np.arange(start, stop))
                 )
                 advance(stop - start)
             else:
-                job.write_columns(columns, range(start, stop), advance)
+                output.write_columns(columns, range(start, stop), advance)
 
 
 class Writer:
@@ -199,25 +175,26 @@ class Writer:
         size = None if shard_bytes is None else whole_number("shard_bytes", shard_bytes)
         self._paths: list[str] | None = None
         target = target_of(path, storage_options)
-        self._job = Job(target, schema, compression, overwrite, thread_count(None), shard_bytes=size)
+        self._output = Output(target, schema, compression, overwrite, thread_count(None), shard_bytes=size)
 
     def write(self, row: Any) -> None:
         """Adds one record: a dict, serialized bytes, or a protobuf message."""
-        self._job.write_row(row)
+        self._output.write_row(row)
 
     def write_batch(self, data: Any) -> None:
         """Adds a dict of columns, a DataFrame, or an Arrow table or stream."""
-        with self._job.step():
-            write_batches(self._job, _table_or_columns(data), None, 1, lambda _: None)
+        with self._output.guarded():
+            write_batches(self._output, _table_or_columns(data), None, 1, lambda _: None)
 
     def close(self) -> list[str]:
         """Makes the files visible and returns their paths. Closing again does nothing."""
         if self._paths is None:
-            if not self._job.is_open:
+            if not self._output.is_open:
                 raise Error(
-                    f"nothing was written to {self._job.path}, because of an earlier error", self._job.path
+                    f"nothing was written to {self._output.path}, because of an earlier error",
+                    self._output.path,
                 )
-            self._paths = self._job.commit()
+            self._paths = self._output.commit()
         return list(self._paths)
 
     def __enter__(self) -> Self:
@@ -227,18 +204,18 @@ class Writer:
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         if kind is not None:
-            self._job.discard()
-        elif self._job.process == os.getpid():
+            self._output.discard()
+        elif self._output.process == os.getpid():
             self.close()
 
     # Bound here, because module globals may be gone when the interpreter exits.
     def __del__(self, getpid: Callable[[], int] = os.getpid, warn: Callable[[str], None] = warn) -> None:
-        job = getattr(self, "_job", None)
-        if job is not None and job.is_open and job.process == getpid():
-            job.discard()
+        output = getattr(self, "_output", None)
+        if output is not None and output.is_open and output.process == getpid():
+            output.discard()
             warn(
-                f"the Writer of {job.path} was never closed, so its {job.native.rows} rows were discarded "
-                "and no file was made. Use `with`, or call close()."
+                f"the Writer of {output.path} was never closed, so its {output.native.rows} rows were "
+                "discarded and no file was made. Use `with`, or call close()."
             )
 
 

@@ -11,10 +11,10 @@ from .. import _native
 from .._columns import ArrayList, BytesArray, Column, Masked, Ragged
 from .._columns.convert import BadValue, as_column, without_kind
 from .._columns.pack import Packer, sliceable
-from .._errors import SchemaError, suggestion, warn
-from .._fields import flatten
-from .._specs import STRING_DTYPES, as_schema
-from .._tables import foreign_column
+from .._columns.tables import foreign_column
+from .._schema.fields import flatten
+from .._schema.specs import STRING_DTYPES, as_schema
+from .._util.errors import SchemaError, suggestion, warn
 from .lower import Lowered, integer_range, lower, no_values, stored_kind
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._columns import Array, BytesArray, Column, Masked, Ragged
 from .._columns.convert import BadValue, beneath, check_int64, refuse_any
-from .._fields import Field
-from .._specs import STRING_DTYPES
+from .._schema.fields import Field
+from .._schema.specs import STRING_DTYPES
 
 _MISSING = "the value is missing. If it may be, give the spec a default or wrap it in Nullable."
 

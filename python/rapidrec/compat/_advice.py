@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
-from .._errors import suggestion
+from .._util.errors import suggestion
 
 _BY_NAME = {
     "Session InteractiveSession Graph GraphKeys placeholder compat get_default_graph TFRecordReader "

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import _media, _native
+from .. import _native
 from .._columns import ArrayList
+from .._columns.decoder import decode_arrays
 from .._columns.pack import Packer
-from .._errors import SchemaError
-from .._fields import decode_arrays
+from .._schema.media import Tensor as TensorSpec
+from .._util.errors import SchemaError
 from ._tensor import DType, Tensor, as_dtype, one_string, strings_of
 from ._tensor import tensor as as_tensor
 
@@ -43,8 +44,8 @@ def decode_raw(
 
 
 @functools.cache
-def _spec(dtype: DType) -> _media.Tensor:
-    return _media.Tensor(dtype.name)
+def _spec(dtype: DType) -> TensorSpec:
+    return TensorSpec(dtype.name)
 
 
 def serialize_tensor(tensor: Any, name: str | None = None) -> Tensor:

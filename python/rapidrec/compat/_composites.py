@@ -10,7 +10,7 @@ import numpy as np
 
 from .._columns import Ragged
 from .._columns.nested import splits_of
-from .._errors import SchemaError
+from .._util.errors import SchemaError
 from ._tensor import Shape, Tensor, tensor
 
 

@@ -9,15 +9,18 @@ import random
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from .. import _dataset, _native
-from .._arguments import compression_name, thread_count, whole_number
-from .._passes import Pass
-from .._transforms import made_ahead, map_ahead
+from .. import _native
+from .._read import dataset as native_dataset
+from .._read.plan import Batching
+from .._read.reader import read_payloads
+from .._util.arguments import compression_name, thread_count, whole_number
+from .._util.prefetch import made_ahead, map_ahead
 from ._advice import not_offered
 from ._composites import RaggedTensor, SparseTensor, joined_piles, piled
 from ._files import path_of
@@ -104,7 +107,7 @@ class Dataset:
 
     def prefetch(self, buffer_size: int | None, name: str | None = None) -> Dataset:
         """The same elements, made ahead on another thread."""
-        ahead = 2 if buffer_size in (None, AUTOTUNE) else whole_number("buffer_size", buffer_size, least=0)
+        ahead = 2 if buffer_size in (None, AUTOTUNE) else whole_number("buffer_size", buffer_size, minimum=0)
         return Dataset(lambda: made_ahead(iter(self), ahead))
 
     def take(self, count: int, name: str | None = None) -> Dataset:
@@ -129,7 +132,7 @@ class Dataset:
 
     def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
         """Every `num_shards`-th element, from number `index`."""
-        step, start = whole_number("num_shards", num_shards), whole_number("index", index, least=0)
+        step, start = whole_number("num_shards", num_shards), whole_number("index", index, minimum=0)
         if start >= step:
             raise ValueError(f"index must be below num_shards, {step}, not {start}")
         return Dataset(lambda: itertools.islice(self, start, None, step))
@@ -167,8 +170,9 @@ class TFRecordDataset(Dataset):
 
     def _payloads(self, paths: list[str], size: int, threads: int | None) -> Iterator[_native.Strings]:
         if paths:
-            files = _dataset.Dataset(paths, compression=self._compression, threads=threads)
-            yield from (payloads for _, payloads in files._payloads(Pass(0, size)))
+            files = native_dataset.Dataset(paths, compression=self._compression, threads=threads)
+            plan = replace(native_dataset.plan_of(files), batching=Batching(size))
+            yield from (batch.data for batch in read_payloads(plan))
 
     def _records(self, paths: list[str], threads: int | None) -> Iterator[Tensor]:
         for payloads in self._payloads(paths, _NEIGHBOURS, threads):

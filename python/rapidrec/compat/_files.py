@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO, Self
 
 from .. import _native
-from .._sources import local_path
+from .._storage.names import local_path
 from ._tensor import Tensor, one_string, tensor
 
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}

@@ -8,8 +8,8 @@ import numpy as np
 
 from .. import _native
 from .._columns import Array
-from .._fields import decode_arrays
-from .._media import Image
+from .._columns.decoder import decode_arrays
+from .._schema.media import Image
 from ._tensor import DType, Tensor, as_dtype, one_string, tensor
 
 _spec = functools.cache(Image)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import SchemaError
+from .._util.errors import SchemaError
 from ._composites import RaggedTensor, SparseTensor, filler
 from ._tensor import DType, Tensor, as_dtype, tensor
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from .. import _native
 from .._columns import Batch
-from .._errors import Error
-from .._fields import decoder
-from .._specs import Schema
+from .._columns.decoder import decoder
+from .._schema.specs import Schema
+from .._util.errors import Error
 from ._features import FixedLenFeature, FixedLenSequenceFeature
 from ._recipes import recipe, step_counts
 from ._tensor import DType, Tensor, as_dtype, strings_of

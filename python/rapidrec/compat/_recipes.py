@@ -9,8 +9,8 @@ import numpy as np
 
 from .._columns import Batch, Masked, Ragged
 from .._columns.nested import splits_of
-from .._errors import SchemaError
-from .._specs import Fixed, Nullable, Schema, Spec, Steps, VarLen, checked_shape
+from .._schema.specs import Fixed, Nullable, Schema, Spec, Steps, VarLen, checked_shape
+from .._util.errors import SchemaError
 from ._composites import RaggedTensor, SparseTensor, filler, ragged_of_rows
 from ._features import FixedLenFeature, FixedLenSequenceFeature, RaggedFeature, SparseFeature, VarLenFeature
 from ._operations import constant
@@ -18,7 +18,7 @@ from ._tensor import DType, Tensor, as_dtype, tensor
 
 _STORED = {DType.int64: "int64", DType.float32: "float32", DType.string: "bytes"}
 # An id can ask for any number of empty rows.
-_MOST_ROWS = 2**27
+_MAX_ROWS = 2**27
 
 
 class Recipe(NamedTuple):
@@ -173,7 +173,7 @@ def _row_splits(partition: Any, numbers: Any, values: int) -> Any:
         case RaggedFeature.RowLimits():
             return np.append(0, numbers)
         case RaggedFeature.ValueRowIds():
-            if (np.diff(numbers) < 0).any() or numbers.max(initial=0) >= _MOST_ROWS:
+            if (np.diff(numbers) < 0).any() or numbers.max(initial=0) >= _MAX_ROWS:
                 raise ValueError
             return splits_of(np.bincount(numbers))
     return numbers if len(numbers) else [0]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _native
 from .._columns import BytesArray
-from .._extras import require
+from .._util.extras import require
 
 
 class DType(enum.Enum):

@@ -1,6 +1,6 @@
 """`tf.train`."""
 
-from .._messages import (
+from .._schema.messages import (
     BytesList,
     Example,
     Feature,

@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from .._errors import SchemaError, suggestion
-from .._media import Raw
-from .._sources import PathLike, local_path
-from .._specs import Nullable
+from .._schema.media import Raw
+from .._schema.specs import Nullable
+from .._storage.names import PathLike, local_path
+from .._util.errors import SchemaError, suggestion
 from .._write import Batches, write
 
 # Each way of naming a type, and the type.

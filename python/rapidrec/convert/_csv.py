@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
-from .._extras import require
-from .._sources import PathLike
-from .._transforms import made_ahead
+from .._storage.names import PathLike
+from .._util.extras import require
+from .._util.prefetch import made_ahead
 from ._common import (
     Converted,
     WriteOptions,

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._errors import SchemaError, warn
-from .._extras import require
+from .._util.errors import SchemaError, warn
+from .._util.extras import require
 from ._common import bad_input
 
 pa = require("pyarrow", "arrow")

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from typing import Any, NamedTuple
 
-from .._extras import require
+from .._util.extras import require
 from ._common import TYPES, bad_input
 
 _SAMPLE_CHARACTERS = 4 << 20

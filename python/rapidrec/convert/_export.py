@@ -13,22 +13,24 @@ from typing import Any
 
 import numpy as np
 
-from .._dataset import Dataset
-from .._errors import SchemaError, warn
-from .._extras import require
-from .._pictures import NO_PICTURES, field_named, pictures_in, suffix_of
-from .._progress import progress_bar
-from .._sources import PathLike, Source, local_path
-from .._target import drafted, target_of
-from .._text import as_json, json_values
+from .._columns.images import NO_IMAGES, field_named, images_in, suffix_of
+from .._columns.text import as_json, json_values
+from .._read.dataset import Dataset, plan_of
+from .._read.plan import ReadPlan
+from .._read.reader import read_batches, with_widening
+from .._storage.names import PathLike, Source, local_path
+from .._storage.target import drafted, target_of
+from .._util.errors import SchemaError, warn
+from .._util.extras import require
+from .._util.progress import progress_bar
 from ._common import Converted
 
 _ROW_GROUP_BYTES = 64 << 20
 # A spreadsheet runs a cell that begins so.
 _FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r]")
 
-# Writes a dataset to a path, and yields the number of rows after each batch.
-_Save = Callable[[Dataset, str], Iterator[int]]
+# Writes a plan's rows to a path, and yields the number of rows after each batch.
+_Save = Callable[[ReadPlan, str], Iterator[int]]
 
 
 def to_parquet(
@@ -36,9 +38,10 @@ def to_parquet(
 ) -> Converted:
     """One Parquet file, with the columns that `Dataset.to_arrow` gives. Needs the `arrow` extra."""
     pa, parquet = require("pyarrow", "arrow"), require("pyarrow.parquet", "arrow")
+    from .._read.arrow import arrow_stream
 
-    def save(dataset: Dataset, path: str) -> Iterator[int]:
-        stream, group, size = dataset._arrow_stream(dataset._features()), [], 0
+    def save(plan: ReadPlan, path: str) -> Iterator[int]:
+        stream, group, size = arrow_stream(plan), [], 0
         with parquet.ParquetWriter(path, stream.schema) as writer:
             for batch in stream:
                 group.append(batch)
@@ -56,10 +59,10 @@ def to_jsonl(
 ) -> Converted:
     """One JSON object a line. Bytes that are not text become `{"$base64": ...}`, and NaN becomes "NaN"."""
 
-    def save(dataset: Dataset, path: str) -> Iterator[int]:
-        keys = list(dataset.schema)
+    def save(plan: ReadPlan, path: str) -> Iterator[int]:
+        keys = list(plan.projection().schema)
         with open(path, "w", encoding="utf-8", newline="") as file:
-            for rows in _rows(dataset):
+            for rows in _rows(plan):
                 file.writelines(as_json(dict(zip(keys, row, strict=True))) + "\n" for row in rows)
                 yield len(rows)
 
@@ -71,13 +74,13 @@ def to_csv(
 ) -> Converted:
     """One CSV file, or TSV by its suffix. Lists are JSON, and an apostrophe goes before a formula."""
 
-    def save(dataset: Dataset, path: str) -> Iterator[int]:
+    def save(plan: ReadPlan, path: str) -> Iterator[int]:
         with open(path, "w", encoding="utf-8", newline="") as file:
             writer = csv.writer(
                 file, delimiter="\t" if os.fsdecode(destination).lower().endswith(".tsv") else ","
             )
-            writer.writerow(map(_cell, dataset.schema))
-            for rows in _rows(dataset):
+            writer.writerow(map(_cell, plan.projection().schema))
+            for rows in _rows(plan):
                 writer.writerows(map(_cell, row) for row in rows)
                 yield len(rows)
 
@@ -90,9 +93,10 @@ def _cell(value: Any) -> Any:
     return as_json(value) if isinstance(value, list | dict) else value
 
 
-def _rows(dataset: Dataset) -> Iterator[list[tuple[Any, ...]]]:
-    for rows, batch, *_ in dataset._decoded():
-        yield list(zip(*map(json_values, batch.values()), strict=True)) if batch else [()] * rows
+def _rows(plan: ReadPlan) -> Iterator[list[tuple[Any, ...]]]:
+    for batch in read_batches(plan):
+        columns = [json_values(column) for column in batch.data.values()]
+        yield list(zip(*columns, strict=True)) if columns else [()] * batch.rows
 
 
 def _export(
@@ -104,15 +108,15 @@ def _export(
 ) -> Converted:
     dataset, path = _as_dataset(source), target_of(destination).path
 
-    def attempt(_: object) -> int:
+    def attempt(plan: ReadPlan) -> int:
         with drafted(path, overwrite) as draft, progress_bar(progress, None) as advance:
             records = 0
-            for rows in save(dataset, draft):
+            for rows in save(plan, draft):
                 records += rows
                 advance(rows)
         return records
 
-    return Converted([path], dataset._widening(attempt))
+    return Converted([path], with_widening(plan_of(dataset), attempt))
 
 
 def _as_dataset(source: Source | Dataset) -> Dataset:
@@ -132,13 +136,13 @@ def to_images(
             errno.EEXIST, "Is not an empty folder; pass overwrite=True to replace files in it", root
         )
     # Files cannot be taken back, so the schema is settled by all records first.
-    if dataset._features().sampled:
-        dataset._selection = dataset._request.infer(dataset._survey, sampled=False)
+    if plan_of(dataset).projection().sampled:
+        plan_of(dataset).projection(from_all_records=True)
     taken: set[str] = set()
     records = bare = 0
     with progress_bar(progress, None) as advance:
         for number, row in enumerate(dataset):
-            label, pictures = field_named(row, "label"), list(pictures_in(row))
+            label, pictures = field_named(row, "label"), list(images_in(row))
             folder = os.path.join(root, str(label)) if isinstance(label, np.integer) else root
             for place, (key, encoded) in enumerate(pictures):
                 stem = _safe_stem(field_named(row, "filename", "name")) or f"{number:06}"
@@ -150,7 +154,7 @@ def to_images(
             records, bare = records + bool(pictures), bare + (not pictures)
             advance(1)
     if not records:
-        raise SchemaError(NO_PICTURES)
+        raise SchemaError(NO_IMAGES)
     if bare:
         warn(f"{bare} records hold no picture.")
     return Converted([root], records)

@@ -6,11 +6,11 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from .._errors import warn
-from .._media import Image
-from .._sources import PathLike
+from .._schema.media import Image
+from .._storage.names import PathLike
+from .._util.errors import warn
 from ._common import Converted, WriteOptions, bad_input
-from ._picture_files import SUFFIXES, files_under, is_clutter, load, write_rows
+from ._image_files import SUFFIXES, files_under, is_clutter, load, write_rows
 
 
 def from_images(

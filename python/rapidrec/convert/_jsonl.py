@@ -7,16 +7,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from .._media import Raw
-from .._sources import PathLike
-from .._specs import Nullable, Spec, Steps, VarLen
+from .._schema.media import Raw
+from .._schema.specs import Nullable, Spec, Steps, VarLen
+from .._storage.names import PathLike
 from .._write import write
 from ._common import Converted, WriteOptions, bad_input, check_typed_keys, given_types, input_files
 
 _KINDS = {bool: "int64", int: "int64", float: "float32", str: "str", bytes: "str"}
 # JSON has no numbers for these, so they are written as text.
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
-_LONGEST_LINE = 256 << 20
+_MAX_LINE = 256 << 20
 
 
 @dataclass
@@ -118,7 +118,7 @@ def _rows(paths: list[str]) -> Iterator[tuple[str, int, dict[str, Any]]]:
         opened: Any = gzip.open if path.lower().endswith(".gz") else open
         # Bad bytes are kept until their line is reached, so that the error can name it.
         with opened(path, "rt", encoding="utf-8", errors="surrogateescape") as file:
-            for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
+            for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
                 try:
                     if line.strip(" \t\n\ufeff"):
                         yield path, number, _row(line)
@@ -127,7 +127,7 @@ def _rows(paths: list[str]) -> Iterator[tuple[str, int, dict[str, Any]]]:
 
 
 def _row(line: str) -> dict[str, Any]:
-    if len(line) == _LONGEST_LINE:
+    if len(line) == _MAX_LINE:
         raise ValueError("the line is past the limit of 256 MiB.")
     try:
         row = json.loads(line.encode().decode("utf-8-sig"), object_pairs_hook=_flattened)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
 
-from .._extras import require
-from .._sources import PathLike
-from .._tables import unique_names
+from .._columns.convert import unique_names
+from .._storage.names import PathLike
+from .._util.extras import require
 from ._common import (
     Converted,
     WriteOptions,

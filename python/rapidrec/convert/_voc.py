@@ -12,12 +12,12 @@ from pathlib import PureWindowsPath
 from typing import Any, NamedTuple, Unpack
 from xml.etree import ElementTree
 
-from .._errors import warn
-from .._media import Image
-from .._sources import PathLike
-from .._specs import VarLen
+from .._schema.media import Image
+from .._schema.specs import VarLen
+from .._storage.names import PathLike
+from .._util.errors import warn
 from ._common import Converted, WriteOptions, bad_input
-from ._picture_files import SUFFIXES, files_under, leave_out, load, write_rows
+from ._image_files import SUFFIXES, files_under, leave_out, load, write_rows
 
 _EDGES = ("xmin", "xmax", "ymin", "ymax")
 _SCHEMA = {

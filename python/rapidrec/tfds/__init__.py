@@ -5,11 +5,13 @@ import glob
 import json
 import os
 import re
+from dataclasses import replace
 from typing import Any
 
-from .._dataset import Dataset, infer_schema
-from .._errors import Error, suggestion, warn
-from .._sources import PathLike, check_shard_sets, local_path
+from .._read.dataset import Dataset, infer_schema, plan_of, with_plan
+from .._storage.data_files import check_shard_sets
+from .._storage.names import PathLike, local_path
+from .._util.errors import Error, suggestion, warn
 from ._features import Features
 
 __all__ = ["load"]
@@ -53,9 +55,10 @@ def load(folder: PathLike, split: str, **dataset_options: Any) -> _Prepared:
         )
         schema |= {part: spec for part, spec in stored.items() if f"{part}/".startswith(f"{key}/")}
     dataset = _Prepared(files, dict(sorted(schema.items())), **dataset_options)
-    chosen = dataset._features()
+    plan = plan_of(dataset)
+    chosen = plan.projection()
     text = {key: spec for key, spec in features.text.items() if chosen.schema.get(key) == schema[key]}
-    dataset._selection = chosen._replace(table_schema=chosen.schema | text)
+    dataset = with_plan(dataset, replace(plan, columns=chosen._replace(table_schema=chosen.schema | text)))
     label_files = {key: os.path.join(home, name) for key, name in features.label_files.items()}
     dataset.class_names = {key: _lines(path) for key, path in label_files.items() if os.path.exists(path)}
     return dataset

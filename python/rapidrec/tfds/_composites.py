@@ -8,8 +8,8 @@ import numpy as np
 
 from .._columns import ArrayList, Masked, Ragged
 from .._columns.nested import splits_of
-from .._errors import SchemaError
-from .._specs import Composite, Schema, Spec, VarLen
+from .._schema.specs import Composite, Schema, Spec, VarLen
+from .._util.errors import SchemaError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,7 +19,7 @@ class Nested(Composite):
     flat: Spec
     depth: int
 
-    def _parts(self, key: str) -> Schema:
+    def _components(self, key: str) -> Schema:
         lengths = {f"{key}/ragged_row_lengths_{level}": VarLen("int64") for level in range(self.depth - 1)}
         return {f"{key}/ragged_flat_values": self.flat, **lengths}
 
@@ -41,7 +41,7 @@ class Shaped(Composite):
     flat: Spec
     shape: Spec
 
-    def _parts(self, key: str) -> Schema:
+    def _components(self, key: str) -> Schema:
         return {f"{key}/value": self.flat, f"{key}/shape": self.shape}
 
     def _join(self, key: str, *parts: Any) -> Any:
@@ -60,7 +60,7 @@ class Reshaped(Composite):
     flat: Spec
     shape: tuple[int | None, ...]
 
-    def _parts(self, key: str) -> Schema:
+    def _components(self, key: str) -> Schema:
         return {key: self.flat}
 
     def _join(self, key: str, *parts: Any) -> Any:
@@ -78,7 +78,7 @@ class Unsigned(Composite):
 
     signed: Spec
 
-    def _parts(self, key: str) -> Schema:
+    def _components(self, key: str) -> Schema:
         return {key: self.signed}
 
     def _join(self, key: str, *parts: Any) -> Any:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .._media import Image, Raw
-from .._specs import Fixed, Media, Nullable, Schema, Spec, VarLen
+from .._schema.media import Image, Raw
+from .._schema.specs import Fixed, Media, Nullable, Schema, Spec, VarLen
 from ._composites import Nested, Reshaped, Shaped, Unsigned
 
 Node: TypeAlias = dict[str, Any]

@@ -119,7 +119,7 @@ pub fn lend<T: Element + Pod + Sync>(array: &Bound<'_, PyAny>) -> PyResult<Share
 impl<T> AsRef<[T]> for Lent<T> {
     fn as_ref(&self) -> &[T] {
         // SAFETY: our reference keeps the array's memory alive, and NumPy refuses to resize it unless
-        // told not to check. A Python thread that writes to it meanwhile races, as with any NumPy call that
+        // redact not to check. A Python thread that writes to it meanwhile races, as with any NumPy call that
         // releases the GIL. `lend` takes only `Pod`, and no unsafe code relies on the values.
         unsafe { &*self.elements }
     }

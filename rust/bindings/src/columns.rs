@@ -1,7 +1,7 @@
 //! Columns from Python, on their way to being encoded.
 
 use pyo3::prelude::*;
-use rapidrec_core::pipeline::Team;
+use rapidrec_core::pipeline::ThreadPool;
 use rapidrec_core::write::{SourceColumn, SourceValues, Table};
 
 use crate::arrays::lend;
@@ -57,5 +57,5 @@ pub fn serialize(
     threads: usize,
 ) -> PyResult<Strings> {
     let table = table(columns, rows, 0)?;
-    py.detach(|| table.serialize(&mut Team::new(threads))).map(Strings).or_raise()
+    py.detach(|| table.serialize(&mut ThreadPool::new(threads))).map(Strings).or_raise()
 }

@@ -3,23 +3,22 @@
 use std::sync::Arc;
 
 use numpy::PyArrayDescr;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyDict, PyString};
-use rapidrec_core::column::{Batch, Column, DType, Kind, Layer, Values};
+use rapidrec_core::column::{Batch, DType, Kind};
 use rapidrec_core::example::{self, Absence, Arity, Constant, Field};
 use rapidrec_core::media::WithMedia;
-use rapidrec_core::pipeline::Crew;
+use rapidrec_core::pipeline::Scheduler;
 use rapidrec_core::records::Records;
 use rapidrec_core::simd::Simd;
 
-use crate::arrays::{into_array, into_vector};
-use crate::errors::OrRaise;
+use crate::converter::ColumnConverter;
+use crate::errors::{OrRaise, unknown};
 use crate::media::Codec;
 use crate::strings::Strings;
 
-/// `rapidrec._fields.Field`, which documents each attribute.
+/// `rapidrec._schema.fields.Field`, which documents each attribute.
 #[derive(FromPyObject)]
 struct FieldArgument {
     key: String,
@@ -33,10 +32,6 @@ struct FieldArgument {
     inferred: bool,
     codec: Option<Py<Codec>>,
     assemble: Option<Py<PyAny>>,
-}
-
-pub fn unknown(what: &str, name: &str) -> PyErr {
-    PyValueError::new_err(format!("unknown {what} {name:?}"))
 }
 
 impl FieldArgument {
@@ -72,50 +67,20 @@ impl FieldArgument {
     }
 }
 
-/// How one column is given to Python.
-pub struct Presentation {
-    pub dtype: Py<PyArrayDescr>,
-    pub shape: Vec<usize>,
-    pub assemble: Option<Py<PyAny>>,
-}
-
-impl Presentation {
-    pub fn present<'py>(&self, py: Python<'py>, column: Column) -> PyResult<Bound<'py, PyAny>> {
-        let values = match column.values {
-            Values::Numbers(numbers) => {
-                into_array(numbers, self.dtype.bind(py), column.entries, &self.shape)?
-            }
-            Values::Strings(strings) => Bound::new(py, Strings(strings))?.into_any(),
-        };
-        let Some(assemble) = &self.assemble else { return Ok(values) };
-        let layers = column.layers.into_iter().map(|layer| match layer {
-            Layer::Splits(splits) => into_vector::<i64>(py, splits),
-            Layer::Presence(present) => into_vector::<bool>(py, present),
-            Layer::Shapes(shapes) => into_vector::<u64>(py, shapes),
-        });
-        assemble.bind(py).call1((
-            values,
-            column.entries,
-            column.kindless,
-            layers.collect::<PyResult<Vec<_>>>()?,
-        ))
-    }
-}
-
 /// Turns records into dicts of columns.
 #[pyclass(frozen, module = "rapidrec._native")]
 pub struct Decoder {
     pub stage: Arc<WithMedia<example::Decoder>>,
-    columns: Vec<(Py<PyString>, Presentation)>,
+    columns: Vec<(Py<PyString>, ColumnConverter)>,
     /// Called with each dict, to change it in place.
     finish: Option<Py<PyAny>>,
 }
 
 impl Decoder {
-    pub fn present<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
+    pub fn to_dict<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
         let columns = PyDict::new(py);
-        for ((key, presentation), column) in self.columns.iter().zip(batch.columns) {
-            columns.set_item(key, presentation.present(py, column)?)?;
+        for ((key, converter), column) in self.columns.iter().zip(batch.columns) {
+            columns.set_item(key, converter.convert(py, column)?)?;
         }
         if let Some(finish) = &self.finish {
             finish.call1(py, (&columns,))?;
@@ -140,17 +105,19 @@ impl Decoder {
         let stage = Arc::new(WithMedia::new(example::Decoder::new(resolved, closed, Simd::best()), codecs));
         let columns =
             fields.into_iter().map(|FieldArgument { key, dtype, shape, codec, assemble, .. }| {
-                let presentation = match codec {
-                    Some(codec) => codec.get().presentation(py, assemble),
-                    None => Presentation { dtype: PyArrayDescr::new(py, dtype)?.unbind(), shape, assemble },
+                let converter = match codec {
+                    Some(codec) => codec.get().converter(py, assemble),
+                    None => {
+                        ColumnConverter { dtype: PyArrayDescr::new(py, dtype)?.unbind(), shape, assemble }
+                    }
                 };
-                Ok((PyString::new(py, &key).unbind(), presentation))
+                Ok((PyString::new(py, &key).unbind(), converter))
             });
         Ok(Self { stage, columns: columns.collect::<PyResult<_>>()?, finish })
     }
 
     fn parse<'py>(&self, py: Python<'py>, records: &Strings) -> PyResult<Bound<'py, PyDict>> {
-        let batch = py.detach(|| Records::from(&records.0).process(&*self.stage, &Crew::solo()));
-        self.present(py, batch.map_err(|fault| fault.error).or_raise()?)
+        let batch = py.detach(|| Records::from(&records.0).process(&*self.stage, &Scheduler::inline()));
+        self.to_dict(py, batch.map_err(|fault| fault.error).or_raise()?)
     }
 }

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use pyo3::exceptions::{PyMemoryError, PyOSError, PyValueError};
 use pyo3::prelude::*;
-use rapidrec_core::{Error, ErrorKind, Loss};
+use rapidrec_core::{Error, ErrorKind, Skipped};
 
 /// Lets `?` raise a core error.
 pub trait OrRaise<T> {
@@ -17,16 +17,43 @@ impl<T> OrRaise<T> for Result<T, Error> {
     }
 }
 
-/// The attributes of `rapidrec._skipped.Skipped`.
-pub type Lost = (Option<OsString>, Option<u64>, Option<u64>, Option<u64>, Option<String>, String, bool);
+/// The attributes of `rapidrec._read.skipped.Skipped`, as a dict.
+#[derive(IntoPyObject)]
+pub struct SkippedRange {
+    path: Option<OsString>,
+    record: Option<u64>,
+    offset: u64,
+    end: Option<u64>,
+    feature: Option<String>,
+    reason: String,
+    searched: bool,
+}
 
-pub fn lost(Loss { error, end, searched, .. }: Loss) -> Lost {
-    let path = error.path.as_ref().map(|path| path.as_os_str().to_owned());
-    (path, error.record, error.offset, end, error.feature.clone(), error.message.clone(), searched)
+impl From<Skipped> for SkippedRange {
+    fn from(Skipped { error, end, searched, .. }: Skipped) -> Self {
+        Self {
+            path: path_of(&error),
+            record: error.record,
+            offset: error.offset.unwrap_or(0),
+            end,
+            feature: error.feature.clone(),
+            reason: error.message.clone(),
+            searched,
+        }
+    }
+}
+
+/// The error for a name that Python should never have passed.
+pub fn unknown(what: &str, name: &str) -> PyErr {
+    PyValueError::new_err(format!("unknown {what} {name:?}"))
+}
+
+fn path_of(error: &Error) -> Option<OsString> {
+    error.path.as_ref().map(|path| path.as_os_str().to_owned())
 }
 
 pub fn exception(error: &Error) -> PyErr {
-    let path = error.path.as_ref().map(|path| path.as_os_str().to_owned());
+    let path = path_of(error);
     let class = match &error.kind {
         ErrorKind::Usage => return PyValueError::new_err(error.to_string()),
         ErrorKind::Memory => return PyMemoryError::new_err(error.to_string()),
@@ -47,7 +74,8 @@ pub fn exception(error: &Error) -> PyErr {
     };
     Python::attach(|py| {
         let arguments = (error.to_string(), path, error.record, error.offset, error.feature.as_deref());
-        let built = py.import("rapidrec._errors").and_then(|module| module.getattr(class)?.call1(arguments));
+        let built =
+            py.import("rapidrec._util.errors").and_then(|module| module.getattr(class)?.call1(arguments));
         built.map_or_else(|failure| failure, PyErr::from_value)
     })
 }

@@ -1,4 +1,4 @@
-//! A list of files, and how to read them.
+//! A snapshot of a dataset's files.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,9 +7,8 @@ use pyo3::prelude::*;
 use rapidrec_core::source::{Compression, ReadOptions, SourceFile};
 use rapidrec_remote::{Listed, Object};
 
-use crate::decoder::unknown;
-use crate::errors::OrRaise;
-use crate::storage::{Found, Store};
+use crate::errors::{OrRaise, unknown};
+use crate::storage::Store;
 
 pub fn compression(name: &str) -> PyResult<Compression> {
     let known = [Compression::None, Compression::Gzip, Compression::Zlib];
@@ -19,40 +18,72 @@ pub fn compression(name: &str) -> PyResult<Compression> {
         .ok_or_else(|| unknown("compression", name))
 }
 
-/// The files of a data set as they are now. Make one for each pass.
+/// `rapidrec._read.files.ReadOptions`.
+#[derive(FromPyObject)]
+struct Options {
+    compression: String,
+    verify: bool,
+    mmap: bool,
+    skip: bool,
+}
+
+/// `rapidrec._storage.remote.location.ConnectedObject`.
+#[derive(FromPyObject)]
+struct ConnectedObject {
+    store: Py<Store>,
+    key: String,
+    size: u64,
+    version: String,
+    has_ranges: bool,
+}
+
+/// The current version of each of a dataset's files. Make one for each pass.
 #[pyclass(frozen, module = "rapidrec._native")]
 pub struct Files {
+    /// In order of their ids.
     pub files: Vec<SourceFile>,
     pub options: ReadOptions,
 }
 
+impl Files {
+    pub fn with_id(&self, id: usize) -> PyResult<&SourceFile> {
+        match self.files.binary_search_by_key(&id, |file| file.id) {
+            Ok(place) => Ok(&self.files[place]),
+            Err(_) => Err(unknown("file id", &id.to_string())),
+        }
+    }
+}
+
 #[pymethods]
 impl Files {
+    /// `ids` must rise. `objects` has `None` for each local file.
     #[new]
     fn new(
         py: Python<'_>,
+        ids: Vec<usize>,
         paths: Vec<PathBuf>,
-        objects: Vec<Option<(PyRef<'_, Store>, Found)>>,
-        compression: &str,
-        verify: bool,
-        mmap: bool,
-        skip: bool,
+        objects: Vec<Option<ConnectedObject>>,
+        options: Options,
     ) -> PyResult<Self> {
-        let compression = (compression != "auto").then(|| self::compression(compression)).transpose()?;
-        let objects: Vec<_> =
-            objects.into_iter().map(|object| object.map(|(store, found)| (store.0, found))).collect();
-        let files = paths.iter().zip(objects).map(|(path, object)| match object {
-            Some((store, (key, size, version, has_ranges))) => {
-                let object = Object::new(store, Listed { key, size, version: version.clone(), has_ranges });
-                Ok(SourceFile::remote(path, size, &version, Arc::new(object)))
+        let Options { compression: name, verify, mmap, skip } = options;
+        let compression = if name == "auto" { None } else { Some(compression(&name)?) };
+        let files = ids.into_iter().zip(&paths).zip(&objects).map(|((id, path), object)| match object {
+            Some(ConnectedObject { store, key, size, version, has_ranges }) => {
+                let listed = Listed {
+                    key: key.clone(),
+                    size: *size,
+                    version: version.clone(),
+                    has_ranges: *has_ranges,
+                };
+                Ok(SourceFile::remote(id, path, *size, version, Arc::new(Object::new(store.get().0, listed))))
             }
-            None => SourceFile::local(path, paths.len()),
+            None => SourceFile::local(id, path, paths.len()),
         });
         let files = py.detach(|| files.collect::<Result<_, _>>()).or_raise()?;
-        Ok(Self { files, options: ReadOptions { compression, verify, mmap, payloads_later: false, skip } })
+        Ok(Self { files, options: ReadOptions { compression, verify, mmap, skip, ..ReadOptions::default() } })
     }
 
-    /// Each file's size, time of change and inode.
+    /// Each file's size, modification time and inode.
     #[getter]
     fn identities(&self) -> Vec<(u64, u64, u64)> {
         self.files
@@ -72,9 +103,14 @@ impl Files {
             .collect()
     }
 
-    /// What tells each file from others of its size.
-    fn marks(&self, py: Python<'_>) -> PyResult<Vec<u64>> {
-        py.detach(|| self.files.iter().map(SourceFile::mark).collect::<Result<_, _>>()).or_raise()
+    /// For each file, a number that tells it from other files of the same size.
+    fn fingerprints(&self, py: Python<'_>) -> PyResult<Vec<u64>> {
+        py.detach(|| self.files.iter().map(SourceFile::fingerprint).collect::<Result<_, _>>()).or_raise()
+    }
+
+    #[getter]
+    fn ids(&self) -> Vec<usize> {
+        self.files.iter().map(|file| file.id).collect()
     }
 
     #[getter]

@@ -1,18 +1,21 @@
 //! `rapidrec._native`: converts arguments, releases the GIL and hands buffers over.
 
 mod arrays;
-mod catalog;
 mod columns;
+mod converter;
 mod decoder;
 mod errors;
 mod files;
+mod index;
 mod media;
-mod pass;
+mod order;
+mod plan;
+mod position;
 mod reader;
 mod rows;
+mod stats;
 mod storage;
 mod strings;
-mod survey;
 mod wait;
 mod writer;
 
@@ -24,16 +27,22 @@ mod _native {
 
     #[pymodule_export]
     use super::{
-        catalog::Catalog, catalog::build_indexes, columns::serialize, decoder::Decoder, files::Files,
-        media::Codec, reader::Reader, rows::Rule, storage::Store, storage::Uploads, strings::Strings,
-        survey::survey_files, survey::survey_records, writer::Writer, writer::frame,
+        columns::serialize, decoder::Decoder, files::Files, index::RecordIndex, index::find_offsets,
+        media::Codec, order::Order, position::Cursor, position::Position, reader::ReadBatch, reader::Reader,
+        rows::Rule, stats::stats_of_order, stats::stats_of_payloads, storage::Store, storage::Uploads,
+        strings::Strings, writer::Writer, writer::frame,
     };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    /// Cargo's optimisation level, such as "0" or "3".
     #[pymodule_export]
-    const DEBUG_BUILD: bool = cfg!(debug_assertions);
+    const OPT_LEVEL: &str = env!("RAPIDREC_OPT_LEVEL");
+
+    /// Whether this is a release build, whose speed is what users get.
+    #[pymodule_export]
+    const IS_RELEASE_BUILD: bool = !cfg!(debug_assertions);
 
     /// The cores this process may use.
     #[pyfunction]

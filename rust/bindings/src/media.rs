@@ -1,17 +1,17 @@
-//! How arrays are stored in byte strings, as `rapidrec._media` describes it.
+//! How arrays are stored in byte strings, as `rapidrec._schema.media` describes it.
 
 use numpy::{PyArrayDescr, PyReadonlyArray1};
 use pyo3::prelude::*;
 use rapidrec_core::media::{
     self, Arrays, Element, Fit, Image, ImageFormat, Pattern, Raw, Sample, Tensor, WithMedia,
 };
-use rapidrec_core::pipeline::Crew;
+use rapidrec_core::pipeline::Scheduler;
 use rapidrec_core::read::Payloads;
 use rapidrec_core::records::Records;
 
 use crate::arrays::lend;
-use crate::decoder::{Presentation, unknown};
-use crate::errors::OrRaise;
+use crate::converter::ColumnConverter;
+use crate::errors::{OrRaise, unknown};
 use crate::strings::Strings;
 
 /// A codec, with the dtype and the shape of an entry of what it decodes.
@@ -23,8 +23,8 @@ pub struct Codec {
 }
 
 impl Codec {
-    pub fn presentation(&self, py: Python<'_>, assemble: Option<Py<PyAny>>) -> Presentation {
-        Presentation { dtype: self.dtype.clone_ref(py), shape: self.entry_shape.clone(), assemble }
+    pub fn converter(&self, py: Python<'_>, assemble: Option<Py<PyAny>>) -> ColumnConverter {
+        ColumnConverter { dtype: self.dtype.clone_ref(py), shape: self.entry_shape.clone(), assemble }
     }
 }
 
@@ -97,9 +97,9 @@ impl Codec {
         assemble: Py<PyAny>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let stage = WithMedia::new(Payloads, [(0, String::new(), self.codec.clone())]);
-        let batch = py.detach(|| Records::from(&stored.0).process(&stage, &Crew::solo()));
+        let batch = py.detach(|| Records::from(&stored.0).process(&stage, &Scheduler::inline()));
         let column = batch.map_err(|fault| fault.error).or_raise()?.columns.remove(0);
-        self.presentation(py, Some(assemble)).present(py, column)
+        self.converter(py, Some(assemble)).convert(py, column)
     }
 
     /// The place of the first of `stored` that plainly is not what this codec stores, and why.

@@ -1,29 +1,40 @@
-//! One pass over some files.
+//! Runs a read plan, and gives its batches to Python.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use rapidrec_core::column::{Batch, Values};
 use rapidrec_core::memory::Buffer;
-use rapidrec_core::pipeline::Crew;
+use rapidrec_core::pipeline::Scheduler;
 use rapidrec_core::read::{self, Delivery, Payloads};
 use rapidrec_core::records::{Records, Stage};
 
 use crate::arrays::into_vector;
 use crate::decoder::Decoder;
-use crate::errors::{Lost, OrRaise, lost};
-use crate::files::Files;
-use crate::pass::Pass;
+use crate::errors::{OrRaise, SkippedRange};
+use crate::order::Order;
+use crate::plan::ReadPlan;
+use crate::position::Position;
 use crate::strings::Strings;
 use crate::wait::{drain, wait_for};
 
-/// The number of rows, the batch, its row numbers, and the position and cursor after it.
-type Step<'py> = (usize, Bound<'py, PyAny>, Option<Bound<'py, PyAny>>, u64, Option<(usize, u64, u64)>);
+/// One batch, as a `Reader` gives it.
+#[pyclass(frozen, get_all, module = "rapidrec._native")]
+pub struct ReadBatch {
+    /// The number of rows.
+    rows: usize,
+    /// A dict of columns or, if the reader has no decoder, the payloads as `Strings`.
+    data: Py<PyAny>,
+    /// The id of each row as int64, or -1 for padding, if the plan asks for them.
+    row_ids: Option<Py<PyAny>>,
+    /// Where to resume after this batch.
+    position: Position,
+}
 
-/// Yields a tuple for each batch. A batch is a dict of columns or, with no decoder, the payloads as `Strings`.
+/// One pass over a read plan.
 #[pyclass(module = "rapidrec._native")]
 pub struct Reader {
-    reader: std::sync::Mutex<read::Reader<Batch>>,
+    reader: Mutex<read::Reader<Batch>>,
     stage: Arc<dyn Stage<Output = Batch>>,
     decoder: Option<Py<Decoder>>,
     /// For each column, whether any record so far had its key.
@@ -32,39 +43,44 @@ pub struct Reader {
 }
 
 impl Reader {
-    fn present<'py>(&mut self, py: Python<'py>, mut batch: Batch) -> PyResult<(usize, Bound<'py, PyAny>)> {
+    fn convert(&mut self, py: Python<'_>, delivery: Delivery<Batch>) -> PyResult<ReadBatch> {
+        let Delivery { output: mut batch, row_ids, position } = delivery;
         self.seen.resize(batch.columns.len(), false);
-        self.seen.iter_mut().zip(&batch.columns).for_each(|(seen, column)| *seen |= column.seen);
+        for (seen, column) in self.seen.iter_mut().zip(&batch.columns) {
+            *seen |= column.seen;
+        }
         let rows = batch.rows;
-        let presented = match &self.decoder {
-            Some(decoder) => decoder.get().present(py, batch)?.into_any(),
+        let data = match &self.decoder {
+            Some(decoder) => decoder.get().to_dict(py, batch)?.into_any(),
             None => match batch.columns.remove(0).values {
                 Values::Strings(payloads) => Bound::new(py, Strings(payloads))?.into_any(),
                 Values::Numbers(_) => unreachable!("payloads are strings"),
             },
         };
-        Ok((rows, presented))
+        let row_ids = row_ids.map(|ids| to_array(py, &ids)).transpose()?;
+        Ok(ReadBatch { rows, data: data.unbind(), row_ids, position: Position(position) })
     }
 
     fn reader(&mut self) -> &mut read::Reader<Batch> {
-        self.reader.get_mut().unwrap_or_else(std::sync::PoisonError::into_inner)
+        self.reader.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn to_array(py: Python<'_>, values: &[i64]) -> PyResult<Py<PyAny>> {
+    let mut buffer = Buffer::with_capacity(size_of_val(values)).or_raise()?;
+    buffer.extend(bytemuck::cast_slice(values)).or_raise()?;
+    Ok(into_vector::<i64>(py, buffer)?.unbind())
 }
 
 #[pymethods]
 impl Reader {
     #[new]
-    fn new(files: &Files, decoder: Option<Py<Decoder>>, description: Pass<'_>) -> PyResult<Self> {
+    fn new(order: &Order, plan: ReadPlan, decoder: Option<Py<Decoder>>) -> PyResult<Self> {
         let stage: Arc<dyn Stage<Output = Batch>> = match &decoder {
             Some(decoder) => decoder.get().stage.clone(),
             None => Arc::new(Payloads),
         };
-        let reader = read::Reader::start(
-            description.order(files)?,
-            description.batching(files)?,
-            stage.clone(),
-            description.limits(),
-        );
+        let reader = read::Reader::start(plan.with_order(order.take()?, order.options)?, stage.clone());
         Ok(Self { reader: reader.or_raise()?.into(), stage, decoder, seen: Vec::new() })
     }
 
@@ -72,36 +88,30 @@ impl Reader {
         slf
     }
 
-    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Step<'py>>> {
+    fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<ReadBatch>> {
         let reader = self.reader();
-        let Some(Delivery { output, rows, progress }) = wait_for(py, |patience| reader.poll(patience))?
-        else {
-            return Ok(None);
-        };
-        let (count, batch) = self.present(py, output)?;
-        let numbers = rows.map(|rows| {
-            let mut numbers = Buffer::with_capacity(8 * rows.len()).or_raise()?;
-            rows.into_iter().try_for_each(|row| numbers.push(row)).or_raise()?;
-            into_vector::<i64>(py, numbers)
-        });
-        let cursor = progress.cursor.map(|cursor| (cursor.file, cursor.offset, cursor.record));
-        Ok(Some((count, batch, numbers.transpose()?, progress.position, cursor)))
+        let delivery = wait_for(py, |timeout| reader.poll(timeout))?;
+        delivery.map(|delivery| self.convert(py, delivery)).transpose()
     }
 
-    /// All that is left, as one batch.
-    fn rest<'py>(&mut self, py: Python<'py>) -> PyResult<(usize, Bound<'py, PyAny>)> {
-        let mut whole =
-            self.stage.process(&Records::default(), &Crew::solo()).map_err(|fault| fault.error).or_raise()?;
-        drain(py, self.reader(), |batch| whole.append(batch))?;
-        self.present(py, whole)
+    /// All the remaining rows as one batch, without row ids.
+    fn rest(&mut self, py: Python<'_>) -> PyResult<ReadBatch> {
+        let empty = self.stage.process(&Records::default(), &Scheduler::inline());
+        let output = empty.map_err(|fault| fault.error).or_raise()?;
+        let mut whole = Delivery { output, row_ids: None, position: read::Position::default() };
+        drain(py, self.reader(), |delivery| {
+            whole.position = delivery.position;
+            whole.output.append(delivery.output)
+        })?;
+        self.convert(py, whole)
     }
 
-    /// The damage that was passed over since this was last called.
-    fn take_losses(&mut self) -> Vec<Lost> {
-        self.reader().losses.drain(..).map(lost).collect()
+    /// The corrupt ranges that were skipped since the last call.
+    fn take_skipped(&mut self) -> Vec<SkippedRange> {
+        self.reader().skipped.drain(..).map(Into::into).collect()
     }
 
-    /// Stops the workers.
+    /// Stops the threads.
     fn close(&mut self) {
         self.reader().close();
     }

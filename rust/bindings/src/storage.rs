@@ -9,15 +9,24 @@ use crate::errors::OrRaise;
 use crate::wait::wait_for;
 
 type Pairs = Vec<(String, String)>;
-/// An object's key, size and version, and whether it can be read in ranges.
-pub type Found = (String, u64, String, bool);
 
-fn found(Listed { key, size, version, has_ranges }: Listed) -> Found {
-    (key, size, version, has_ranges)
+/// `rapidrec_remote::Listed`, as a dict.
+#[derive(IntoPyObject)]
+struct ListedObject {
+    key: String,
+    size: u64,
+    version: String,
+    has_ranges: bool,
+}
+
+impl From<Listed> for ListedObject {
+    fn from(Listed { key, size, version, has_ranges }: Listed) -> Self {
+        Self { key, size, version, has_ranges }
+    }
 }
 
 fn finish<T: Send + 'static>(py: Python<'_>, mut pending: Pending<T>) -> PyResult<T> {
-    wait_for(py, move |patience| pending.poll(patience))
+    wait_for(py, move |timeout| pending.poll(timeout))
 }
 
 /// A client, for the process that made it. `rapidrec_remote::Store` documents the methods.
@@ -40,12 +49,12 @@ impl Store {
         rapidrec_remote::Store::connect(settings).map(Self).or_raise()
     }
 
-    fn listing(&self, py: Python<'_>, folder: String, deep: bool) -> PyResult<Vec<Found>> {
-        Ok(finish(py, self.0.list(folder, deep))?.into_iter().map(found).collect())
+    fn listing(&self, py: Python<'_>, folder: String, deep: bool) -> PyResult<Vec<ListedObject>> {
+        Ok(finish(py, self.0.list(folder, deep))?.into_iter().map(Into::into).collect())
     }
 
-    fn find(&self, py: Python<'_>, keys: Vec<String>) -> PyResult<Vec<Option<Found>>> {
-        Ok(finish(py, self.0.find(keys))?.into_iter().map(|listed| listed.map(found)).collect())
+    fn find(&self, py: Python<'_>, keys: Vec<String>) -> PyResult<Vec<Option<ListedObject>>> {
+        Ok(finish(py, self.0.find(keys))?.into_iter().map(|listed| listed.map(Into::into)).collect())
     }
 
     fn read(&self, py: Python<'_>, keys: Vec<String>) -> PyResult<Vec<Vec<u8>>> {

@@ -1,13 +1,14 @@
-//! Waiting for workers without the GIL, and without going deaf to Ctrl-C.
+//! Waits for other threads with the GIL released, and still answers Ctrl-C.
 
 use std::task::Poll;
 use std::time::Duration;
 
 use pyo3::prelude::*;
+use rapidrec_core::read::{Delivery, Reader};
 
 use crate::errors::OrRaise;
 
-const PATIENCE: Duration = Duration::from_millis(20);
+const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Calls `poll` with the GIL released until it is ready, running signal handlers in between.
 pub fn wait_for<T: Send>(
@@ -15,7 +16,7 @@ pub fn wait_for<T: Send>(
     mut poll: impl FnMut(Duration) -> Poll<rapidrec_core::Result<T>> + Send,
 ) -> PyResult<T> {
     loop {
-        if let Poll::Ready(result) = py.detach(|| poll(PATIENCE)) {
+        if let Poll::Ready(result) = py.detach(|| poll(SIGNAL_CHECK_INTERVAL)) {
             return result.or_raise();
         }
         py.check_signals()?;
@@ -25,14 +26,14 @@ pub fn wait_for<T: Send>(
 /// Feeds everything that `reader` yields to `consume`, with the GIL released.
 pub fn drain<T: Send + 'static>(
     py: Python<'_>,
-    reader: &mut rapidrec_core::read::Reader<T>,
-    mut consume: impl FnMut(T) -> rapidrec_core::Result<()> + Send,
+    reader: &mut Reader<T>,
+    mut consume: impl FnMut(Delivery<T>) -> rapidrec_core::Result<()> + Send,
 ) -> PyResult<()> {
-    wait_for(py, |patience| {
+    wait_for(py, |timeout| {
         let start = std::time::Instant::now();
-        while start.elapsed() < patience {
-            match std::task::ready!(reader.poll(patience))? {
-                Some(delivery) => consume(delivery.output)?,
+        while start.elapsed() < timeout {
+            match std::task::ready!(reader.poll(timeout))? {
+                Some(delivery) => consume(delivery)?,
                 None => return Poll::Ready(Ok(())),
             }
         }

@@ -7,7 +7,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyIterator};
 use rapidrec_core::framing::{Frames, OVERHEAD};
-use rapidrec_core::pipeline::Team;
+use rapidrec_core::pipeline::ThreadPool;
 use rapidrec_core::write::ShardWriter;
 
 use crate::columns::{Lowered, table};
@@ -18,11 +18,11 @@ use crate::strings::Strings;
 
 /// Rows are collected until they come to about this many bytes for each shard that shares them.
 const ROW_BYTES_PER_SHARD: usize = 512 << 10;
-const MOST_ROW_BYTES: usize = 32 << 20;
+const MAX_ROW_BYTES: usize = 32 << 20;
 
 struct Output {
     files: ShardWriter,
-    team: Team,
+    pool: ThreadPool,
     /// Rows that have been encoded and not yet written.
     rows: Frames,
     /// Whether rows are shared out among all shards, instead of going to the selected one.
@@ -34,10 +34,10 @@ impl Output {
         let (count, shares) = (self.rows.count(), self.shares());
         for share in (0..shares).filter(|_| count > 0) {
             if self.dealing {
-                self.files.select(&mut self.team, self.files.emptiest())?;
+                self.files.select(&mut self.pool, self.files.emptiest())?;
             }
             let bound = |share: usize| (count * share).div_ceil(shares);
-            self.files.write(&mut self.team, &self.rows, bound(share)..bound(share + 1))?;
+            self.files.write(&mut self.pool, &self.rows, bound(share)..bound(share + 1))?;
         }
         self.rows.clear();
         Ok(())
@@ -49,7 +49,7 @@ impl Output {
 
     fn is_full(&self) -> bool {
         self.rows.slice(0..self.rows.count()).len()
-            >= (self.shares() * ROW_BYTES_PER_SHARD).min(MOST_ROW_BYTES)
+            >= (self.shares() * ROW_BYTES_PER_SHARD).min(MAX_ROW_BYTES)
     }
 }
 
@@ -103,7 +103,7 @@ impl Writer {
             ShardWriter::create(folder, compression(compression_name)?, shards, shard_bytes).or_raise()?;
         let output = Output {
             files,
-            team: Team::new(threads),
+            pool: ThreadPool::new(threads),
             rows: Frames::with_capacity(0).or_raise()?,
             dealing: false,
         };
@@ -126,7 +126,7 @@ impl Writer {
     fn select(&mut self, py: Python<'_>, shard: Option<usize>) -> PyResult<()> {
         self.with_files(py, |output| {
             output.dealing = shard.is_none();
-            shard.map_or(Ok(()), |shard| output.files.select(&mut output.team, shard))
+            shard.map_or(Ok(()), |shard| output.files.select(&mut output.pool, shard))
         })
     }
 
@@ -148,8 +148,8 @@ impl Writer {
 
     fn write_columns(&mut self, py: Python<'_>, columns: Vec<Lowered<'_>>, rows: usize) -> PyResult<()> {
         let table = table(columns, rows, self.rows)?;
-        self.with_files(py, |Output { files, team, .. }| {
-            table.encode(team, |team, frames| files.write(team, &frames, 0..frames.count()))
+        self.with_files(py, |Output { files, pool, .. }| {
+            table.encode(pool, |pool, frames| files.write(pool, &frames, 0..frames.count()))
         })?;
         self.rows += rows as u64;
         Ok(())
@@ -173,9 +173,9 @@ impl Writer {
     /// Completes and syncs the files, and returns their number.
     fn finish(&mut self, py: Python<'_>) -> PyResult<usize> {
         self.with_files(py, |_| Ok(()))?;
-        let Output { files, mut team, .. } = self.output().take().ok_or_else(unusable)?;
+        let Output { files, mut pool, .. } = self.output().take().ok_or_else(unusable)?;
         let shards = files.shards();
-        py.detach(|| files.finish(&mut team)).or_raise().map(|()| shards)
+        py.detach(|| files.finish(&mut pool)).or_raise().map(|()| shards)
     }
 
     /// Closes the files as they are.

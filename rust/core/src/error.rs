@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// The bytes are not what was written.
     Corrupt,
-    /// The bytes are sound, but are not what the schema describes.
+    /// The bytes are valid, but are not what the schema describes.
     Schema,
     /// An argument makes no sense.
     Usage,

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use crate::framing::{self, HEADER_LEN};
 use crate::memory::Storage;
-use crate::pipeline::Crew;
+use crate::pipeline::Scheduler;
 use crate::random::mix;
 use crate::simd::prefetch;
 use crate::{Error, Result};
 
 pub(crate) const BAD_PAYLOAD: &str = "the payload does not match its checksum, so the record is damaged. \
-    Restore the file, or get the sound records with on_corrupt=\"skip\" or `rapidrec repair`.";
+    Restore the file, or get the valid records with on_corrupt=\"skip\" or `rapidrec repair`.";
 
 pub(crate) const BAD_HEADER: &str = "the record's length does not match its checksum or the file's index. \
      The file is damaged, or an index file beside it is stale and should be deleted.";
@@ -25,7 +25,7 @@ pub struct Chunk {
     pub path: Option<Arc<Path>>,
     /// What to add, wrapping, to a position in `storage` to get its offset in the file.
     pub base: u64,
-    /// The number of the file in its data set.
+    /// The file's id.
     pub file: usize,
 }
 
@@ -59,13 +59,13 @@ pub struct Records {
     pub verify: bool,
     /// Whether the records were found through an index, so that no one has looked at their headers.
     pub check_headers: bool,
-    /// Each record's row number in its data set, if those are wanted.
-    pub rows: Option<Vec<i64>>,
+    /// The id of each row, if the plan asks for them.
+    pub row_ids: Option<Vec<i64>>,
     /// With a record's place in its data set, this decides what is random about its decoding.
     pub seed: u64,
 }
 
-/// A failure at one record of a batch. The records before it may still be sound.
+/// A failure at one record of a batch. The records before it may still be valid.
 #[derive(Debug)]
 pub struct Fault {
     /// The record's place in the batch.
@@ -86,7 +86,7 @@ pub trait Stage: Send + Sync + 'static {
     type Output: Send + 'static;
 
     /// Processes all of `records`, reading each through [`Records::verified`].
-    fn process(&self, records: &Records, crew: &Crew) -> Result<Self::Output, Fault>;
+    fn process(&self, records: &Records, scheduler: &Scheduler) -> Result<Self::Output, Fault>;
 
     /// The least memory that one record's output takes.
     fn bytes_per_row(&self) -> usize {
@@ -95,11 +95,27 @@ pub trait Stage: Send + Sync + 'static {
 }
 
 impl Records {
-    /// Notes the row numbers of records that were just added.
+    /// Adds the ids of the rows that were just gathered, if the plan asks for them.
     #[inline]
-    pub(crate) fn note_rows(&mut self, rows: impl IntoIterator<Item = u64>) {
-        if let Some(noted) = &mut self.rows {
-            noted.extend(rows.into_iter().map(|row| row as i64));
+    pub(crate) fn add_row_ids(&mut self, ids: impl IntoIterator<Item = u64>) {
+        if let Some(row_ids) = &mut self.row_ids {
+            row_ids.extend(ids.into_iter().map(|id| id as i64));
+        }
+    }
+
+    /// Keeps only the first `rows` rows.
+    pub(crate) fn truncate(&mut self, rows: usize) {
+        self.items.truncate(rows);
+        if let Some(row_ids) = &mut self.row_ids {
+            row_ids.truncate(rows);
+        }
+    }
+
+    /// Keeps only `rows`.
+    pub(crate) fn keep(&mut self, rows: &[usize]) {
+        self.items = rows.iter().map(|row| self.items[*row]).collect();
+        if let Some(row_ids) = &mut self.row_ids {
+            *row_ids = rows.iter().map(|row| row_ids[*row]).collect();
         }
     }
 
@@ -118,7 +134,8 @@ impl Records {
             let record = &self.items[row];
             let header = self.chunks[record.chunk as usize].storage[..record.start].last_chunk();
             let fits = |header| {
-                framing::declared_len(header) == len as u64 && (!self.verify || framing::is_sound(header))
+                framing::declared_len(header) == len as u64
+                    && (!self.verify || framing::header_is_valid(header))
             };
             if !header.is_some_and(fits) {
                 return Err(self.fault(row, Error::corrupt(BAD_HEADER).skippable()));
@@ -126,7 +143,7 @@ impl Records {
         }
         if self.verify {
             let upcoming = self.items.get(row + 3).map_or(&[][..], |next| self.frame(next));
-            if !framing::payload_is_sound(bytes, len, upcoming) {
+            if !framing::payload_is_valid(bytes, len, upcoming) {
                 return Err(self.fault(row, Error::corrupt(BAD_PAYLOAD).skippable()));
             }
         }
@@ -164,7 +181,7 @@ impl Records {
     pub(crate) fn only(&self, row: usize) -> Self {
         let record = self.items[row];
         let chunks = vec![self.chunks[record.chunk as usize].clone()];
-        Self { chunks, items: vec![Record { chunk: 0, ..record }], rows: None, ..*self }
+        Self { chunks, items: vec![Record { chunk: 0, ..record }], row_ids: None, ..*self }
     }
 
     /// Gives `error` the place of `row`.
@@ -180,8 +197,8 @@ impl Records {
     }
 
     /// Runs `stage`, and disowns its result if a mapped file shrank meanwhile.
-    pub fn process<S: Stage + ?Sized>(&self, stage: &S, crew: &Crew) -> Result<S::Output, Fault> {
-        let result = stage.process(self, crew);
+    pub fn process<S: Stage + ?Sized>(&self, stage: &S, scheduler: &Scheduler) -> Result<S::Output, Fault> {
+        let result = stage.process(self, scheduler);
         if self.chunks.iter().all(|chunk| chunk.storage.is_intact()) {
             return result;
         }

@@ -4,9 +4,9 @@ mod oracle;
 
 use fastrand::Rng;
 use oracle::{KEYS, compare_with_prost, in_memory, random_fields};
-use rapidrec_core::example::Surveyor;
+use rapidrec_core::example::StatsCollector;
 use rapidrec_core::example::messages::{Scope, SequenceExample};
-use rapidrec_core::pipeline::Crew;
+use rapidrec_core::pipeline::Scheduler;
 
 fn varint(mut value: u64) -> Vec<u8> {
     let mut bytes = Vec::new();
@@ -114,8 +114,8 @@ fn columns_equal_what_prost_decodes() {
         let records: Vec<Vec<u8>> = (0..80).map(|_| maker.record()).collect();
         // A failure shows the last of these.
         println!("seed {seed}");
-        let (sound, unsound) = compare_with_prost(&records, &fields);
-        (accepted, refused) = (accepted + sound, refused + unsound);
+        let (valid, invalid) = compare_with_prost(&records, &fields);
+        (accepted, refused) = (accepted + valid, refused + invalid);
     }
     assert!(accepted > 20_000 && refused > 3_000, "{accepted} accepted, {refused} refused");
 }
@@ -128,7 +128,7 @@ fn a_survey_counts_what_prost_decodes() {
         let parsed = records.iter().filter_map(|record| {
             Some((&record[..], SequenceExample::parse(record, Scope::Everything).ok()?))
         });
-        let (sound, messages): (Vec<&[u8]>, Vec<SequenceExample>) = parsed.unzip();
+        let (valid, messages): (Vec<&[u8]>, Vec<SequenceExample>) = parsed.unzip();
         let mut expected = std::collections::BTreeMap::new();
         for message in &messages {
             let plain = message
@@ -144,8 +144,8 @@ fn a_survey_counts_what_prost_decodes() {
                 *kindless += features.iter().filter(|feature| feature.kind.is_none()).count() as u64;
             }
         }
-        let survey = in_memory(&sound).process(&Surveyor, &Crew::solo()).unwrap();
-        let counted = survey
+        let stats = in_memory(&valid).process(&StatsCollector, &Scheduler::inline()).unwrap();
+        let counted = stats
             .features
             .into_iter()
             .map(|stats| ((stats.key, stats.is_list), (stats.records, stats.kindless)));

@@ -6,8 +6,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use rapidrec_core::pipeline::Limits;
-use rapidrec_core::read::{Batching, InFileOrder, Payloads, Reader, Share};
+use rapidrec_core::read::{Payloads, ReadPlan, Reader, Sequential};
 use rapidrec_core::source::{ReadOptions, SourceFile};
 use rapidrec_core::{Error, ErrorKind};
 use support::{framed, noise, payloads_of, save};
@@ -34,16 +33,9 @@ fn read(
     threads: usize,
     mmap: bool,
 ) -> (Vec<Vec<Vec<u8>>>, Option<Error>) {
-    let order = InFileOrder::new(
-        files.to_vec(),
-        ReadOptions { compression: None, verify: true, mmap, payloads_later: false, skip: false },
-    );
-    let reader = Reader::start(
-        Box::new(order),
-        Batching::new(Some(Share::all(batch_size))),
-        Arc::new(Payloads),
-        Limits::for_threads(threads),
-    );
+    let order = Sequential::new(files.to_vec(), ReadOptions { mmap, ..ReadOptions::default() });
+    let plan = ReadPlan { batch_size: Some(batch_size), ..ReadPlan::new(Box::new(order), threads) };
+    let reader = Reader::start(plan, Arc::new(Payloads));
     let mut failure = None;
     let batches = reader.unwrap().filter_map(|batch| batch.map_err(|error| failure = Some(error)).ok());
     (batches.map(|batch| payloads_of(&batch)).collect(), failure)

@@ -5,8 +5,8 @@
 mod oracle;
 
 use arbitrary::Arbitrary;
-use rapidrec_core::example::Surveyor;
-use rapidrec_core::pipeline::Crew;
+use rapidrec_core::example::StatsCollector;
+use rapidrec_core::pipeline::Scheduler;
 
 /// Lengths and keys come out right unless the fuzzer chooses otherwise.
 #[derive(Arbitrary, Debug)]
@@ -51,6 +51,6 @@ libfuzzer_sys::fuzz_target!(|input: (u16, u8, Vec<Vec<Wire>>)| {
     oracle::compare_with_prost(&records, &fields);
     drop(
         oracle::in_memory(&records.iter().map(Vec::as_slice).collect::<Vec<_>>())
-            .process(&Surveyor, &Crew::solo()),
+            .process(&StatsCollector, &Scheduler::inline()),
     );
 });

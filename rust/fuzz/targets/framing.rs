@@ -2,12 +2,12 @@
 #![no_main]
 
 use rapidrec_core::source::ReadOptions;
-use rapidrec_fuzz::{PLAIN, Piece, assemble, read, sound_payload};
+use rapidrec_fuzz::{PLAIN, Piece, assemble, read, valid_payload};
 
 libfuzzer_sys::fuzz_target!(|pieces: Vec<Piece>| {
     let bytes = assemble(&pieces);
     let (mut expected, mut rest) = (Vec::new(), &bytes[..]);
-    while let Some(payload) = sound_payload(rest) {
+    while let Some(payload) = valid_payload(rest) {
         expected.push(payload);
         rest = &rest[payload.len() + 16..];
     }

@@ -1,4 +1,4 @@
-//! No JPEG or PNG crashes its decoder. Start it with some small pictures in its corpus.
+//! No JPEG or PNG crashes its decoder. Start it with some small images in its corpus.
 #![no_main]
 
 use rapidrec_core::media::{Codec, Fit, Image, ImageFormat, Sample};

@@ -9,18 +9,18 @@ use rapidrec_core::column::{Batch, Strings, Values};
 use rapidrec_core::framing::Frames;
 use rapidrec_core::media::{Codec, WithMedia};
 use rapidrec_core::memory::Buffer;
-use rapidrec_core::pipeline::{Crew, Limits};
-use rapidrec_core::read::{Batching, InFileOrder, Payloads, Reader};
+use rapidrec_core::pipeline::Scheduler;
+use rapidrec_core::read::{Payloads, ReadPlan, Reader, Sequential};
 use rapidrec_core::records::Records;
-use rapidrec_core::source::{Arrival, Compression, ReadOptions, Remote, SourceFile};
-use rapidrec_core::{Error, Loss};
+use rapidrec_core::source::{Completion, Compression, ReadOptions, Remote, SourceFile};
+use rapidrec_core::{Error, Skipped};
 
 /// A fuzzer cannot guess checksums, so it builds files out of these.
 #[derive(Arbitrary, Debug)]
 pub enum Piece {
     Bytes(Vec<u8>),
     Frame(Vec<Piece>),
-    /// A sound header that declares this length.
+    /// A valid header that declares this length.
     Header(u64),
     /// Changes a byte of what comes before.
     Flip(u16, u8),
@@ -58,8 +58,8 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
     crc.rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
 }
 
-/// The payload of the frame that `bytes` begin with, if that is sound.
-pub fn sound_payload(bytes: &[u8]) -> Option<&[u8]> {
+/// The payload of the frame that `bytes` begin with, if that is valid.
+pub fn valid_payload(bytes: &[u8]) -> Option<&[u8]> {
     let (len, rest) = bytes.split_first_chunk::<8>()?;
     let (payload, footer) =
         rest.strip_prefix(&checksum(len))?.split_at_checked(u64::from_le_bytes(*len) as usize)?;
@@ -69,10 +69,10 @@ pub fn sound_payload(bytes: &[u8]) -> Option<&[u8]> {
 struct InMemory(Vec<u8>);
 
 impl Remote for InMemory {
-    fn fetch(&self, offsets: Range<u64>, arrival: Arrival) -> Box<dyn Send + Sync> {
+    fn fetch(&self, offsets: Range<u64>, completion: Completion) -> Box<dyn Send + Sync> {
         let (mut buffer, bytes) =
             (Buffer::with_capacity(0).unwrap(), offsets.start as usize..offsets.end as usize);
-        arrival.complete(self.0.get(bytes).ok_or(Error::usage("past the end")).and_then(|bytes| {
+        completion.complete(self.0.get(bytes).ok_or(Error::usage("past the end")).and_then(|bytes| {
             buffer.extend(bytes)?;
             Ok(buffer)
         }));
@@ -81,14 +81,14 @@ impl Remote for InMemory {
 }
 
 pub fn file_of(bytes: &[u8]) -> SourceFile {
-    SourceFile::remote(Path::new("fuzzed"), bytes.len() as u64, "", Arc::new(InMemory(bytes.to_vec())))
+    SourceFile::remote(0, Path::new("fuzzed"), bytes.len() as u64, "", Arc::new(InMemory(bytes.to_vec())))
 }
 
 pub const PLAIN: ReadOptions = ReadOptions {
     compression: Some(Compression::None),
     verify: true,
     mmap: false,
-    payloads_later: false,
+    defer_payload_checks: false,
     skip: false,
 };
 
@@ -98,17 +98,16 @@ pub fn payloads_of(batch: &Batch) -> Vec<Vec<u8>> {
 }
 
 /// The payloads, the damage that was skipped, and the error that ended the pass.
-pub fn read(bytes: &[u8], options: ReadOptions) -> (Vec<Vec<u8>>, Vec<Loss>, Option<Error>) {
-    let order = Box::new(InFileOrder::new(vec![file_of(bytes)], options));
-    let mut reader =
-        Reader::start(order, Batching::new(None), Arc::new(Payloads), Limits::for_threads(1)).unwrap();
+pub fn read(bytes: &[u8], options: ReadOptions) -> (Vec<Vec<u8>>, Vec<Skipped>, Option<Error>) {
+    let order = Box::new(Sequential::new(vec![file_of(bytes)], options));
+    let mut reader = Reader::start(ReadPlan::new(order, 1), Arc::new(Payloads)).unwrap();
     let mut failure = None;
     let batches = reader.by_ref().filter_map(|batch| batch.map_err(|error| failure = Some(error)).ok());
     let payloads = batches.flat_map(|batch| payloads_of(&batch)).collect();
-    (payloads, std::mem::take(&mut reader.losses), failure)
+    (payloads, std::mem::take(&mut reader.skipped), failure)
 }
 
 pub fn decode(codec: Codec, stored: &[u8]) {
     let records = Records::from(&Strings::copy_of([stored].into_iter()).unwrap());
-    drop(records.process(&WithMedia::new(Payloads, [(0, String::new(), codec)]), &Crew::solo()));
+    drop(records.process(&WithMedia::new(Payloads, [(0, String::new(), codec)]), &Scheduler::inline()));
 }

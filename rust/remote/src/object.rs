@@ -10,7 +10,7 @@ use futures_util::stream::BoxStream;
 use object_store::GetOptions;
 use rapidrec_core::memory::Buffer;
 use rapidrec_core::pipeline::lock;
-use rapidrec_core::source::{Arrival, Remote};
+use rapidrec_core::source::{Completion, Remote};
 use rapidrec_core::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
 
@@ -67,7 +67,7 @@ impl Object {
 }
 
 impl Remote for Object {
-    fn fetch(&self, offsets: Range<u64>, arrival: Arrival) -> Box<dyn Send + Sync> {
+    fn fetch(&self, offsets: Range<u64>, completion: Completion) -> Box<dyn Send + Sync> {
         let (reader, (next, receiver)) = (Arc::clone(&self.reader), oneshot::channel());
         let earlier =
             (!reader.listed.has_ranges).then(|| lock(&self.handover).replace((offsets.end, receiver)));
@@ -79,7 +79,7 @@ impl Remote for Object {
             };
             let _permit = reader.store.transfers.acquire().await;
             let outcome = reader.read(offsets, &mut body).await;
-            arrival.complete(outcome);
+            completion.complete(outcome);
             drop(body.map(|body| next.send(body)));
         }))
     }

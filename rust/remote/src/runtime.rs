@@ -51,9 +51,9 @@ impl<T: Send + 'static> Pending<T> {
         Self { result, _cancel: Cancel::spawn(runtime, async move { drop(sender.send(work.await)) }) }
     }
 
-    /// The result, if it comes within `patience`.
-    pub fn poll(&mut self, patience: Duration) -> Poll<Result<T>> {
-        match self.result.recv_timeout(patience) {
+    /// The result, if it comes within `timeout`.
+    pub fn poll(&mut self, timeout: Duration) -> Poll<Result<T>> {
+        match self.result.recv_timeout(timeout) {
             Ok(result) => Poll::Ready(result),
             Err(mpsc::RecvTimeoutError::Timeout) => Poll::Pending,
             Err(_) => Poll::Ready(Err(Error::new(

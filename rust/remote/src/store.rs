@@ -12,8 +12,8 @@ use crate::connect::{Client, Settings};
 use crate::runtime::{Pending, runtime};
 
 const REQUESTS_AT_ONCE: usize = 32;
-const MOST_TRANSFERS: usize = 128;
-const LONGEST_MESSAGE: usize = 700;
+const MAX_TRANSFERS: usize = 128;
+const MAX_MESSAGE: usize = 700;
 
 /// One version of an object.
 #[derive(Clone)]
@@ -54,9 +54,9 @@ impl Store {
     pub fn connect(settings: Settings) -> Result<&'static Self> {
         let runtime = runtime()?;
         let client = Client::new(&settings).map_err(|error| {
-            Error::usage(format!("{}: {}. Check storage_options.", settings.root, told(&error, &settings)))
+            Error::usage(format!("{}: {}. Check storage_options.", settings.root, redact(&error, &settings)))
         })?;
-        Ok(Box::leak(Box::new(Self { client, runtime, transfers: Semaphore::new(MOST_TRANSFERS), settings })))
+        Ok(Box::leak(Box::new(Self { client, runtime, transfers: Semaphore::new(MAX_TRANSFERS), settings })))
     }
 
     /// The objects in a folder, and with `deep` those in its sub-folders.
@@ -166,7 +166,7 @@ impl Store {
 
     pub(crate) fn failure(&self, key: &str, error: &object_store::Error) -> Error {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
-        let text = told(error, &self.settings);
+        let text = redact(error, &self.settings);
         let is_refusal = ["status code: 401", "status code: 403"].iter().any(|status| text.contains(status));
         let (kind, advice) = match error {
             NotFound { .. } => (io::ErrorKind::NotFound, "Check the name."),
@@ -187,7 +187,7 @@ impl Store {
 }
 
 /// An error and its causes, with no secret and no query, which may be a signature.
-fn told(error: &object_store::Error, settings: &Settings) -> String {
+fn redact(error: &object_store::Error, settings: &Settings) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(std::error::Error::source(error), |cause| cause.source()) {
         if !text.contains(&cause.to_string()) {
@@ -206,5 +206,5 @@ fn told(error: &object_store::Error, settings: &Settings) -> String {
     let words = text[..end].split_whitespace().chain(code.split_whitespace());
     let words =
         words.map(|word| if word.contains("://") { word.split('?').next().unwrap_or(word) } else { word });
-    words.collect::<Vec<_>>().join(" ").chars().take(LONGEST_MESSAGE).collect()
+    words.collect::<Vec<_>>().join(" ").chars().take(MAX_MESSAGE).collect()
 }

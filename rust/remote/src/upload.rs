@@ -13,9 +13,9 @@ use tokio::sync::Semaphore;
 use crate::runtime::Pending;
 use crate::store::Store;
 
-const SMALLEST_PART: u64 = 8 << 20;
+const MIN_PART: u64 = 8 << 20;
 /// The least that any store allows.
-const MOST_PARTS: u64 = 10_000;
+const MAX_PARTS: u64 = 10_000;
 const PARTS_AT_ONCE: usize = 8;
 
 /// An empty file has none, since not every store takes an empty part.
@@ -97,7 +97,7 @@ async fn send_parts(
         |error: std::io::Error| object_store::Error::Generic { store: "file", source: error.into() };
     let mut file = tokio::fs::File::open(file).await.map_err(unreadable)?;
     let mut left = file.metadata().await.map_err(unreadable)?.len();
-    let (part_len, mut sending) = (SMALLEST_PART.max(left.div_ceil(MOST_PARTS)), FuturesUnordered::new());
+    let (part_len, mut sending) = (MIN_PART.max(left.div_ceil(MAX_PARTS)), FuturesUnordered::new());
     loop {
         // With parts of its own under way, a file waits for those, which only it drives.
         let permit = match room.try_acquire() {

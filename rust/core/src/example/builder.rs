@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::locate::Slot;
-use super::lone;
+use super::scalar;
 use super::schema::{Absence, Arity, Field};
 use super::wire::{self, FIELD_1, List};
 use crate::Error;
@@ -125,15 +125,15 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Adds the leading `rows` whose feature is a lone number of the column's own type, and counts them.
+    /// Adds the leading `rows` whose feature is a scalar number of the column's own type, and counts them.
     #[inline]
     pub fn push_scalars(&mut self, rows: &[Row], slots: &[Slot], stride: usize) -> Result<usize, Error> {
         let count = match (self.field.dtype, &self.field.arity, &self.field.steps) {
             (DType::Float32, Arity::Exactly(1), None) => {
-                scalars(&mut self.values, rows, slots, stride, lone::float)?
+                scalars(&mut self.values, rows, slots, stride, scalar::float)?
             }
             (DType::Int64, Arity::Exactly(1), None) => {
-                let count = scalars(&mut self.values, rows, slots, stride, lone::septets)?;
+                let count = scalars(&mut self.values, rows, slots, stride, scalar::septets)?;
                 self.join_last(count)
             }
             _ => return Ok(0),
@@ -174,7 +174,7 @@ impl<'a> Builder<'a> {
             .map_err(|error| (None, error.into()))
     }
 
-    /// Adds the leading steps that are a fixed number of floats or a lone integer, and returns the rest.
+    /// Adds the leading steps that are a fixed number of floats or a scalar integer, and returns the rest.
     #[inline]
     fn push_uniform_steps<'s>(&mut self, row: &Row, mut steps: &'s [u8]) -> Result<&'s [u8], Error> {
         let mut count = 0;
@@ -212,7 +212,7 @@ impl<'a> Builder<'a> {
                 for target in self.values.spare::<u64>(steps.len() / 7)? {
                     let Some((&[FIELD_1, len], feature)) = steps.split_first_chunk() else { break };
                     let Some(value) =
-                        feature.first_chunk().and_then(|feature| lone::septets(feature, len.into()))
+                        feature.first_chunk().and_then(|feature| scalar::septets(feature, len.into()))
                     else {
                         break;
                     };
@@ -226,7 +226,7 @@ impl<'a> Builder<'a> {
         self.add_present(count).map(|()| steps)
     }
 
-    /// Turns the last `count` values from [`lone::septets`] into integers.
+    /// Turns the last `count` values from [`scalar::septets`] into integers.
     #[inline]
     fn join_last(&mut self, count: usize) -> usize {
         let start = self.values.len() - 8 * count;
@@ -395,7 +395,7 @@ fn scalars<T: bytemuck::Pod>(
 ) -> Result<usize, Error> {
     let mut count = 0;
     for (target, row) in values.spare(rows.len())?.iter_mut().zip(rows) {
-        // An absent slot has length 0, which no lone number has.
+        // An absent slot has length 0, which no scalar number has.
         let slot = slots[count * stride];
         let feature = row.bytes.get(slot.start as usize..).and_then(<[u8]>::first_chunk);
         let Some(value) = feature.and_then(|feature| read(feature, slot.len)) else { break };

@@ -16,7 +16,7 @@ use super::messages::{Scope, SequenceExample};
 use super::schema::{Absence, Arity, Constant, Field};
 use crate::column::{Batch, Kind, Span};
 use crate::memory::Storage;
-use crate::pipeline::Crew;
+use crate::pipeline::Scheduler;
 use crate::records::{Fault, Records, Stage};
 use crate::simd::Simd;
 use crate::{Error, Result};
@@ -72,16 +72,16 @@ impl Decoder {
     fn builder(&self, column: usize, records: &Records) -> Result<Builder<'_>> {
         let (field, rows) = (&self.fields[column], records.items.len());
         let value_bytes = match (&field.arity, &field.steps) {
-            (Arity::Exactly(_), None) => rows.saturating_mul(least_row_bytes(field)),
+            (Arity::Exactly(_), None) => rows.saturating_mul(min_row_bytes(field)),
             // Some room to spare saves copying a full buffer for the sake of the last few rows.
             _ => (rows + rows / 8)
-                .saturating_mul(self.row_bytes[column].load(Relaxed).max(least_row_bytes(field))),
+                .saturating_mul(self.row_bytes[column].load(Relaxed).max(min_row_bytes(field))),
         };
         Builder::new(field, &self.fillers[column], self.simd, rows, value_bytes)
     }
 }
 
-fn least_row_bytes(field: &Field) -> usize {
+fn min_row_bytes(field: &Field) -> usize {
     field.width().filter(|_| field.steps.is_none()).unwrap_or(0).saturating_mul(field.dtype.size())
 }
 
@@ -104,7 +104,7 @@ fn pattern(value: &Constant, constants: &mut Vec<u8>) -> Vec<u8> {
 impl Stage for Decoder {
     type Output = Batch;
 
-    fn process(&self, records: &Records, crew: &Crew) -> Result<Batch, Fault> {
+    fn process(&self, records: &Records, scheduler: &Scheduler) -> Result<Batch, Fault> {
         let (columns, rows) = (self.fields.len(), records.items.len());
         let chunks = records.chunks.iter().map(|chunk| Arc::clone(&chunk.storage));
         let mut run = Run {
@@ -120,7 +120,7 @@ impl Stage for Decoder {
         let mut layout: Option<Layout> = None;
         let mut first = 0;
         while first < rows {
-            crew.check_wanted()?;
+            scheduler.check_cancelled()?;
             let (mut tile_bytes, mut unusual) = (0, false);
             while first + tile.len() < rows && tile.len() < tile_rows && tile_bytes < TILE_BYTES && !unusual {
                 let number = first + tile.len();
@@ -175,7 +175,7 @@ impl Stage for Decoder {
             .fields
             .iter()
             .zip(&self.row_bytes)
-            .map(|(field, seen)| seen.load(Relaxed).max(least_row_bytes(field)));
+            .map(|(field, seen)| seen.load(Relaxed).max(min_row_bytes(field)));
         each.fold(0, usize::saturating_add)
     }
 }

@@ -20,13 +20,13 @@ pub enum List<'a, S> {
 }
 
 /// The start of a map entry with a short key, prepared once for features that hold one number.
-pub(crate) struct LoneKey {
+pub(crate) struct ScalarKey {
     /// The entry up to its value, but for the entry's length.
     start: [u8; 32],
     len: u8,
 }
 
-impl LoneKey {
+impl ScalarKey {
     pub fn new(key: &str) -> Option<Self> {
         let mut start = [0; 32];
         start.get_mut(4..4 + key.len())?.copy_from_slice(key.as_bytes());
@@ -68,21 +68,21 @@ impl RecordBuilder {
 
     /// As [`Self::feature`] for one integer, in a few whole-word stores.
     #[inline(always)]
-    pub(crate) fn lone_int(&mut self, key: &LoneKey, value: i64) -> Result<()> {
-        self.lone(key, FIELD_3, |room| put_varint(value as u64, room))
+    pub(crate) fn lone_int(&mut self, key: &ScalarKey, value: i64) -> Result<()> {
+        self.scalar(key, FIELD_3, |room| put_varint(value as u64, room))
     }
 
     /// The same, for one float.
     #[inline(always)]
-    pub(crate) fn lone_float(&mut self, key: &LoneKey, value: f32) -> Result<()> {
-        self.lone(key, FIELD_2, |room| {
+    pub(crate) fn lone_float(&mut self, key: &ScalarKey, value: f32) -> Result<()> {
+        self.scalar(key, FIELD_2, |room| {
             room[..4].copy_from_slice(&value.to_le_bytes());
             4
         })
     }
 
     #[inline(always)]
-    fn lone(&mut self, key: &LoneKey, tag: u8, put_value: impl FnOnce(&mut [u8]) -> usize) -> Result<()> {
+    fn scalar(&mut self, key: &ScalarKey, tag: u8, put_value: impl FnOnce(&mut [u8]) -> usize) -> Result<()> {
         let (room, at) = (self.features.spare::<u8>(48)?, usize::from(key.len).min(32));
         room[..32].copy_from_slice(&key.start);
         let len = put_value(&mut room[at + 6..at + 16]) as u8;

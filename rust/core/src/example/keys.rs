@@ -1,6 +1,6 @@
 //! Finds a key's column without guessing, since real files change key order from record to record.
 
-/// Keys up to this long are told apart by their [`Signature`] alone.
+/// Keys up to this long are redact apart by their [`Signature`] alone.
 pub(super) const SHORT_KEY: usize = 16;
 
 /// A short key's first and last eight bytes, or a long key's hash.

@@ -7,7 +7,7 @@ use super::wire::{self, List};
 use crate::column::Kind;
 
 /// With entries longer than this on average, hopping between them is quicker than comparing bytes.
-const LONGEST_MEAN_ENTRY: usize = 64;
+const MAX_MEAN_ENTRY: usize = 64;
 
 /// A record that has been located, and which of its bits gave it its structure.
 pub(super) struct Layout {
@@ -33,7 +33,7 @@ impl Layout {
             }
             entries += 1;
         }
-        (payload.len() <= entries * LONGEST_MEAN_ENTRY).then(|| {
+        (payload.len() <= entries * MAX_MEAN_ENTRY).then(|| {
             let mut structure = vec![0xff; payload.len()];
             for (value, bits) in values {
                 structure[wire::position(value, payload)..][..value.len()].fill(bits);

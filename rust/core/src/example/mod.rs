@@ -10,14 +10,14 @@ mod explain;
 mod keys;
 mod layout;
 mod locate;
-mod lone;
 pub mod messages;
+mod scalar;
 mod schema;
-mod survey;
+mod stats;
 mod wire;
 
 pub use decoder::Decoder;
-pub(crate) use encode::LoneKey;
+pub(crate) use encode::ScalarKey;
 pub use encode::{List, RecordBuilder};
 pub use schema::{Absence, Arity, Constant, Field};
-pub use survey::{FeatureStats, Survey, Surveyor};
+pub use stats::{FeatureStats, SchemaStats, StatsCollector};

@@ -1,12 +1,12 @@
 //! The frame around each record: `u64 length, u32 checksum, payload, u32 checksum`. No I/O happens here.
 
 mod frames;
-mod mend;
+mod recover;
 mod walk;
 
 pub use frames::Frames;
 pub(crate) use frames::check_payload_len;
-pub(crate) use mend::{mended_len, suggested_lens};
+pub(crate) use recover::{recovered_len, suggested_lens};
 pub(crate) use walk::{Check, Stop, Walk, find_header, walk};
 
 use crate::simd::Simd;
@@ -28,7 +28,7 @@ fn masked(crc: u32) -> [u8; 4] {
 
 /// Whether the payload in the first `len` of `bytes` matches the footer after it. `upcoming` is prefetched.
 #[inline]
-pub(crate) fn payload_is_sound(bytes: &[u8], len: usize, upcoming: &[u8]) -> bool {
+pub(crate) fn payload_is_valid(bytes: &[u8], len: usize, upcoming: &[u8]) -> bool {
     masked(Simd::best().crc32c(&bytes[..len], upcoming)) == bytes[len..len + FOOTER_LEN]
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn declared_len(header: &[u8; HEADER_LEN]) -> u64 {
 
 /// Whether a header's length matches its checksum.
 #[inline]
-pub(crate) fn is_sound(header: &[u8; HEADER_LEN]) -> bool {
+pub(crate) fn header_is_valid(header: &[u8; HEADER_LEN]) -> bool {
     masked(Simd::best().crc32c_of_word(declared_len(header))) == header[8..]
 }
 

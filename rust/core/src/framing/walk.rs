@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{HEADER_LEN, MAX_PAYLOAD, OVERHEAD, declared_len, is_sound, payload_is_sound};
+use super::{HEADER_LEN, MAX_PAYLOAD, OVERHEAD, declared_len, header_is_valid, payload_is_valid};
 
 /// How far ahead of a walk its bytes are prefetched: enough to cover the latency of memory.
 const PREFETCH_DISTANCE: usize = 6 << 10;
@@ -59,7 +59,7 @@ pub(crate) fn walk(bytes: &[u8], range: Range<usize>, check: Check) -> Walk {
             break Stop::RangeEnd;
         }
         let Some(header) = bytes[at..].first_chunk() else { break Stop::PartialHeader };
-        if check != Check::Nothing && !is_sound(header) {
+        if check != Check::Nothing && !header_is_valid(header) {
             break Stop::BadHeader;
         }
         let len = declared_len(header);
@@ -70,7 +70,7 @@ pub(crate) fn walk(bytes: &[u8], range: Range<usize>, check: Check) -> Walk {
             break Stop::PartialFrame(len as usize + OVERHEAD);
         }
         let upcoming = bytes.get(at + PREFETCH_DISTANCE..).unwrap_or_default();
-        if check == Check::Everything && !payload_is_sound(&bytes[at + HEADER_LEN..], len as usize, upcoming)
+        if check == Check::Everything && !payload_is_valid(&bytes[at + HEADER_LEN..], len as usize, upcoming)
         {
             break Stop::BadPayload;
         }
@@ -79,7 +79,7 @@ pub(crate) fn walk(bytes: &[u8], range: Range<usize>, check: Check) -> Walk {
     Walk { bounds, stop }
 }
 
-/// The first offset in `range` that holds a sound header. This is a guess at a frame boundary,
+/// The first offset in `range` that holds a valid header. This is a guess at a frame boundary,
 /// since a payload may itself hold frames.
 pub(crate) fn find_header(bytes: &[u8], range: Range<usize>) -> Option<usize> {
     // Bytes 4 to 7 of a header are zero, so looking at every fourth byte misses none.
@@ -89,7 +89,8 @@ pub(crate) fn find_header(bytes: &[u8], range: Range<usize>) -> Option<usize> {
         }
         for at in group..range.end.min(group + 4) {
             let header: &[u8; HEADER_LEN] = bytes[at..].first_chunk()?;
-            if declared_len(header) <= MAX_PAYLOAD as u64 && header[8..] != [0; 4] && is_sound(header) {
+            if declared_len(header) <= MAX_PAYLOAD as u64 && header[8..] != [0; 4] && header_is_valid(header)
+            {
                 return Some(at);
             }
         }

@@ -6,9 +6,9 @@ use crate::column::Span;
 use crate::{Error, Result};
 
 /// No value may decode to more, however short it is.
-pub(super) const MOST_BYTES: usize = i32::MAX as usize;
+pub(super) const MAX_BYTES: usize = i32::MAX as usize;
 /// NumPy 1 allows 32, of which a batch and a list may take one each.
-const MOST_DIMENSIONS: usize = 30;
+const MAX_DIMENSIONS: usize = 30;
 
 /// The type of an array's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,10 +115,10 @@ impl fmt::Display for Pattern {
 pub(super) fn checked_len(shape: &[usize], element_size: usize) -> Result<usize> {
     // NumPy refuses absurd sizes even beside a zero.
     let bound = shape.iter().fold(element_size, |len, size| len.saturating_mul((*size).max(1)));
-    if bound > MOST_BYTES || shape.len() > MOST_DIMENSIONS {
-        let shown = Pattern::from(&shape[..shape.len().min(MOST_DIMENSIONS + 1)]);
+    if bound > MAX_BYTES || shape.len() > MAX_DIMENSIONS {
+        let shown = Pattern::from(&shape[..shape.len().min(MAX_DIMENSIONS + 1)]);
         return Err(Error::schema(format!(
-            "the shape {shown} is past the limit of 2 GiB or {MOST_DIMENSIONS} dimensions. Read it as \"bytes\"."
+            "the shape {shown} is past the limit of 2 GiB or {MAX_DIMENSIONS} dimensions. Read it as \"bytes\"."
         )));
     }
     Ok(shape.iter().product::<usize>() * element_size)

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use flate2::{Decompress, FlushDecompress, Status};
 
-use super::array::{Element, MOST_BYTES, Pattern};
+use super::array::{Element, MAX_BYTES, Pattern};
 use crate::memory::Buffer;
 use crate::{Error, Result};
 
@@ -37,7 +37,7 @@ impl Raw {
     pub(super) fn decode(&self, stored: &[u8], values: &mut Buffer) -> Result<()> {
         let start = values.len();
         if self.zlib {
-            inflate(stored, self.len().unwrap_or(MOST_BYTES), values)?;
+            inflate(stored, self.len().unwrap_or(MAX_BYTES), values)?;
         } else {
             values.extend(stored)?;
         }

@@ -7,7 +7,7 @@ use super::image::Workspace;
 use super::{Codec, Image, Raw, Tensor, threads};
 use crate::column::{Batch, Column, Layer, Strings, Values};
 use crate::memory::{Buffer, Storage};
-use crate::pipeline::Crew;
+use crate::pipeline::Scheduler;
 use crate::records::{Fault, Records, Stage};
 use crate::{Error, ErrorKind, Result};
 
@@ -39,14 +39,14 @@ impl<S> WithMedia<S> {
 impl<S: Stage<Output = Batch>> Stage for WithMedia<S> {
     type Output = Batch;
 
-    fn process(&self, records: &Records, crew: &Crew) -> Result<Batch, Fault> {
-        let mut batch = self.inner.process(records, crew)?;
+    fn process(&self, records: &Records, scheduler: &Scheduler) -> Result<Batch, Fault> {
+        let mut batch = self.inner.process(records, scheduler)?;
         for media in &self.media {
             let column = &mut batch.columns[media.column];
             let Values::Strings(strings) = &column.values else {
                 unreachable!("arrays are stored in strings")
             };
-            let stored = Stored::of(strings, column, &media.key, records, crew);
+            let stored = Stored::of(strings, column, &media.key, records, scheduler);
             let (values, layer) = match &media.codec {
                 Codec::Raw(raw) => stored.raw(raw),
                 Codec::Tensor(tensor) => stored.tensors(tensor),
@@ -81,7 +81,7 @@ struct Stored<'a> {
     present: Option<&'a [u8]>,
     key: &'a str,
     records: &'a Records,
-    crew: &'a Crew,
+    scheduler: &'a Scheduler,
 }
 
 impl<'a> Stored<'a> {
@@ -90,14 +90,14 @@ impl<'a> Stored<'a> {
         column: &'a Column,
         key: &'a str,
         records: &'a Records,
-        crew: &'a Crew,
+        scheduler: &'a Scheduler,
     ) -> Self {
         let present = if let Some(Layer::Presence(present)) = column.layers.first() {
             Some(&present[..])
         } else {
             None
         };
-        Self { strings, layers: &column.layers, present, key, records, crew }
+        Self { strings, layers: &column.layers, present, key, records, scheduler }
     }
 
     fn len(&self) -> usize {
@@ -124,7 +124,7 @@ impl<'a> Stored<'a> {
     /// Runs `decode` for `entry`, and says where any error is.
     #[inline]
     fn at<T>(&self, entry: usize, decode: impl FnOnce() -> Result<T>) -> Result<T, Fault> {
-        self.crew.check_wanted()?;
+        self.scheduler.check_cancelled()?;
         decode().map_err(|error| self.fault(entry, error))
     }
 
@@ -204,7 +204,7 @@ impl<'a> Stored<'a> {
         let mut unfilled = values.append_spare(total)?;
         let targets = shapes.iter().map_while(|shape| unfilled.split_off_mut(..len_of(shape)));
         // A batch that takes the memory of several workers' batches leaves their cores idle.
-        let limits = self.crew.limits;
+        let limits = self.scheduler.limits;
         let threads = (total / (limits.bytes / limits.threads)).min(limits.threads).min(self.len());
         threads::try_each(targets.enumerate(), threads, |workspace: &mut Workspace, (entry, target)| {
             let Some(stored) = self.get(entry) else {

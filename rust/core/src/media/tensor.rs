@@ -146,8 +146,8 @@ impl Tensor {
     /// As in TensorFlow, a long list is cut, a short one repeats its last element, and none gives zeros.
     fn fill(&self, values: &mut Buffer, len: usize, listed: &[u8]) -> Result<()> {
         /// Otherwise a few stored bytes could ask for gigabytes.
-        const MOST_FILLED: usize = 16 << 20;
-        if len.saturating_sub(listed.len()) > MOST_FILLED {
+        const MAX_FILLED: usize = 16 << 20;
+        if len.saturating_sub(listed.len()) > MAX_FILLED {
             return Err(Error::schema(format!(
                 "the tensor's shape needs {len} bytes, but it stores {}, and the limit for filling in is 16 MiB. \
                  Write it with all its values.",

@@ -12,7 +12,7 @@ const IDLE_ALLOWANCE: usize = 64 << 20;
 const SMALLEST: usize = 4 << 10;
 const SIZES_PER_DOUBLING: usize = 4;
 
-static SHELVES: [Mutex<Vec<Vec<u8>>>; usize::BITS as usize * SIZES_PER_DOUBLING] =
+static SIZE_CLASSES: [Mutex<Vec<Vec<u8>>>; usize::BITS as usize * SIZES_PER_DOUBLING] =
     [const { Mutex::new(Vec::new()) }; _];
 static KEPT: AtomicUsize = AtomicUsize::new(0);
 static ALLOWED: AtomicUsize = AtomicUsize::new(IDLE_ALLOWANCE);
@@ -57,7 +57,7 @@ pub(super) fn release(memory: Vec<u8>) {
 
 fn shelf(size: usize) -> Option<MutexGuard<'static, Vec<Vec<u8>>>> {
     let doubling = size.checked_ilog2().filter(|_| size >= SMALLEST)? as usize;
-    let shelf = &SHELVES[doubling * SIZES_PER_DOUBLING + (size >> (doubling - 2)) % SIZES_PER_DOUBLING];
+    let shelf = &SIZE_CLASSES[doubling * SIZES_PER_DOUBLING + (size >> (doubling - 2)) % SIZES_PER_DOUBLING];
     (0..256).find_map(|_| shelf.try_lock().ok())
 }
 
@@ -65,8 +65,8 @@ fn shelf(size: usize) -> Option<MutexGuard<'static, Vec<Vec<u8>>>> {
 fn make_room(bytes: usize) {
     static HAND: AtomicUsize = AtomicUsize::new(0);
     let mut empty_shelves = 0;
-    while KEPT.load(Relaxed) + bytes > ALLOWED.load(Relaxed) && empty_shelves < SHELVES.len() {
-        let shelf = &SHELVES[HAND.fetch_add(1, Relaxed) % SHELVES.len()];
+    while KEPT.load(Relaxed) + bytes > ALLOWED.load(Relaxed) && empty_shelves < SIZE_CLASSES.len() {
+        let shelf = &SIZE_CLASSES[HAND.fetch_add(1, Relaxed) % SIZE_CLASSES.len()];
         match shelf.try_lock().ok().and_then(|mut shelf| shelf.pop()) {
             Some(freed) => (_, empty_shelves) = (KEPT.fetch_sub(freed.len(), Relaxed), 0),
             None => empty_shelves += 1,

@@ -1,13 +1,13 @@
 //! Work in parallel, deliver in order, in bounded memory.
 //!
-//! A [`Plan`] is ordinary sequential code that yields [`Job`]s. Workers take turns at asking it for
-//! the next job, then run that job. A plan that needs work of its own done (scanning, inflating) posts
-//! it as [`Task`]s, which workers run while the plan is busy or the output is full. So there is no
+//! A [`Producer`] is ordinary sequential code that yields [`WorkItem`]s. Workers take turns at asking it for
+//! the next item, then run that item. A producer that needs work of its own done (scanning, inflating) posts
+//! it as [`TaskHandle`]s, which workers run while the producer is busy or the output is full. So there is no
 //! coordinating thread, and `threads` bounds the cores in use.
 
-mod crew;
+mod pool;
+mod scheduler;
 mod task;
-mod team;
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -17,10 +17,10 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::Poll;
 use std::time::Duration;
 
-use crew::Turn;
-pub use crew::{Crew, Limits};
-pub use task::Task;
-pub use team::Team;
+pub use pool::ThreadPool;
+use scheduler::Turn;
+pub use scheduler::{Limits, Scheduler};
+pub use task::TaskHandle;
 
 use crate::{Error, Result};
 
@@ -30,37 +30,37 @@ pub fn default_threads() -> usize {
 }
 
 /// One piece of work whose result is delivered in its turn.
-pub struct Job<T> {
+pub struct WorkItem<T> {
     /// The memory it holds until its result is taken.
     pub bytes: usize,
     /// The work itself.
-    pub work: Box<dyn FnOnce(&Crew) -> T + Send>,
+    pub work: Box<dyn FnOnce(&Scheduler) -> T + Send>,
 }
 
 /// Decides what is done, and in what order.
-pub trait Plan<T>: Send + 'static {
-    /// The next job, or `None` at the end.
-    fn next_job(&mut self, crew: &Crew) -> Option<Job<T>>;
+pub trait Producer<T>: Send + 'static {
+    /// The next item, or `None` at the end.
+    fn next_item(&mut self, scheduler: &Scheduler) -> Option<WorkItem<T>>;
 }
 
 /// Results in the order of their jobs.
-struct Outbox<T> {
-    /// Each result with its job's bytes; `None` while the job runs.
+struct ReorderBuffer<T> {
+    /// Each result with its item's bytes; `None` while the item runs.
     slots: VecDeque<Option<(Result<T>, usize)>>,
     delivered: usize,
-    plan_ended: bool,
+    producer_ended: bool,
 }
 
-impl<T> Outbox<T> {
+impl<T> ReorderBuffer<T> {
     fn is_ready(&self) -> bool {
-        self.slots.front().map_or(self.plan_ended, Option::is_some)
+        self.slots.front().map_or(self.producer_ended, Option::is_some)
     }
 }
 
 struct Shared<T> {
-    crew: Crew,
-    plan: Mutex<Option<Box<dyn Plan<T>>>>,
-    outbox: Mutex<Outbox<T>>,
+    scheduler: Scheduler,
+    producer: Mutex<Option<Box<dyn Producer<T>>>>,
+    results: Mutex<ReorderBuffer<T>>,
     ready: Condvar,
 }
 
@@ -71,35 +71,39 @@ pub struct Pipeline<T> {
 }
 
 impl<T: Send + 'static> Pipeline<T> {
-    /// Starts working through `plan`.
-    pub fn start(plan: impl Plan<T>, limits: Limits) -> Result<Self> {
+    /// Starts working through `producer`.
+    pub fn start(producer: impl Producer<T>, limits: Limits) -> Result<Self> {
         let shared = Arc::new(Shared {
-            crew: Crew::new(limits),
-            plan: Mutex::new(Some(Box::new(plan))),
-            outbox: Mutex::new(Outbox { slots: VecDeque::new(), delivered: 0, plan_ended: false }),
+            scheduler: Scheduler::new(limits),
+            producer: Mutex::new(Some(Box::new(producer))),
+            results: Mutex::new(ReorderBuffer {
+                slots: VecDeque::new(),
+                delivered: 0,
+                producer_ended: false,
+            }),
             ready: Condvar::new(),
         });
-        hire(&shared, limits.threads)?;
+        spawn(&shared, limits.threads)?;
         Ok(Self { shared, process: std::process::id() })
     }
 
-    /// The next result, if it comes within `patience`.
-    pub fn poll(&self, patience: Duration) -> Poll<Option<Result<T>>> {
+    /// The next result, if it comes within `timeout`.
+    pub fn poll(&self, timeout: Duration) -> Poll<Option<Result<T>>> {
         if self.process != std::process::id() {
             let message = "this iterator was started before a fork. Start a new one in the child process.";
             return Poll::Ready(Some(Err(Error::other(message))));
         }
         let shared = &self.shared;
         let waited =
-            shared.ready.wait_timeout_while(lock(&shared.outbox), patience, |outbox| !outbox.is_ready());
-        let (mut outbox, _) = waited.unwrap_or_else(PoisonError::into_inner);
-        if !outbox.is_ready() {
+            shared.ready.wait_timeout_while(lock(&shared.results), timeout, |results| !results.is_ready());
+        let (mut results, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        if !results.is_ready() {
             return Poll::Pending;
         }
-        let Some((result, bytes)) = outbox.slots.pop_front().flatten() else { return Poll::Ready(None) };
-        outbox.delivered += 1;
-        drop(outbox);
-        shared.crew.job_delivered(bytes);
+        let Some((result, bytes)) = results.slots.pop_front().flatten() else { return Poll::Ready(None) };
+        results.delivered += 1;
+        drop(results);
+        shared.scheduler.item_delivered(bytes);
         Poll::Ready(Some(result))
     }
 }
@@ -107,7 +111,7 @@ impl<T: Send + 'static> Pipeline<T> {
 impl<T> Drop for Pipeline<T> {
     fn drop(&mut self) {
         if self.process == std::process::id() {
-            self.shared.crew.cancel();
+            self.shared.scheduler.cancel();
         } else {
             // A fork copied the locks, but not the threads that would release them.
             std::mem::forget(Arc::clone(&self.shared));
@@ -116,18 +120,18 @@ impl<T> Drop for Pipeline<T> {
 }
 
 /// Starts one worker, which starts the next when it finds work. Small inputs thus get few threads.
-fn hire<T: Send + 'static>(shared: &Arc<Shared<T>>, wanted: usize) -> std::io::Result<()> {
+fn spawn<T: Send + 'static>(shared: &Arc<Shared<T>>, wanted: usize) -> std::io::Result<()> {
     let shared = Arc::clone(shared);
     let worker = move || {
         let mut colleagues = wanted.saturating_sub(1);
-        while let Some(turn) = shared.crew.next_turn() {
+        while let Some(turn) = shared.scheduler.next_turn() {
             if colleagues > 0 {
                 // If the system refuses another thread, those we have do the work.
-                let _ = hire(&shared, std::mem::take(&mut colleagues));
+                let _ = spawn(&shared, std::mem::take(&mut colleagues));
             }
             match turn {
-                Turn::Task(task) => task.run(&shared.crew),
-                Turn::Plan => shared.plan_and_work(),
+                Turn::Task(task) => task.run(&shared.scheduler),
+                Turn::Producer => shared.produce_and_run(),
             }
         }
     };
@@ -139,31 +143,31 @@ fn spawn_worker(worker: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
 }
 
 impl<T: 'static> Shared<T> {
-    fn plan_and_work(&self) {
-        let mut plan = lock(&self.plan);
-        let next = guarded(|| plan.as_mut().and_then(|plan| plan.next_job(&self.crew)));
-        let Ok(Some(job)) = next else {
-            *plan = None;
-            let mut outbox = lock(&self.outbox);
-            outbox.slots.extend(next.err().map(|error| Some((Err(error), 0))));
-            outbox.plan_ended = true;
-            drop(outbox);
+    fn produce_and_run(&self) {
+        let mut producer = lock(&self.producer);
+        let next = guarded(|| producer.as_mut().and_then(|producer| producer.next_item(&self.scheduler)));
+        let Ok(Some(item)) = next else {
+            *producer = None;
+            let mut results = lock(&self.results);
+            results.slots.extend(next.err().map(|error| Some((Err(error), 0))));
+            results.producer_ended = true;
+            drop(results);
             self.ready.notify_all();
-            return self.crew.plan_ended();
+            return self.scheduler.producer_ended();
         };
         let number = {
-            let mut outbox = lock(&self.outbox);
-            outbox.slots.push_back(None);
-            outbox.delivered + outbox.slots.len() - 1
+            let mut results = lock(&self.results);
+            results.slots.push_back(None);
+            results.delivered + results.slots.len() - 1
         };
-        drop(plan);
-        self.crew.job_planned(job.bytes);
+        drop(producer);
+        self.scheduler.item_produced(item.bytes);
 
-        let result = guarded(|| (job.work)(&self.crew));
-        let mut outbox = lock(&self.outbox);
-        let place = number - outbox.delivered;
-        outbox.slots[place] = Some((result, job.bytes));
-        drop(outbox);
+        let result = guarded(|| (item.work)(&self.scheduler));
+        let mut results = lock(&self.results);
+        let place = number - results.delivered;
+        results.slots[place] = Some((result, item.bytes));
+        drop(results);
         if place == 0 {
             self.ready.notify_all();
         }

@@ -2,14 +2,14 @@
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use super::{Crew, guarded, lock};
+use super::{Scheduler, guarded, lock};
 use crate::Result;
 
-type Work<T> = Box<dyn FnOnce(&Crew) -> Result<T> + Send>;
+type Work<T> = Box<dyn FnOnce(&Scheduler) -> Result<T> + Send>;
 
-/// A task of any type, as the crew holds it.
-pub(super) trait Errand: Send + Sync {
-    fn run(&self, crew: &Crew);
+/// A task of any type, as the scheduler holds it.
+pub(super) trait Task: Send + Sync {
+    fn run(&self, scheduler: &Scheduler);
     fn is_withdrawn(&self) -> bool;
 }
 
@@ -19,10 +19,10 @@ struct Cell<T> {
     finished: Condvar,
 }
 
-impl<T: Send> Errand for Cell<T> {
-    fn run(&self, crew: &Crew) {
+impl<T: Send> Task for Cell<T> {
+    fn run(&self, scheduler: &Scheduler) {
         let Some(work) = lock(&self.work).take() else { return };
-        let result = crew.check_wanted().and_then(|()| guarded(|| work(crew))?);
+        let result = scheduler.check_cancelled().and_then(|()| guarded(|| work(scheduler))?);
         *lock(&self.result) = Some(result);
         self.finished.notify_one();
     }
@@ -33,18 +33,18 @@ impl<T: Send> Errand for Cell<T> {
 }
 
 /// A result that is on its way. Dropping it withdraws work that has not begun.
-pub struct Task<T>(Arc<Cell<T>>);
+pub struct TaskHandle<T>(Arc<Cell<T>>);
 
-impl<T: Send + 'static> Task<T> {
-    /// Offers `work` to the crew.
-    pub fn post(crew: &Crew, work: impl FnOnce(&Crew) -> Result<T> + Send + 'static) -> Self {
+impl<T: Send + 'static> TaskHandle<T> {
+    /// Offers `work` to the scheduler.
+    pub fn post(scheduler: &Scheduler, work: impl FnOnce(&Scheduler) -> Result<T> + Send + 'static) -> Self {
         let work: Work<T> = Box::new(work);
         let cell = Arc::new(Cell {
             work: Mutex::new(Some(work)),
             result: Mutex::new(None),
             finished: Condvar::new(),
         });
-        crew.post(cell.clone());
+        scheduler.post(cell.clone());
         Self(cell)
     }
 
@@ -54,11 +54,11 @@ impl<T: Send + 'static> Task<T> {
     }
 
     /// The result. The caller does the work if no one has begun it, and other tasks while someone has.
-    pub fn wait(self, crew: &Crew) -> Result<T> {
+    pub fn wait(self, scheduler: &Scheduler) -> Result<T> {
         while !self.is_done()
-            && let Some(task) = crew.claim(&*self.0)
+            && let Some(task) = scheduler.claim(&*self.0)
         {
-            task.run(crew);
+            task.run(scheduler);
         }
         let mut result = lock(&self.0.result);
         loop {
@@ -70,7 +70,7 @@ impl<T: Send + 'static> Task<T> {
     }
 }
 
-impl<T> Drop for Task<T> {
+impl<T> Drop for TaskHandle<T> {
     fn drop(&mut self) {
         lock(&self.0.work).take();
     }

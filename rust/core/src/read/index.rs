@@ -1,75 +1,230 @@
-//! Finding where every record of some files starts, from their headers alone.
+//! Random access to the records of files whose frame offsets are known.
 
-use super::scan::Scanner;
-use crate::memory::Buffer;
-use crate::pipeline::{Crew, Job, Limits, Pipeline, Plan};
-use crate::source::{Block, ReadOptions, SourceFile};
-use crate::{Loss, Result};
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 
-/// Consecutive frames of one file.
-struct Frames {
+use crate::framing::{HEADER_LEN, MAX_PAYLOAD, OVERHEAD};
+use crate::memory::{Buffer, Shared, Storage};
+use crate::pipeline::{Scheduler, lock};
+use crate::records::{Chunk, Record, Records};
+use crate::source::{InflatedCache, Opened, PlainFile, ReadOptions, SourceFile};
+use crate::{Error, Result};
+
+/// A file that is not mapped needs a descriptor. Only this many stay open; others are opened for each batch.
+const MAX_DESCRIPTORS: usize = 64;
+
+struct IndexedFile {
+    source: SourceFile,
+    /// Where each frame starts, then where the last one ends.
+    offsets: Shared<u64>,
+    /// `None` inside means that the file is compressed.
+    opened: OnceLock<Option<Arc<PlainFile>>>,
+}
+
+/// The records of some files. A record id counts the valid records before it, across all the files.
+pub struct RecordIndex {
+    files: Vec<IndexedFile>,
+    /// How many entries come before each file, then the total. An entry is a record or a skipped range.
+    starts: Vec<u64>,
+    skipped: Vec<SkippedEntry>,
+    mean_frame_len: usize,
+    options: ReadOptions,
+    descriptors: AtomicUsize,
+    inflated: Mutex<InflatedCache>,
+}
+
+/// An entry that stands for a corrupt range, and so has no record id.
+struct SkippedEntry {
+    entry: u64,
+    records_before: u64,
+}
+
+/// A frame that has to be copied out of its file.
+struct Copy {
+    /// The file's place in the index.
     file: usize,
-    first_record: u64,
-    /// Where each starts, then where the last one ends.
-    offsets: Vec<u64>,
+    offsets: Range<u64>,
+    /// Its place among the batch's records.
+    item: usize,
 }
 
-/// What the pipeline of an [`Indexer`] gives: the damage that was passed over, and what follows it.
-pub struct Found(Vec<Loss>, Result<Option<Frames>>);
-
-struct IndexPlan(Option<Scanner>);
-
-impl Plan<Found> for IndexPlan {
-    fn next_job(&mut self, crew: &Crew) -> Option<Job<Found>> {
-        let scanner = self.0.as_mut()?;
-        let (block, losses) = (scanner.next_block(crew), std::mem::take(&mut scanner.losses));
-        let bytes = match &block {
-            Ok(Some(block)) => block.bytes(0..block.len()),
-            _ => {
-                self.0 = None;
-                0
-            }
-        };
-        let frames = |block: Block| Frames {
-            file: block.file,
-            first_record: block.first_record,
-            offsets: (0..=block.len()).map(|frame| block.offset(frame)).collect(),
-        };
-        Some(Job { bytes, work: Box::new(move |_| Found(losses, block.map(|block| block.map(frames)))) })
-    }
-}
-
-/// Indexes being built. A file's index is a `u64` for where each frame starts, and one for the end.
-pub struct Indexer {
-    /// Gives what [`Self::add`] takes.
-    pub pipeline: Pipeline<Found>,
-    /// The index of each file, so far.
-    pub indexes: Vec<Buffer>,
-    /// The file and number of each entry that stands for damage instead of a record.
-    pub lost: Vec<(usize, u64)>,
-    /// The damage that was passed over.
-    pub losses: Vec<Loss>,
-}
-
-impl Indexer {
-    /// Starts the workers.
-    pub fn start(files: Vec<SourceFile>, options: ReadOptions, limits: Limits) -> Result<Self> {
-        let empty = |_| Buffer::with_capacity(8).and_then(|mut index| index.push(0_u64).map(|()| index));
-        let indexes = files.iter().map(empty).collect::<Result<_>>()?;
-        let scanner = Scanner::whole(files, ReadOptions { payloads_later: true, ..options });
-        let pipeline = Pipeline::start(IndexPlan(Some(scanner)), limits)?;
-        Ok(Self { pipeline, indexes, lost: Vec::new(), losses: Vec::new() })
-    }
-
-    /// Takes in the pipeline's next result.
-    pub fn add(&mut self, Found(losses, frames): Found) -> Result<()> {
-        self.losses.extend(losses);
-        let Some(Frames { file, first_record, offsets }) = frames? else { return Ok(()) };
-        let index = &mut self.indexes[file];
-        for number in index.values::<u64>().len() as u64 - 1..first_record {
-            self.lost.push((file, number));
-            index.push(offsets[0])?;
+impl RecordIndex {
+    /// Takes each file with its frame offsets, as [`super::Indexer`] finds them. The offsets are not trusted:
+    /// each header is checked when its record is read.
+    ///
+    /// `skipped` lists, in order, the place in `files` and the record number of each corrupt range.
+    pub fn new(
+        files: Vec<(SourceFile, Shared<u64>)>,
+        skipped: &[(usize, u64)],
+        options: ReadOptions,
+    ) -> Self {
+        let files: Vec<IndexedFile> = files
+            .into_iter()
+            .map(|(source, offsets)| IndexedFile {
+                source: source.released(),
+                offsets,
+                opened: OnceLock::new(),
+            })
+            .collect();
+        let (mut starts, mut bytes) = (vec![0], 0_u64);
+        for offsets in files.iter().map(|file| (*file.offsets).as_ref()) {
+            starts.push(starts[starts.len() - 1] + offsets.len().saturating_sub(1) as u64);
+            bytes = bytes.saturating_add(offsets.last().copied().unwrap_or(0));
         }
-        index.extend(bytemuck::cast_slice(&offsets[1..]))
+        let mean_frame_len = (bytes / starts[starts.len() - 1].max(1)) as usize;
+        let skipped = (0..).zip(skipped).map(|(earlier, (file, number))| {
+            let entry = starts[*file] + number;
+            SkippedEntry { entry, records_before: entry - earlier }
+        });
+        Self {
+            files,
+            skipped: skipped.collect(),
+            starts,
+            mean_frame_len,
+            options,
+            descriptors: AtomicUsize::new(0),
+            inflated: Mutex::default(),
+        }
+    }
+
+    /// How many records there are.
+    pub fn records(&self) -> u64 {
+        self.starts[self.files.len()] - self.skipped.len() as u64
+    }
+
+    /// The id of record `number` of the file at `place`.
+    pub(super) fn record_id(&self, place: usize, number: u64) -> u64 {
+        let entry = self.starts[place] + number;
+        entry - self.skipped.partition_point(|skipped| skipped.entry < entry) as u64
+    }
+
+    pub(super) fn mean_frame_len(&self) -> usize {
+        self.mean_frame_len
+    }
+
+    /// Appends the records that have `ids`, in that order. After an error, it has appended none.
+    pub fn gather(
+        &self,
+        ids: impl Iterator<Item = u64>,
+        records: &mut Records,
+        scheduler: &Scheduler,
+    ) -> Result<()> {
+        let first = records.items.len();
+        records.verify |= self.options.verify;
+        records.check_headers = true;
+        let outcome = self.try_gather(ids, records, scheduler);
+        if outcome.is_err() {
+            records.items.truncate(first);
+        }
+        outcome
+    }
+
+    fn try_gather(
+        &self,
+        ids: impl Iterator<Item = u64>,
+        records: &mut Records,
+        scheduler: &Scheduler,
+    ) -> Result<()> {
+        // For each file seen so far: its chunk if it is mapped, and the offset that no frame may pass.
+        let mut seen = foldhash::HashMap::<usize, (Option<u32>, u64)>::default();
+        let mut copies = Vec::new();
+        // The offsets are looked up in a separate loop, so that their cache misses overlap.
+        let places = ids.map(|id| {
+            let entry = id + self.skipped.partition_point(|skipped| skipped.records_before <= id) as u64;
+            let file = self.starts.partition_point(|start| *start <= entry) - 1;
+            let (number, offsets) =
+                ((entry - self.starts[file]) as usize, (*self.files.get(file)?.offsets).as_ref());
+            Some((file, number as u64, offsets[number]..offsets[number + 1]))
+        });
+        for (file, number, offsets) in
+            places.collect::<Option<Vec<_>>>().ok_or_else(|| Error::usage("there is no such row"))?
+        {
+            let indexed = &self.files[file];
+            let (chunk, end) = match seen.get(&file) {
+                Some(known) => *known,
+                None => {
+                    let plain = self.open(file)?;
+                    let chunk = plain.as_ref().and_then(|plain| plain.mapping().cloned()).map(|chunk| {
+                        records.chunks.push(chunk);
+                        records.chunks.len() as u32 - 1
+                    });
+                    *seen.entry(file).or_insert((chunk, plain.map_or(u64::MAX, |plain| plain.len)))
+                }
+            };
+            let len = offsets.end.wrapping_sub(offsets.start).wrapping_sub(OVERHEAD as u64);
+            if len > MAX_PAYLOAD as u64 || offsets.is_empty() || offsets.end > end {
+                return Err(Error::corrupt(crate::records::BAD_HEADER)
+                    .in_file(&indexed.source.path)
+                    .at_record(number));
+            }
+            let start = offsets.start as usize + HEADER_LEN;
+            if chunk.is_none() {
+                copies.push(Copy { file, offsets, item: records.items.len() });
+            }
+            records.items.push(Record { chunk: chunk.unwrap_or(0), len: len as u32, start, number });
+        }
+        if copies.is_empty() { Ok(()) } else { self.copy(copies, records, scheduler) }
+    }
+
+    /// Reads frames in file order, because a compressed file can only be read forwards.
+    fn copy(&self, mut copies: Vec<Copy>, records: &mut Records, scheduler: &Scheduler) -> Result<()> {
+        copies.sort_unstable_by_key(|copy| (copy.file, copy.offsets.start));
+        for copies in copies.chunk_by(|a, b| a.file == b.file) {
+            let number = copies[0].file;
+            let (source, plain) = (&self.files[number].source, self.open(number)?);
+            let mut frames = Buffer::with_capacity(
+                copies.iter().map(|copy| (copy.offsets.end - copy.offsets.start) as usize).sum(),
+            )?;
+            let mut ranges =
+                copies.iter().map(|copy| scheduler.check_cancelled().map(|()| copy.offsets.clone()));
+            let read = match plain.as_deref().map(|file| (file, file.download())) {
+                Some((_, Some(download))) => {
+                    download.append_all(&mut frames, &ranges.collect::<Result<Vec<_>>>()?)
+                }
+                Some((file, None)) => ranges.try_for_each(|offsets| file.append_to(&mut frames, offsets?)),
+                None => {
+                    let (mut cache, open) = (lock(&self.inflated), || Opened::new(source, self.options));
+                    ranges.try_for_each(|offsets| {
+                        cache.append_to(&mut frames, number, offsets?, open, scheduler)
+                    })
+                }
+            };
+            read.map_err(|error| error.in_file(&source.path))?;
+            let (storage, mut start) = (Arc::new(Storage::Buffered(frames)), 0);
+            for Copy { offsets, item, .. } in copies {
+                let (record, base) = (&mut records.items[*item], offsets.start.wrapping_sub(start));
+                record.start = start as usize + HEADER_LEN;
+                start += offsets.end - offsets.start;
+                record.chunk = records.chunks.len() as u32;
+                records.chunks.push(Chunk {
+                    storage: Arc::clone(&storage),
+                    path: Some(Arc::clone(&source.path)),
+                    base,
+                    file: source.id,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The file, or `None` if it is compressed.
+    fn open(&self, file: usize) -> Result<Option<Arc<PlainFile>>> {
+        let indexed = &self.files[file];
+        if let Some(opened) = indexed.opened.get() {
+            return Ok(opened.clone());
+        }
+        let opened = match Opened::new(&indexed.source, self.options)
+            .map_err(|error| error.in_file(&indexed.source.path))?
+        {
+            Opened::Plain(file) => Some(Arc::new(file)),
+            Opened::Compressed(_) => None,
+        };
+        let needs_descriptor =
+            opened.as_ref().is_some_and(|file| file.mapping().is_none() && file.download().is_none());
+        if !needs_descriptor || self.descriptors.fetch_add(1, Relaxed) < MAX_DESCRIPTORS {
+            let _ = indexed.opened.set(opened.clone());
+        }
+        Ok(opened)
     }
 }

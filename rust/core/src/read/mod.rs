@@ -1,23 +1,29 @@
-//! From files to batches: an order of records, cut into batches, run through a stage in parallel.
+//! Reads files as batches.
+//!
+//! An [`Order`] lists rows. `global_batches` cuts that list into global batches, and [`Sharding`] picks
+//! this reader's rows from each. `producer` groups the resulting batches into work for the pipeline's
+//! threads, which gather and decode them. [`Reader`] delivers the results in order.
 
-mod batches;
-mod catalog;
+mod batch;
+mod global_batches;
 mod index;
-mod indexed;
-mod mixed;
+mod indexer;
 mod order;
 mod payloads;
-mod permutation;
+mod plan;
+mod producer;
 mod reader;
+mod rows;
 mod scan;
-mod share;
+mod sharding;
 
-pub use batches::{Batching, Delivery, Progress};
-pub use catalog::Catalog;
-pub use index::Indexer;
-pub use indexed::{Indexed, Shuffle};
-pub use mixed::Mixed;
-pub use order::{Cursor, InFileOrder, Order};
+pub use batch::Delivery;
+pub use index::RecordIndex;
+pub use indexer::Indexer;
+pub use order::{BufferShuffle, Indexed, Order, Position, Sequential, Shuffle};
 pub use payloads::Payloads;
+pub use plan::ReadPlan;
 pub use reader::Reader;
-pub use share::{Remainder, Share};
+pub use rows::Rows;
+pub use scan::FileRange;
+pub use sharding::{Remainder, Sharding};

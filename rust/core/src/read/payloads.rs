@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::column::{Batch, Column, Span, Strings, Values};
 use crate::memory::{Buffer, Storage};
-use crate::pipeline::Crew;
+use crate::pipeline::Scheduler;
 use crate::records::{Chunk, Fault, Record, Records, Stage};
 
 /// The stage that verifies records and gives their payloads, as a batch of one column.
@@ -13,11 +13,11 @@ pub struct Payloads;
 impl Stage for Payloads {
     type Output = Batch;
 
-    fn process(&self, records: &Records, crew: &Crew) -> Result<Batch, Fault> {
+    fn process(&self, records: &Records, scheduler: &Scheduler) -> Result<Batch, Fault> {
         let rows = records.items.len();
         let mut spans = Buffer::with_capacity(rows * size_of::<Span>())?;
         for (row, record) in records.items.iter().enumerate() {
-            crew.check_wanted()?;
+            scheduler.check_cancelled()?;
             records.verified(row)?;
             spans.push(Span { start: record.start as u64, len: record.len, owner: record.chunk })?;
         }

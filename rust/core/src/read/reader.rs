@@ -1,54 +1,50 @@
-//! The consumer's end of a pass.
+//! Delivers the batches of a read plan, in order.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::batches::{BatchPlan, Batching, Deliveries, Delivery};
-use super::order::Order;
-use crate::pipeline::{Limits, Pipeline};
+use super::batch::{Deliveries, Delivery};
+use super::plan::ReadPlan;
+use super::producer;
+use crate::pipeline::Pipeline;
 use crate::records::Stage;
-use crate::{Loss, Result};
+use crate::{Result, Skipped};
 
-/// One pass over some records. It ends for good at the first error.
+/// One pass over a [`ReadPlan`]. It yields nothing after the first error.
 pub struct Reader<T> {
     pipeline: Option<Pipeline<Deliveries<T>>>,
     ready: VecDeque<Result<Delivery<T>>>,
-    /// The damage that was passed over so far, for the caller to take. It may run ahead of the batches.
-    pub losses: Vec<Loss>,
+    /// The corrupt ranges skipped so far, for the caller to take. Some may belong to later batches.
+    pub skipped: Vec<Skipped>,
 }
 
 impl<T: Send + 'static> Reader<T> {
-    /// Starts the workers.
-    pub fn start<S: Stage<Output = T> + ?Sized>(
-        order: Box<dyn Order>,
-        batching: Batching,
-        stage: Arc<S>,
-        limits: Limits,
-    ) -> Result<Self> {
+    /// Starts the threads that run `stage` on each batch of `plan`.
+    pub fn start<S: Stage<Output = T> + ?Sized>(plan: ReadPlan, stage: Arc<S>) -> Result<Self> {
         Ok(Self {
-            pipeline: Some(Pipeline::start(BatchPlan::new(order, batching, stage), limits)?),
+            pipeline: Some(producer::start(plan, stage)?),
             ready: VecDeque::new(),
-            losses: Vec::new(),
+            skipped: Vec::new(),
         })
     }
 
-    /// Ends the pass, and lets the workers go.
+    /// Ends the pass and stops the threads.
     pub fn close(&mut self) {
         self.pipeline = None;
         self.ready.clear();
     }
 
-    /// The next batch, if it comes within `patience`.
-    pub fn poll(&mut self, patience: Duration) -> Poll<Result<Option<Delivery<T>>>> {
+    /// The next batch, if it comes within `timeout`.
+    pub fn poll(&mut self, timeout: Duration) -> Poll<Result<Option<Delivery<T>>>> {
         while self.ready.is_empty()
             && let Some(pipeline) = &self.pipeline
         {
-            match std::task::ready!(pipeline.poll(patience)) {
-                Some(Ok(Deliveries { batches, losses })) => {
+            match std::task::ready!(pipeline.poll(timeout)) {
+                Some(Ok(Deliveries { batches, skipped })) => {
                     self.ready = batches;
-                    self.losses.extend(losses);
+                    self.skipped.extend(skipped);
                 }
                 Some(Err(error)) => self.ready.push_back(Err(error)),
                 None => self.pipeline = None,

@@ -263,9 +263,9 @@ mod tests {
     fn every_level_encodes_the_shortest_varints() {
         let mut rng = fastrand::Rng::with_seed(3);
         for _ in 0..5_000 {
-            let least_shift = rng.u32(..64);
+            let min_shift = rng.u32(..64);
             let integers: Vec<i64> =
-                (0..rng.usize(..50)).map(|_| (rng.u64(..) >> rng.u32(least_shift..64)) as i64).collect();
+                (0..rng.usize(..50)).map(|_| (rng.u64(..) >> rng.u32(min_shift..64)) as i64).collect();
             let shortest: usize =
                 integers.iter().map(|value| (64 - (value | 1).leading_zeros()).div_ceil(7) as usize).sum();
             for simd in Simd::available() {

@@ -18,7 +18,7 @@ impl Compression {
     pub(crate) fn recognise(head: &[u8]) -> Self {
         match *head {
             // A record's length can look like either magic number, so its checksum is asked first.
-            _ if head.first_chunk().and_then(framing::mended_len).is_some() => Self::None,
+            _ if head.first_chunk().and_then(framing::recovered_len).is_some() => Self::None,
             [0x1f, 0x8b, ..] => Self::Gzip,
             [method, flags, ..] if method & 0x8f == 8 && u16::from_be_bytes([method, flags]) % 31 == 0 => {
                 Self::Zlib

@@ -24,7 +24,7 @@ pub(super) fn describe(stop: Stop, offset: u64, bytes: &[u8], left: u64) -> Erro
             .to_owned(),
         (Stop::BadHeader, _) => {
             "the record's length does not match its checksum, so the file is damaged here. \
-             Restore it, or get the sound records with on_corrupt=\"skip\" or `rapidrec repair`."
+             Restore it, or get the valid records with on_corrupt=\"skip\" or `rapidrec repair`."
                 .to_owned()
         }
         (Stop::PartialHeader | Stop::RangeEnd, _) => {

@@ -11,27 +11,27 @@ use crate::{Error, ErrorKind, Result};
 /// Most objects were uploaded in parts of this size, and stores answer fastest for a whole one.
 const PART_LEN: u64 = 8 << 20;
 /// Ranges that are closer than this share a request.
-const WIDEST_GAP: u64 = 64 << 10;
+const MAX_GAP: u64 = 64 << 10;
 /// How many requests one scattered or long read has under way.
 const PARTS_AT_ONCE: usize = 16;
 
 /// One version of a file that is reached over a network.
 pub trait Remote: Send + Sync {
     /// Starts fetching the bytes at `offsets`. Dropping the result cancels that.
-    fn fetch(&self, offsets: Range<u64>, arrival: Arrival) -> Box<dyn Send + Sync>;
+    fn fetch(&self, offsets: Range<u64>, completion: Completion) -> Box<dyn Send + Sync>;
 }
 
 /// Where a transfer leaves its outcome.
-pub struct Arrival(Arc<OnceLock<Result<Buffer>>>);
+pub struct Completion(Arc<OnceLock<Result<Buffer>>>);
 
-impl Arrival {
+impl Completion {
     /// `outcome` holds exactly the bytes that were asked for.
     pub fn complete(self, outcome: Result<Buffer>) {
         let _ = self.0.set(outcome);
     }
 }
 
-impl Drop for Arrival {
+impl Drop for Completion {
     fn drop(&mut self) {
         self.0.get_or_init(|| Err(Error::other("the transfer was cancelled")));
     }
@@ -47,7 +47,7 @@ impl Part {
     fn start(remote: &dyn Remote, offsets: Range<u64>) -> Arc<Self> {
         let outcome = Arc::default();
         Arc::new(Self {
-            _transfer: remote.fetch(offsets.clone(), Arrival(Arc::clone(&outcome))),
+            _transfer: remote.fetch(offsets.clone(), Completion(Arc::clone(&outcome))),
             offsets,
             outcome,
         })
@@ -142,7 +142,7 @@ impl Download {
                 let end = range.end.min(start + PART_LEN);
                 match requests.last_mut() {
                     Some(last)
-                        if (last.start..last.end + WIDEST_GAP).contains(&start)
+                        if (last.start..last.end + MAX_GAP).contains(&start)
                             && end - last.start <= PART_LEN =>
                     {
                         last.end = last.end.max(end);

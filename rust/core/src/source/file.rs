@@ -13,7 +13,7 @@ use crate::records::shrank;
 use crate::{Error, Result};
 
 /// So many files of a list are held open, which lets a reader finish them even if they are replaced.
-const MOST_HELD_OPEN: usize = 32;
+const MAX_HELD_OPEN: usize = 32;
 
 /// Tells one version of a file from another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +40,9 @@ impl Identity {
 /// A file as it was when reading began.
 #[derive(Clone)]
 pub struct SourceFile {
+    /// The file's place in its dataset's list. A subset of the files keeps the ids, because cursors and
+    /// random crops depend on them.
+    pub id: usize,
     /// Where it is.
     pub path: Arc<Path>,
     /// Which version it is.
@@ -55,11 +58,11 @@ pub struct SourceFile {
 impl SourceFile {
     /// Notes the present version of a local file, so that a reader never mixes old shards with new.
     /// It is one of a list of `among`.
-    pub fn local(path: &Path, among: usize) -> Result<Self> {
-        Self::new(path, among <= MOST_HELD_OPEN).map_err(|error| error.in_file(path))
+    pub fn local(id: usize, path: &Path, among: usize) -> Result<Self> {
+        Self::new(id, path, among <= MAX_HELD_OPEN).map_err(|error| error.in_file(path))
     }
 
-    fn new(path: &Path, hold: bool) -> Result<Self> {
+    fn new(id: usize, path: &Path, hold: bool) -> Result<Self> {
         let mut metadata = path.metadata()?;
         // Asked before opening, because opening a pipe waits for its writer.
         if !metadata.is_file() {
@@ -72,6 +75,7 @@ impl SourceFile {
             metadata = handle.metadata()?;
         }
         Ok(Self {
+            id,
             path: path.into(),
             identity: Identity::of(&metadata),
             handle,
@@ -82,9 +86,10 @@ impl SourceFile {
     }
 
     /// A file of `len` bytes that `remote` fetches. `name` is what errors call it.
-    pub fn remote(name: &Path, len: u64, version: &str, remote: Arc<dyn Remote>) -> Self {
+    pub fn remote(id: usize, name: &Path, len: u64, version: &str, remote: Arc<dyn Remote>) -> Self {
         let modified = crc_fast::checksum(crc_fast::CrcAlgorithm::Crc64Nvme, version.as_bytes());
         Self {
+            id,
             path: name.into(),
             identity: Identity { len, modified, inode: 0 },
             handle: None,
@@ -100,7 +105,7 @@ impl SourceFile {
     }
 
     /// Lets a remote file fetch `offsets` ahead of their being read.
-    pub(crate) fn expect(&mut self, offsets: Range<u64>) {
+    pub(crate) fn plan_download(&mut self, offsets: Range<u64>) {
         let offsets = offsets.start.min(self.identity.len)..offsets.end.min(self.identity.len);
         self.download = self.remote.clone().map(|remote| Arc::new(Download::new(remote, offsets)));
     }
@@ -118,7 +123,7 @@ impl SourceFile {
 
     /// Tells it from other files of its size: a checksum of its first and last bytes, which a copy shares,
     /// or a remote file's version, which costs no request.
-    pub fn mark(&self) -> Result<u64> {
+    pub fn fingerprint(&self) -> Result<u64> {
         let checksum = || {
             let file = self.open()?;
             let mut ends = file.head()?;
@@ -126,12 +131,13 @@ impl SourceFile {
             file.append_to(&mut ends, file.len - len as u64, len)?;
             Ok(crc_fast::crc32_iscsi(&ends).into())
         };
-        let mark = if self.is_remote() { Ok(self.identity.modified) } else { checksum() };
-        mark.map_err(|error: Error| error.in_file(&self.path))
+        let fingerprint = if self.is_remote() { Ok(self.identity.modified) } else { checksum() };
+        fingerprint.map_err(|error: Error| error.in_file(&self.path))
     }
 
     pub(crate) fn open(&self) -> Result<OpenFile> {
-        let opened = |origin| OpenFile { origin, path: Arc::clone(&self.path), len: self.identity.len };
+        let opened =
+            |origin| OpenFile { origin, id: self.id, path: Arc::clone(&self.path), len: self.identity.len };
         if let Some(remote) = &self.remote {
             let unplanned = || Arc::new(Download::new(Arc::clone(remote), 0..0));
             return Ok(opened(Origin::Remote(self.download.clone().unwrap_or_else(unplanned))));
@@ -160,6 +166,7 @@ pub(super) enum Origin {
 /// A file that any number of threads can read at any offset.
 pub(crate) struct OpenFile {
     pub(super) origin: Origin,
+    pub id: usize,
     pub path: Arc<Path>,
     pub len: u64,
 }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use flate2::{Decompress, FlushDecompress, Status};
 
 use super::file::OpenFile;
-use super::{Compression, Piece, ReadOptions, damage};
+use super::{Compression, ReadOptions, Scanned, damage};
 use crate::framing::{self, Check, Stop};
 use crate::memory::{Buffer, Storage};
-use crate::pipeline::Crew;
+use crate::pipeline::Scheduler;
 use crate::records::Chunk;
 use crate::{Error, Result};
 
@@ -53,18 +53,18 @@ impl Inflater {
     }
 
     /// Inflates and drops everything before the frame at `offset`. No block may have been taken yet.
-    pub fn skip_to(&mut self, offset: u64, crew: &Crew) -> Result<()> {
+    pub fn skip_to(&mut self, offset: u64, scheduler: &Scheduler) -> Result<()> {
         while self.offset < offset && !self.ended {
             let wanted = (offset - self.offset).min(BLOCK_LEN as u64) as usize;
             let mut dropped = Buffer::with_capacity(wanted)?;
-            self.fill(&mut dropped, wanted, crew)?;
+            self.fill(&mut dropped, wanted, scheduler)?;
             self.offset += dropped.len() as u64;
         }
         Ok(())
     }
 
     /// The next block of whole frames. It is empty only at the end.
-    pub fn next_piece(&mut self, crew: &Crew) -> Result<Piece> {
+    pub fn next_block(&mut self, scheduler: &Scheduler) -> Result<Scanned> {
         let carried = self.carried.take();
         let carried = carried.as_deref().unwrap_or_default();
         // A small file gets a small block, because columns keep their blocks alive.
@@ -80,7 +80,7 @@ impl Inflater {
             _ => Check::Nothing,
         };
         let (walk, failure) = loop {
-            let failure = self.fill(&mut block, wanted, crew).err();
+            let failure = self.fill(&mut block, wanted, scheduler).err();
             let walk = framing::walk(&block, 0..block.len(), check);
             match walk.stop {
                 // Growing by steps means that a false length costs no more memory than there is data.
@@ -94,28 +94,32 @@ impl Inflater {
         let rest = &block[walk.end()..];
         let stopped_at = self.offset + walk.end() as u64;
         let broken = || damage::describe(walk.stop, stopped_at, rest, rest.len() as u64);
-        let mut piece = Piece::starting_at(self.offset);
-        piece.damage = match (walk.stop, failure) {
+        let mut scanned = Scanned::starting_at(self.offset);
+        scanned.damage = match (walk.stop, failure) {
             (Stop::BadHeader | Stop::BadPayload | Stop::TooLong(_), _) => Some(broken()),
             (_, Some(failure)) => Some(failure.at_offset(stopped_at)),
             (Stop::PartialHeader | Stop::PartialFrame(_), None) if self.ended => Some(broken()),
             _ => None,
         };
-        self.ended |= piece.damage.is_some();
+        self.ended |= scanned.damage.is_some();
         if !self.ended {
             self.carried.insert(Buffer::with_capacity(rest.len())?).extend(rest)?;
         }
         let (storage, path) = (Arc::new(Storage::Buffered(block)), Some(Arc::clone(&self.file.path)));
-        piece.push(Chunk { storage, path, base: self.offset, file: 0 }, walk.bounds, check == Check::Headers);
+        scanned.push(
+            Chunk { storage, path, base: self.offset, file: self.file.id },
+            walk.bounds,
+            check == Check::Headers,
+        );
         self.offset = stopped_at;
-        Ok(piece)
+        Ok(scanned)
     }
 
     /// Inflates until `block` holds `wanted` bytes or the file ends. What precedes a failure is kept.
-    fn fill(&mut self, block: &mut Buffer, wanted: usize, crew: &Crew) -> Result<()> {
+    fn fill(&mut self, block: &mut Buffer, wanted: usize, scheduler: &Scheduler) -> Result<()> {
         let name = self.compression.name();
         while block.len() < wanted {
-            crew.check_wanted()?;
+            scheduler.check_cancelled()?;
             self.refill_input()?;
             let input = &self.input.as_deref().unwrap_or_default()[self.input_used..];
             if input.is_empty() && self.member.is_none() {

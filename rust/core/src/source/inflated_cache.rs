@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use super::{Inflater, Opened};
 use crate::memory::Buffer;
-use crate::pipeline::Crew;
+use crate::pipeline::Scheduler;
 use crate::records::{BAD_HEADER, Chunk};
 use crate::{Error, Result};
 
-const MOST_BYTES: usize = 128 << 20;
-const MOST_BLOCKS: usize = 4096;
-const MOST_STREAMS: usize = 8;
+const MAX_BYTES: usize = 128 << 20;
+const MAX_BLOCKS: usize = 4096;
+const MAX_STREAMS: usize = 8;
 
 /// The latest blocks, and streams that can go on from where they stopped.
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl InflatedCache {
         file: usize,
         offsets: Range<u64>,
         open: impl Fn() -> Result<Opened>,
-        crew: &Crew,
+        scheduler: &Scheduler,
     ) -> Result<()> {
         let misfit = || Error::corrupt(BAD_HEADER).at_offset(offsets.start);
         loop {
@@ -51,21 +51,24 @@ impl InflatedCache {
                     Opened::Plain(_) => return Err(misfit()),
                 },
             };
-            let piece = stream.next_piece(crew)?;
-            if stream.ended && piece.offsets.end <= offsets.start {
-                return Err(piece.damage.unwrap_or_else(misfit));
+            let scanned = stream.next_block(scheduler)?;
+            if stream.ended && scanned.offsets.end <= offsets.start {
+                return Err(scanned.damage.unwrap_or_else(misfit));
             }
-            piece.blocks.into_iter().for_each(|block| self.keep(file, piece.offsets.clone(), block.chunk));
+            scanned
+                .blocks
+                .into_iter()
+                .for_each(|block| self.keep(file, scanned.offsets.clone(), block.chunk));
             if !stream.ended {
                 self.streams.push_front((file, stream));
-                self.streams.truncate(MOST_STREAMS);
+                self.streams.truncate(MAX_STREAMS);
             }
         }
     }
 
     fn keep(&mut self, file: usize, offsets: Range<u64>, chunk: Chunk) {
         self.bytes += chunk.storage.len();
-        while (self.bytes > MOST_BYTES || self.blocks.len() >= MOST_BLOCKS)
+        while (self.bytes > MAX_BYTES || self.blocks.len() >= MAX_BLOCKS)
             && let Some((_, _, oldest)) = self.blocks.pop_front()
         {
             self.bytes -= oldest.storage.len();

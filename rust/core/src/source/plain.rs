@@ -4,20 +4,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::file::{OpenFile, Origin, SourceFile};
-use super::resume::Resumer;
-use super::{Download, Piece, ReadOptions, damage};
+use super::resync::Resync;
+use super::{Download, ReadOptions, Scanned, damage};
 use crate::framing::{self, Check, HEADER_LEN, OVERHEAD, Stop, Walk};
 use crate::memory::{Buffer, Map, Storage};
-use crate::pipeline::Crew;
+use crate::pipeline::Scheduler;
 use crate::records::{Chunk, shrank};
-use crate::{Loss, Result};
+use crate::{Result, Skipped};
 
 /// Reading a smaller file is cheaper than mapping it.
-const SMALLEST_MAPPED: u64 = 64 << 10;
+const MIN_MAPPED: u64 = 64 << 10;
 
 /// Walking shorter records loads most of their bytes anyway, so their payloads are verified on the way.
 /// Longer ones are verified as they are decoded, which fetches them from memory only once.
-const SHORTEST_HOPPED: u64 = 1024;
+const MIN_HOPPED: u64 = 1024;
 
 enum Access {
     Mapped(Chunk),
@@ -38,10 +38,9 @@ impl PlainFile {
             Origin::Local(handle) => Map::new(handle, len).map(|map| Arc::new(Storage::Mapped(map))),
             Origin::Remote(_) => None,
         };
-        let storage =
-            (options.mmap && len >= SMALLEST_MAPPED).then(|| source.mapping.get_or_init(map).clone());
+        let storage = (options.mmap && len >= MIN_MAPPED).then(|| source.mapping.get_or_init(map).clone());
         let access = match storage.flatten() {
-            Some(storage) => Access::Mapped(Chunk { storage, path: Some(file.path), base: 0, file: 0 }),
+            Some(storage) => Access::Mapped(Chunk { storage, path: Some(file.path), base: 0, file: file.id }),
             None => Access::Read(file),
         };
         Self { access, len, options }
@@ -81,16 +80,16 @@ impl PlainFile {
                 let mut buffer = Buffer::with_capacity(len)?;
                 file.append_to(&mut buffer, offsets.start, len)?;
                 let storage = Arc::new(Storage::Buffered(buffer));
-                Ok(Chunk { storage, path: Some(Arc::clone(&file.path)), base: offsets.start, file: 0 })
+                Ok(Chunk { storage, path: Some(Arc::clone(&file.path)), base: offsets.start, file: file.id })
             }
         }
     }
 
     /// Finds the frames that start within `window`, which lies within the file.
     ///
-    /// With `guess`, the window may begin inside a frame, and the piece starts at the first thing that
+    /// With `guess`, the window may begin inside a frame, and the scanned starts at the first thing that
     /// looks like a header. It counts only if the frames before it end exactly there.
-    pub fn scan(&self, window: Range<u64>, guess: bool, crew: &Crew) -> Result<Piece> {
+    pub fn scan(&self, window: Range<u64>, guess: bool, scheduler: &Scheduler) -> Result<Scanned> {
         let mut chunk = self.load(window.start..window.end + HEADER_LEN as u64)?;
         let range = (window.start - chunk.base) as usize..(window.end - chunk.base) as usize;
         let first = if guess {
@@ -101,14 +100,14 @@ impl PlainFile {
         let check = match chunk.storage[first..].first_chunk().map_or(0, framing::declared_len) {
             _ if self.options.skip => Check::Everything,
             _ if !self.options.verify => Check::Nothing,
-            ..SHORTEST_HOPPED if !self.options.payloads_later => Check::Everything,
+            ..MIN_HOPPED if !self.options.defer_payload_checks => Check::Everything,
             _ => Check::Headers,
         };
-        let (mut piece, mut end) = (Piece::starting_at(chunk.offset(first)), window.end);
-        let mut resumer = Resumer::new(self);
-        while piece.offsets.end < end && piece.damage.is_none() {
-            if let Some(stop) = self.extend(&mut piece, &chunk, end, check)? {
-                let offset = piece.offsets.end;
+        let (mut scanned, mut end) = (Scanned::starting_at(chunk.offset(first)), window.end);
+        let mut resync = Resync::new(self);
+        while scanned.offsets.end < end && scanned.damage.is_none() {
+            if let Some(stop) = self.extend(&mut scanned, &chunk, end, check)? {
+                let offset = scanned.offsets.end;
                 let error = damage::describe(
                     stop,
                     offset,
@@ -116,43 +115,45 @@ impl PlainFile {
                     self.len - offset,
                 );
                 if self.options.skip {
-                    let (next, searched) = resumer.after(offset, stop, crew)?;
-                    piece.lost =
-                        Loss::join(piece.lost, Some(Loss { error, end: Some(next), records: 1, searched }));
-                    piece.offsets.end = next;
+                    let (next, searched) = resync.after(offset, stop, scheduler)?;
+                    scanned.skipped = Skipped::join(
+                        scanned.skipped,
+                        Some(Skipped { error, end: Some(next), records: 1, searched }),
+                    );
+                    scanned.offsets.end = next;
                 } else {
-                    piece.damage = Some(error);
+                    scanned.damage = Some(error);
                 }
             }
-            // What the resumer remembers must not depend on where windows end.
-            if (end..resumer.doubted).contains(&piece.offsets.end) {
-                end = resumer.doubted;
-                chunk = self.load(piece.offsets.end..end + HEADER_LEN as u64)?;
+            // What the resync remembers must not depend on where windows end.
+            if (end..resync.doubted).contains(&scanned.offsets.end) {
+                end = resync.doubted;
+                chunk = self.load(scanned.offsets.end..end + HEADER_LEN as u64)?;
             }
         }
-        if chunk.storage.is_intact() { Ok(piece) } else { Err(shrank()) }
+        if chunk.storage.is_intact() { Ok(scanned) } else { Err(shrank()) }
     }
 
-    /// Adds to `piece` the frames that follow it and start before `end`, up to the first damage.
-    fn extend(&self, piece: &mut Piece, chunk: &Chunk, end: u64, check: Check) -> Result<Option<Stop>> {
-        let range = (piece.offsets.end - chunk.base) as usize..(end - chunk.base) as usize;
+    /// Adds to `scanned` the frames that follow it and start before `end`, up to the first damage.
+    fn extend(&self, scanned: &mut Scanned, chunk: &Chunk, end: u64, check: Check) -> Result<Option<Stop>> {
+        let range = (scanned.offsets.end - chunk.base) as usize..(end - chunk.base) as usize;
         let Walk { mut bounds, stop } = framing::walk(&chunk.storage, range, check);
         if stop != Stop::RangeEnd {
             bounds.shrink_to_fit();
         }
-        piece.push(chunk.clone(), bounds, check == Check::Headers);
-        let offset = piece.offsets.end;
+        scanned.push(chunk.clone(), bounds, check == Check::Headers);
+        let offset = scanned.offsets.end;
         match stop {
             Stop::RangeEnd => Ok(None),
             // The last frame reaches past what was read. Its length is checked before it is believed.
             Stop::PartialFrame(len) if len as u64 <= self.len - offset => {
                 let frame = self.load(offset..offset + len as u64)?;
                 if self.options.skip
-                    && !framing::payload_is_sound(&frame.storage[HEADER_LEN..], len - OVERHEAD, &[])
+                    && !framing::payload_is_valid(&frame.storage[HEADER_LEN..], len - OVERHEAD, &[])
                 {
                     return Ok(Some(Stop::BadPayload));
                 }
-                piece.push(frame, vec![0, len], self.options.verify && !self.options.skip);
+                scanned.push(frame, vec![0, len], self.options.verify && !self.options.skip);
                 Ok(None)
             }
             stop => Ok(Some(stop)),

@@ -10,7 +10,7 @@ use super::deflate::{Envelope, Part};
 use crate::Result;
 use crate::framing::Frames;
 use crate::memory::Buffer;
-use crate::pipeline::{Task, Team};
+use crate::pipeline::{TaskHandle, ThreadPool};
 use crate::source::Compression;
 
 /// Streams are compressed in parts of this size, wherever records and batches end.
@@ -35,7 +35,7 @@ pub struct ShardWriter {
     open: Option<(usize, File)>,
     /// The current shard's bytes that do not yet fill a part.
     unfinished: Buffer,
-    compressing: VecDeque<(usize, Task<Part>)>,
+    compressing: VecDeque<(usize, TaskHandle<Part>)>,
 }
 
 impl ShardWriter {
@@ -79,17 +79,17 @@ impl ShardWriter {
     }
 
     /// Sends what follows to the shard `number`, counted round the shards there are.
-    pub fn select(&mut self, team: &mut Team, number: usize) -> Result<()> {
+    pub fn select(&mut self, pool: &mut ThreadPool, number: usize) -> Result<()> {
         let number = number % self.shards.len();
         if number != self.current {
-            self.end_part(team)?;
+            self.end_part(pool)?;
             self.current = number;
         }
         Ok(())
     }
 
     /// Appends the frames in `range`.
-    pub fn write(&mut self, team: &mut Team, frames: &Frames, mut range: Range<usize>) -> Result<()> {
+    pub fn write(&mut self, pool: &mut ThreadPool, frames: &Frames, mut range: Range<usize>) -> Result<()> {
         while !range.is_empty() {
             let used = self.shards[self.current].len;
             let (start, room) = (frames.bounds[range.start], self.shard_bytes.saturating_sub(used));
@@ -97,17 +97,17 @@ impl ShardWriter {
                 .partition_point(|end| (end - start) as u64 <= room);
             if fitting == 0 && used > 0 {
                 self.add_shard()?;
-                self.select(team, self.shards.len() - 1)?;
+                self.select(pool, self.shards.len() - 1)?;
                 continue;
             }
             let taken = range.start..range.start + fitting.max(1);
             range.start = taken.end;
-            self.write_bytes(team, frames.slice(taken))?;
+            self.write_bytes(pool, frames.slice(taken))?;
         }
         Ok(())
     }
 
-    fn write_bytes(&mut self, team: &mut Team, mut bytes: &[u8]) -> Result<()> {
+    fn write_bytes(&mut self, pool: &mut ThreadPool, mut bytes: &[u8]) -> Result<()> {
         self.shards[self.current].len += bytes.len() as u64;
         if self.compression == Compression::None {
             return self.append(self.current, bytes);
@@ -117,28 +117,28 @@ impl ShardWriter {
             self.unfinished.extend(now)?;
             bytes = later;
             if self.unfinished.len() == PART_LEN {
-                self.end_part(team)?;
+                self.end_part(pool)?;
             }
         }
         Ok(())
     }
 
-    fn end_part(&mut self, team: &mut Team) -> Result<()> {
+    fn end_part(&mut self, pool: &mut ThreadPool) -> Result<()> {
         if !self.unfinished.is_empty() {
             let (plain, compression) =
                 (std::mem::replace(&mut self.unfinished, Buffer::with_capacity(PART_LEN)?), self.compression);
             self.compressing
-                .push_back((self.current, team.post(move |_| Part::compress(&plain, compression))));
+                .push_back((self.current, pool.post(move |_| Part::compress(&plain, compression))));
         }
-        self.append_parts(team, team.backlog())
+        self.append_parts(pool, pool.backlog())
     }
 
     /// Appends compressed parts until at most `leave` are outstanding.
-    fn append_parts(&mut self, team: &Team, leave: usize) -> Result<()> {
+    fn append_parts(&mut self, pool: &ThreadPool, leave: usize) -> Result<()> {
         while self.compressing.len() > leave
             && let Some((number, task)) = self.compressing.pop_front()
         {
-            let part = team.wait(task)?;
+            let part = pool.wait(task)?;
             self.shards[number].envelope.add(&part);
             self.append(number, &part.deflated)?;
         }
@@ -158,9 +158,9 @@ impl ShardWriter {
     }
 
     /// Completes every file and syncs it to storage.
-    pub fn finish(mut self, team: &mut Team) -> Result<()> {
-        self.end_part(team)?;
-        self.append_parts(team, 0)?;
+    pub fn finish(mut self, pool: &mut ThreadPool) -> Result<()> {
+        self.end_part(pool)?;
+        self.append_parts(pool, 0)?;
         for number in 0..self.shards.len() {
             self.append(number, &self.shards[number].envelope.trailer())?;
             self.file(number)?.sync_all()?;

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::column::{Span, Strings};
-use crate::example::{List, LoneKey, RecordBuilder};
+use crate::example::{List, RecordBuilder, ScalarKey};
 use crate::framing::{Frames, HEADER_LEN, OVERHEAD};
 use crate::memory::{Buffer, Shared, Storage};
-use crate::pipeline::Team;
+use crate::pipeline::ThreadPool;
 use crate::{Error, Result};
 
 /// Rows are encoded in tasks of about this many bytes, which stay in the cache until they are written.
@@ -54,7 +54,7 @@ fn slice<T>(shared: &Shared<T>) -> &[T] {
 struct View<'a> {
     column: &'a SourceColumn,
     /// Set if each row has at most one number.
-    lone_key: Option<LoneKey>,
+    lone_key: Option<ScalarKey>,
     integers: &'a [i64],
     floats: &'a [f32],
     item_splits: Option<&'a [i64]>,
@@ -74,7 +74,7 @@ impl SourceColumn {
         let is_lone = self.width == 1 && self.item_splits.is_none() && self.step_splits.is_none();
         View {
             column: self,
-            lone_key: LoneKey::new(&self.key).filter(|_| is_lone),
+            lone_key: ScalarKey::new(&self.key).filter(|_| is_lone),
             integers: if let SourceValues::Ints(integers) = &self.values { slice(integers) } else { &[] },
             floats: if let SourceValues::Floats(floats) = &self.values { slice(floats) } else { &[] },
             item_splits: self.item_splits.as_ref().map(slice),
@@ -202,28 +202,28 @@ impl Table {
             + self.columns.iter().map(|column| column.view().encoded_len(rows.clone())).sum::<usize>()
     }
 
-    /// Encodes the rows on `team`, and gives them to `consume` in order.
+    /// Encodes the rows on `pool`, and gives them to `consume` in order.
     pub fn encode(
         self: &Arc<Self>,
-        team: &mut Team,
-        mut consume: impl FnMut(&mut Team, Frames) -> Result<()>,
+        pool: &mut ThreadPool,
+        mut consume: impl FnMut(&mut ThreadPool, Frames) -> Result<()>,
     ) -> Result<()> {
         let typical_rows = (self.rows * TASK_BYTES / self.encoded_len(0..self.rows).max(1)).max(1);
         let (mut pending, mut pending_bytes, mut start) = (VecDeque::new(), 0, 0);
         while start < self.rows || !pending.is_empty() {
             while start < self.rows
-                && pending.len() < team.backlog()
-                && pending_bytes < team.backlog() * 16 * TASK_BYTES
+                && pending.len() < pool.backlog()
+                && pending_bytes < pool.backlog() * 16 * TASK_BYTES
             {
                 let (table, rows) = (Arc::clone(self), start..self.rows.min(start + typical_rows));
                 let bytes = self.encoded_len(rows.clone());
                 (start, pending_bytes) = (rows.end, pending_bytes + bytes);
-                pending.push_back((team.post(move |_| table.encode_rows(rows, bytes)), bytes));
+                pending.push_back((pool.post(move |_| table.encode_rows(rows, bytes)), bytes));
             }
             if let Some((task, bytes)) = pending.pop_front() {
                 pending_bytes -= bytes;
-                let frames = team.wait(task)?;
-                consume(team, frames)?;
+                let frames = pool.wait(task)?;
+                consume(pool, frames)?;
             }
         }
         self.columns.iter().try_for_each(SourceColumn::check_intact)
@@ -244,10 +244,10 @@ impl Table {
     }
 
     /// Each row's payload.
-    pub fn serialize(self: &Arc<Self>, team: &mut Team) -> Result<Strings> {
+    pub fn serialize(self: &Arc<Self>, pool: &mut ThreadPool) -> Result<Strings> {
         let mut payloads =
             Strings { spans: Buffer::with_capacity(self.rows * size_of::<Span>())?, owners: Vec::new() };
-        self.encode(team, |_, frames| {
+        self.encode(pool, |_, frames| {
             for frame in frames.bounds.windows(2) {
                 let (start, len) = ((frame[0] + HEADER_LEN) as u64, (frame[1] - frame[0] - OVERHEAD) as u32);
                 payloads.spans.push(Span { start, len, owner: payloads.owners.len() as u32 })?;

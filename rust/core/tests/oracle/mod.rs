@@ -4,7 +4,7 @@ use fastrand::Rng;
 use rapidrec_core::column::{Column, DType, Layer, Strings, Values};
 use rapidrec_core::example::messages::{Feature, List, Scope, SequenceExample};
 use rapidrec_core::example::{Absence, Arity, Decoder, Field};
-use rapidrec_core::pipeline::Crew;
+use rapidrec_core::pipeline::Scheduler;
 use rapidrec_core::records::Records;
 use rapidrec_core::simd::Simd;
 
@@ -119,30 +119,31 @@ fn may_overflow(record: &[u8]) -> bool {
 pub fn compare_with_prost(records: &[Vec<u8>], fields: &[Field]) -> (usize, usize) {
     let scope =
         if fields.iter().any(|field| field.steps.is_some()) { Scope::Sequence } else { Scope::Features };
-    let (mut sound, mut rows, mut unsound) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut valid, mut rows, mut invalid) = (Vec::new(), Vec::new(), Vec::new());
     for record in records {
         match SequenceExample::parse(record, scope).ok().map(|message| expected_row(&message, fields)) {
-            Some(Some(row)) => (sound.push(&record[..]), rows.push(row)).0,
+            Some(Some(row)) => (valid.push(&record[..]), rows.push(row)).0,
             None if may_overflow(record) => {}
-            _ => unsound.push(&record[..]),
+            _ => invalid.push(&record[..]),
         }
     }
 
     for simd in Simd::available() {
         let decoder = Decoder::new(fields.to_vec(), false, simd);
-        let batch =
-            in_memory(&sound).process(&decoder, &Crew::solo()).unwrap_or_else(|fault| panic!("{fault:?}"));
+        let batch = in_memory(&valid)
+            .process(&decoder, &Scheduler::inline())
+            .unwrap_or_else(|fault| panic!("{fault:?}"));
         for (place, (column, field)) in batch.columns.iter().zip(fields).enumerate() {
             let expected: Vec<Cell> = rows.iter().map(|row| row[place].clone()).collect();
             assert_eq!(cells_of(column, field), expected, "{simd:?}, {field:?}");
         }
-        let neighbours = &sound[..sound.len().min(10)];
-        for record in &unsound {
+        let neighbours = &valid[..valid.len().min(10)];
+        for record in &invalid {
             let fault = in_memory(&[neighbours, &[record], neighbours].concat())
-                .process(&decoder, &Crew::solo())
+                .process(&decoder, &Scheduler::inline())
                 .err();
             assert_eq!(fault.map(|fault| fault.row), Some(neighbours.len()), "{simd:?}, {record:02x?}");
         }
     }
-    (sound.len(), unsound.len())
+    (valid.len(), invalid.len())
 }

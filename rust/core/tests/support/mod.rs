@@ -24,7 +24,7 @@ pub fn save(folder: &Path, contents: &[Vec<u8>]) -> Vec<SourceFile> {
     let paths: Vec<Arc<Path>> =
         (0..contents.len()).map(|number| folder.join(number.to_string()).into()).collect();
     paths.iter().zip(contents).for_each(|(path, content)| std::fs::write(path, content).unwrap());
-    paths.iter().map(|path| SourceFile::local(path, paths.len()).unwrap()).collect()
+    paths.iter().enumerate().map(|(id, path)| SourceFile::local(id, path, paths.len()).unwrap()).collect()
 }
 
 pub fn payloads_of(batch: &Batch) -> Vec<Vec<u8>> {

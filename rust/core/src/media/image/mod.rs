@@ -18,9 +18,9 @@ use crate::memory::Buffer;
 use crate::simd::Simd;
 use crate::{Error, Result};
 
-const MOST_PIXELS: usize = 1 << 27;
+const MAX_PIXELS: usize = 1 << 27;
 /// With `fast`, a JPEG may be decoded so small that it has to be enlarged again by this much.
-const MOST_ENLARGED: f64 = 1.25;
+const MAX_ENLARGED: f64 = 1.25;
 
 /// How an image is brought to the wanted size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -180,7 +180,7 @@ impl Image {
         let mut times = 1;
         if let (Opened::Jpeg(jpeg), true) = (&mut image, self.fast) {
             let spare = (region.width / wanted.width as f64).min(region.height / wanted.height as f64);
-            times = jpeg.shrink(1 << ((spare * MOST_ENLARGED) as usize).clamp(1, 8).ilog2());
+            times = jpeg.shrink(1 << ((spare * MAX_ENLARGED) as usize).clamp(1, 8).ilog2());
         }
         // Four channels are resized faster than three, and a JPEG gives them at no cost.
         let is_opaque = matches!(image, Opened::Jpeg(_));
@@ -248,11 +248,11 @@ impl Image {
 }
 
 fn check_size(Size { height, width }: Size) -> Result<()> {
-    if (1..=MOST_PIXELS).contains(&height.saturating_mul(width)) {
+    if (1..=MAX_PIXELS).contains(&height.saturating_mul(width)) {
         return Ok(());
     }
     Err(Error::schema(format!(
-        "the image has the size ({height}, {width}), but must have from 1 to {MOST_PIXELS} pixels. \
+        "the image has the size ({height}, {width}), but must have from 1 to {MAX_PIXELS} pixels. \
          Keep it as \"bytes\"."
     )))
 }

@@ -14,11 +14,11 @@ use crate::{Error, Result};
 
 pub(super) const SIGNATURE: &[u8] = b"\xff\xd8\xff";
 /// Every scan of a progressive file is a pass over the whole image. Real files have about ten.
-const MOST_SCANS: usize = 100;
+const MAX_SCANS: usize = 100;
 const QUALITY: u8 = 95;
 
 /// libjpeg does not interpolate chroma in images that are narrower.
-const LEAST_SMOOTHED_WIDTH: usize = 5;
+const MIN_SMOOTHED_WIDTH: usize = 5;
 
 pub(super) struct Jpeg<'a> {
     stored: &'a [u8],
@@ -27,7 +27,7 @@ pub(super) struct Jpeg<'a> {
 
 impl<'a> Jpeg<'a> {
     pub fn open(stored: &'a [u8]) -> Result<Self> {
-        let limits = DecodeLimits { max_scans: MOST_SCANS, max_pixels: u64::MAX, ..DecodeLimits::default() };
+        let limits = DecodeLimits { max_scans: MAX_SCANS, max_pixels: u64::MAX, ..DecodeLimits::default() };
         let decoder = Decoder::new_with_limits(stored, limits).map_err(failed)?;
         match decoder.header().precision {
             8 => Ok(Self { stored, decoder }),
@@ -64,7 +64,7 @@ impl<'a> Jpeg<'a> {
     fn decode_baseline(&self, channels: usize, target: &mut [u8], simd: Simd) -> Option<()> {
         let (header, size) = (self.decoder.header(), self.size());
         let whole = Size { height: header.height.into(), width: header.width.into() };
-        (size.width >= LEAST_SMOOTHED_WIDTH && size.height > 1).then_some(())?;
+        (size.width >= MIN_SMOOTHED_WIDTH && size.height > 1).then_some(())?;
         let mut planes = baseline::decode(self.stored, whole, simd)?;
         simd.vectorized(
             #[inline(always)]
@@ -127,7 +127,7 @@ mod tests {
     fn the_fast_path_gives_the_pixels_of_the_library() {
         let mut rng = fastrand::Rng::with_seed(1);
         for turn in 0..600 {
-            let (width, height) = (rng.usize(LEAST_SMOOTHED_WIDTH..70), rng.usize(2..70));
+            let (width, height) = (rng.usize(MIN_SMOOTHED_WIDTH..70), rng.usize(2..70));
             let (stored_channels, grain) = ([1, 3, 3][turn % 3], rng.u8(1..));
             let pixels: Vec<u8> = (0..width * height * stored_channels)
                 .map(|place| ((place / 7) as u8).wrapping_add(rng.u8(..grain)))

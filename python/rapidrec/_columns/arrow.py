@@ -1,0 +1,169 @@
+"""Columns to and from Arrow, sharing numeric buffers."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._schema.media import Raw
+from .._schema.specs import (
+    STRING_DTYPES,
+    Media,
+    Nullable,
+    Schema,
+    Spec,
+    Steps,
+    VarLen,
+    media_in,
+    stored_specs,
+    undecoded,
+)
+from .._util.extras import require
+from . import Batch, BytesArray, Column, Masked, Ragged
+from .convert import BadValue, beneath, unique_names, with_presence, without_kind
+from .nested import splits_of
+
+pa = require("pyarrow", "arrow")
+
+# The name of a list's item field says that the list is a feature list, so that it is written as one again.
+_STEP = "step"
+
+
+def expressible(schema: Schema) -> Schema:
+    """`schema`, with whatever has no Arrow type left as it is stored."""
+    return {key: spec if _has_type(spec) else undecoded(spec) for key, spec in stored_specs(schema).items()}
+
+
+def _has_type(spec: Spec) -> bool:
+    media = media_in(spec)
+    return media is None or (
+        (isinstance(media, Raw) or media._shape is not None)
+        and not media._element.startswith(("bfloat", "complex"))
+    )
+
+
+def table_schema(schema: Schema) -> Any:
+    return pa.schema([(key, _type_of(spec)) for key, spec in schema.items()])
+
+
+def _type_of(spec: Any) -> Any:
+    if isinstance(spec, Nullable):
+        return _type_of(spec.spec)
+    if isinstance(spec, Steps):
+        return pa.large_list(pa.field(_STEP, _type_of(spec.spec)))
+    dtype, shape = (
+        (spec._element, spec._pattern or ()) if isinstance(spec, Media) else (spec.dtype, spec.shape)
+    )
+    if isinstance(dtype, Media):
+        item = _type_of(dtype)
+    elif dtype in STRING_DTYPES:
+        item = pa.large_string() if dtype == "str" else pa.large_binary()
+    else:
+        item = pa.from_numpy_dtype(np.dtype(dtype))
+    for size in reversed(shape):
+        item = pa.large_list(item) if size is None else pa.list_(item, size)
+    if isinstance(spec, VarLen):
+        return pa.large_list(item) if spec.pad_to is None else pa.list_(item, spec.pad_to)
+    return item
+
+
+def record_batch(batch: Batch, rows: int, schema: Any) -> Any:
+    """Text in `batch` is a `BytesArray` that has been checked to be UTF-8."""
+    if not batch:
+        return pa.RecordBatch.from_struct_array(
+            pa.Array.from_buffers(pa.struct([]), rows, [None], children=[])
+        )
+    return pa.RecordBatch.from_arrays(
+        [_array_of(batch[field.name], field.type) for field in schema], schema=schema
+    )
+
+
+def _array_of(column: Any, arrow_type: Any, validity: Any = None) -> Any:
+    rows = len(column)
+    if isinstance(column, Masked):
+        return _array_of(column.values, arrow_type, _bits(column.present))
+    if isinstance(column, Ragged):
+        items = _array_of(column.values, arrow_type.value_type)
+        return pa.Array.from_buffers(
+            arrow_type, rows, [validity, pa.py_buffer(column.row_splits)], children=[items]
+        )
+    if len(column.shape) > 1:
+        shape = (math.prod(column.shape[:2]), *column.shape[2:])
+        flat = (
+            BytesArray._of(column._flat(), shape) if isinstance(column, BytesArray) else column.reshape(shape)
+        )
+        return pa.Array.from_buffers(
+            arrow_type, rows, [validity], children=[_array_of(flat, arrow_type.value_type)]
+        )
+    if isinstance(column, BytesArray):
+        return pa.Array.from_buffers(arrow_type, rows, [validity, *map(pa.py_buffer, column._flat().pack())])
+    data = _bits(column) if column.dtype == np.bool_ else pa.py_buffer(column)
+    return pa.Array.from_buffers(arrow_type, rows, [validity, data])
+
+
+def _bits(flags: Any) -> Any:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def batches_of(table: Any) -> Iterator[dict[str, Any]]:
+    stream = pa.RecordBatchReader.from_stream(table)
+    names = unique_names(stream.schema.names)
+    for batch in stream:
+        yield dict(zip(names, batch.columns, strict=True))
+
+
+def column_of(array: Any) -> Column:
+    if not isinstance(array, pa.Array):
+        array = pa.chunked_array(array)
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    if isinstance(array, pa.ExtensionArray):
+        return column_of(array.storage)
+    if pa.types.is_dictionary(array.type):
+        categories = array.dictionary
+        is_bytes = "binary" in str(categories.type)
+        return column_of(
+            categories.cast(pa.large_binary() if is_bytes else pa.large_string()).take(array.indices)
+        )
+    if pa.types.is_null(array.type):
+        return with_presence(without_kind(len(array)), np.zeros(len(array), dtype=bool))
+    values = _values_of(array)
+    return (
+        with_presence(values, array.is_valid().to_numpy(zero_copy_only=False)) if array.null_count else values
+    )
+
+
+def _values_of(array: Any) -> Column:
+    """Null rows come out as zero or empty."""
+    arrow_type = array.type
+    if pa.types.is_boolean(arrow_type):
+        return np.asarray(array.fill_null(False))
+    if pa.types.is_integer(arrow_type) or pa.types.is_floating(arrow_type):
+        return np.asarray(
+            array.fill_null(0) if array.null_count and pa.types.is_integer(arrow_type) else array
+        )
+    if pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type):
+        return np.asarray(array).astype("datetime64[us]").view(np.int64)
+    if hasattr(arrow_type, "value_field"):
+        return _lists_of(array)
+    if any(name in str(arrow_type).partition("<")[0] for name in ("string", "binary")):
+        strings = array.cast(pa.large_binary())
+        _, offsets, data = (np.frombuffer(buffer or b"", dtype=np.uint8) for buffer in strings.buffers())
+        ends = offsets[: len(offsets) // 8 * 8].view(np.int64)[strings.offset :][: len(strings) + 1]
+        return BytesArray._of(_native.Strings.unpack(ends, data), (len(strings),))
+    raise BadValue(0, f"the type {arrow_type} cannot be stored. Cast it to numbers or text, or flatten it.")
+
+
+def _lists_of(array: Any) -> Column:
+    compute = require("pyarrow.compute", "arrow")
+    splits = splits_of(np.asarray(compute.list_value_length(array).fill_null(0)))
+    with beneath(splits):
+        items = column_of(array.flatten())
+    if pa.types.is_fixed_size_list(array.type):
+        if isinstance(items, np.ndarray) and not array.null_count:
+            return items.reshape(len(array), array.type.list_size, *items.shape[1:])
+        return Ragged._of(items, splits)
+    item_type = array.type.value_type
+    holds_lists = hasattr(item_type, "value_field") and not pa.types.is_fixed_size_list(item_type)
+    return Ragged._of(items, splits, is_steps=holds_lists or array.type.value_field.name == _STEP)

@@ -1,0 +1,83 @@
+"""Makes native decoders, and assembles their output into columns."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._schema.fields import Field, flatten
+from .._schema.media import numpy_dtype
+from .._schema.specs import STRING_DTYPES, Composite, Media, Schema, Spec, stored_specs
+from .array_list import ArrayList
+from .base import Array, Batch
+from .bytes_array import BytesArray
+from .nested import Column, Masked, Ragged
+
+
+def decoder(
+    schema: Schema, inferred: Collection[str] = (), closed: bool = False, text_as_bytes: bool = False
+) -> _native.Decoder:
+    """Records must match the `inferred` keys' specs strictly and, if `closed`, have no other keys."""
+    fields = []
+    for key, spec in stored_specs(schema).items():
+        field = flatten(key, spec, key in inferred)
+        if field.media and field.absence == "default":
+            field = field._replace(default=_encoded_default(field.media))
+        if field.steps or field.arity == "items" or field.absence == "null" or field.dtype in STRING_DTYPES:
+            field = field._replace(assemble=partial(_assemble, field, text_as_bytes))
+        fields.append(field)
+    has_parts = any(isinstance(spec, Composite) for spec in schema.values())
+    return _native.Decoder(fields, closed, partial(_join_parts, schema) if has_parts else None)
+
+
+def decode_arrays(media: Media, stored: _native.Strings) -> Any:
+    """The column of the arrays in `stored`."""
+    field = flatten("", media)
+    return media._codec().decode(stored, partial(_assemble, field, False))
+
+
+def _encoded_default(media: Media) -> tuple[bytes, ...]:
+    from .pack import Packer
+
+    array = np.array(getattr(media, "default", None), dtype=numpy_dtype(media))
+    if media._shape is not None:
+        array = np.broadcast_to(array, media._shape)
+    elif array.size == 0 and media._pattern:
+        array = np.empty([size or 0 for size in media._pattern], array.dtype)
+    return tuple(Packer(media).pack(ArrayList([array])).tolist())
+
+
+def _assemble(
+    field: Field, text_as_bytes: bool, values: Any, entries: int, kindless: bool, layers: list[Array]
+) -> Column:
+    column: Any = values
+    media = field.media
+    if (dtype := media._element if media else field.dtype) in STRING_DTYPES:
+        strings = BytesArray._of(values, (entries, *((media._shape or ()) if media else field.shape)))
+        column = strings.decode() if dtype == "str" and not text_as_bytes else strings
+    if media and media._shape is None:
+        parts, *layers = layers
+        is_splits = parts.dtype == np.int64
+        column = Ragged._of(column, parts) if is_splits else ArrayList.cut(np.asarray(column), parts.tolist())
+    for depth, layer in enumerate(layers):
+        if layer.dtype == np.bool_:
+            column = Masked._of(column, layer, keeps_key=kindless and not field.steps)
+        else:
+            column = Ragged._of(column, layer, is_steps=depth > 0 or field.arity != "items")
+            if field.padding and depth == 0:
+                column = column.pad(*field.padding)
+    return column  # type: ignore[no-any-return]
+
+
+def _join_parts(schema: Schema, batch: Batch) -> None:
+    parts = dict(batch)
+    batch.clear()
+    batch.update({key: _joined(key, spec, parts) for key, spec in schema.items()})
+
+
+def _joined(key: str, spec: Spec, stored: Batch) -> Any:
+    if not isinstance(spec, Composite):
+        return stored[key]
+    return spec._join(key, *(_joined(name, part, stored) for name, part in spec._components(key).items()))

@@ -1,0 +1,55 @@
+"""Finding the pictures in records whose layout is not known."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from .._schema.media import Image
+from . import ArrayList, BytesArray, Masked, Ragged
+from .pack import Packer
+
+_SIGNATURES = {b"\xff\xd8\xff": "jpg", b"\x89PNG\r\n\x1a\n": "png", b"GIF87a": "gif", b"GIF89a": "gif"}
+NO_IMAGES = (
+    "no feature holds JPEG or PNG images, or raw uint8 pixels beside a height and a width. "
+    "`rapidrec inspect` shows what is there."
+)
+
+
+def suffix_of(value: bytes) -> str | None:
+    """The file suffix for an encoded picture, or None if `value` is not one."""
+    return next((suffix for start, suffix in _SIGNATURES.items() if value.startswith(start)), None)
+
+
+def field_named(row: Mapping[str, Any], *names: str) -> Any:
+    """The single value whose key is, or ends in, the first of `names` that there is."""
+    for name in names:
+        for key, value in row.items():
+            if f"/{key.lower()}".endswith((f"/{name}", f"_{name}")) and isinstance(value, bytes | np.integer):
+                return value
+    return None
+
+
+def images_in(row: Mapping[str, Any]) -> Iterator[tuple[str, bytes]]:
+    """The key and the encoded bytes of each picture. Raw pixels are encoded as PNG."""
+    height, width = field_named(row, "height", "rows"), field_named(row, "width", "cols")
+    area = (
+        int(height) * int(width)
+        if isinstance(height, np.integer) and isinstance(width, np.integer) and height > 0
+        else 0
+    )
+    for key, value in row.items():
+        for stored in _strings_in(value):
+            if suffix_of(stored):
+                yield key, stored
+            elif area > 16 and len(stored) in (area, 3 * area, 4 * area):
+                pixels = np.frombuffer(stored, np.uint8).reshape(height, width, -1)
+                yield key, Packer(Image()).pack(ArrayList([pixels]))[0]
+
+
+def _strings_in(value: Any) -> Iterator[bytes]:
+    if isinstance(value, bytes):
+        yield value
+    elif isinstance(value, BytesArray | Ragged | Masked):
+        for item in value:
+            yield from _strings_in(item)

@@ -1,0 +1,281 @@
+"""`Dataset`, the public face of a read plan."""
+
+from __future__ import annotations
+
+import copy
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from .. import _native
+from .._columns import Batch
+from .._columns.base import row_number, row_numbers
+from .._schema.inference import DEFAULT_SAMPLE_BYTES
+from .._schema.projection import Projection, projection_of
+from .._schema.specs import Schema
+from .._storage.discovery import find_files
+from .._storage.names import Source
+from .._util.arguments import compression_name, thread_count, whole_number
+from . import pickles
+from .files import FileSet, ReadOptions
+from .loader import Loader, LoaderOptions
+from .plan import Batching, Budget, ReadPlan, Sequential, Sharding, Shuffled
+from .reader import decoder_of, read_batches, read_payloads, read_whole, with_widening
+from .rows import SelectedRows
+from .sampling import sample_stats
+from .skipped import Skipped
+
+if TYPE_CHECKING:
+    from .._write.sources import WriteSource
+
+_D = TypeVar("_D", bound="Dataset")
+
+
+class Dataset:
+    """The records of one or more TFRecord files.
+
+    Args:
+        source: A path, a glob, a folder, a URL, the path that was given to `write`, or a list of them.
+        schema: The features to decode, as a dict of specs. By default it is inferred from a sample.
+        columns: The keys to decode, out of the given or inferred schema.
+        overrides: Specs that replace some of the inferred ones.
+        compression: "auto" recognises each file by its content; or "none", "gzip" or "zlib".
+        verify: Whether to verify both checksums of every record.
+        on_corrupt: "raise", or "skip" to continue with the next valid record, warn, and fill `skipped`.
+        mmap: Whether to map uncompressed files, which is faster than reading them.
+        threads: The most threads to use. By default, the cores that this process may use.
+        storage_options: Settings for s3://, gs://, az:// and http(s):// sources, such as credentials.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        schema: Mapping[str, Any] | None = None,
+        *,
+        columns: Iterable[str] | None = None,
+        overrides: Mapping[str, Any] | None = None,
+        compression: str | None = "auto",
+        verify: bool = True,
+        on_corrupt: str = "raise",
+        mmap: bool = True,
+        threads: int | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        projection = projection_of(schema, columns, overrides)
+        budget = Budget(None if threads is None else thread_count(threads))
+        if on_corrupt not in ("raise", "skip"):
+            raise ValueError(f"on_corrupt must be 'raise' or 'skip', not {on_corrupt!r}")
+        skip = on_corrupt == "skip"
+        options = ReadOptions(compression_name(compression), bool(verify) or skip, bool(mmap), skip)
+        paths, objects = find_files(source, storage_options)
+        self._plan = ReadPlan(FileSet(paths, objects, options), projection, budget=budget)
+        # Making a decoder takes longer than reading one row, so `__getitems__` keeps its latest.
+        self._row_decoder: tuple[Projection, _native.Decoder] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickles.with_version(self.__dict__ | {"_row_decoder": None})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(pickles.dataset_attributes(state))
+        # A copy gets its own cache, so that widening its schema leaves the original's as it is.
+        self._plan = replace(self._plan, columns=copy.copy(self._plan.columns))
+
+    @property
+    def files(self) -> list[str]:
+        """The files, in reading order."""
+        return list(self._plan.files.paths)
+
+    @property
+    def schema(self) -> Schema:
+        """The features that are decoded. If none were given, they are inferred on first use."""
+        return dict(self._plan.projection().schema)
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """What `on_corrupt="skip"` has left out so far, in all passes, ordered by path and offset."""
+        return self._plan.files.skipped.sorted()
+
+    def __len__(self) -> int:
+        """The number of rows. Calling it builds the index."""
+        return self._plan.count_rows()
+
+    def __bool__(self) -> bool:
+        return True
+
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        shuffle_buffer: int | None = None,
+        repeat: bool = False,
+        rank: int = 0,
+        world_size: int = 1,
+        remainder: str | None = None,
+        index_key: str | None = None,
+        transform: Callable[[Batch], Any] | None = None,
+        random_transform: Callable[[Any, np.random.Generator], Any] | None = None,
+        prefetch: int | None = None,
+        progress: bool = False,
+    ) -> Loader:
+        """The records as dicts of columns.
+
+        Args:
+            batch_size: Rows in this rank's batch.
+            shuffle: Give each epoch a new order: a full permutation, unless a file is compressed or remote.
+            seed: With the epoch, it decides the order, on any machine and at any thread count.
+            shuffle_buffer: Shuffle within a buffer of this many records, which makes reads more sequential.
+            repeat: Continue from epoch to epoch without end.
+            rank: Which of `world_size` readers this is. Each gets its own rows of every global batch.
+            world_size: How many readers share the data.
+            remainder: "keep" gives each record exactly once; "drop" and "pad" give every rank the same
+                number of full batches. One rank defaults to "keep"; several must choose.
+            index_key: The key of an added column of row ids, which are -1 for padding.
+            transform: Called with each batch, on other threads. The loader yields its result.
+            random_transform: The same, after `transform`, with a NumPy generator as second argument
+                that depends only on seed, epoch, rank and the batch's number.
+            prefetch: The most batches to decode, and to transform, ahead of the consumer.
+            progress: Whether to show a progress bar.
+        """
+        if repeat not in (False, True):
+            raise TypeError(
+                f"repeat must be True or False, not {repeat!r}: to run several epochs, iterate once for each"
+            )
+        buffer = None if shuffle_buffer is None else whole_number("shuffle_buffer", shuffle_buffer)
+        ahead = None if prefetch is None else whole_number("prefetch", prefetch, minimum=0)
+        plan = replace(
+            self._plan,
+            order=Shuffled(buffer) if shuffle or buffer else Sequential(),
+            batching=Batching(whole_number("batch_size", batch_size), with_row_ids=index_key is not None),
+            sharding=Sharding.of_arguments(rank, world_size, remainder),
+            budget=self._plan.budget._replace(prefetch=ahead),
+            seed=whole_number("seed", seed, minimum=0),
+        )
+        return Loader(plan, LoaderOptions(repeat, index_key, transform, random_transform, progress))
+
+    def select(self, rows: Any) -> Dataset:
+        """A lazy dataset of the rows that a slice, a list of indices or a boolean mask names, in order."""
+        return with_plan(self, self._plan_of_rows(rows))
+
+    def take(self, indices: Any) -> Batch:
+        """The rows that `select` would choose, as one batch."""
+        batch: Batch = read_whole(self._plan_of_rows(indices)).data
+        return batch
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        """One row, in the form that iteration gives."""
+        if not hasattr(index, "__index__") or np.ndim(index):
+            raise TypeError(
+                f"a row is named by an integer, not {type(index).__name__}: see take, select and columns"
+            )
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Iterable[int]) -> list[dict[str, Any]]:
+        """Several rows at once, which is how PyTorch's `DataLoader` asks for them."""
+        plan = self._plan
+        index, projection = plan.files.latest_index(plan.budget.threads), plan.projection()
+        plan.rows.check_files(index.identities)
+        selected = plan.rows.record_ids if isinstance(plan.rows, SelectedRows) else None
+        length = index.records if selected is None else len(selected)
+        rows = [row_number(operator.index(each), length) for each in indices]
+        if plan.files.has_remote:
+            # With `take`, other threads wait for the network, and this one can answer Ctrl-C.
+            return list(_rows_of(self.take(rows), len(rows)))
+        if self._row_decoder is None or self._row_decoder[0] is not projection:
+            self._row_decoder = (projection, decoder_of(projection))
+        record_ids = rows if selected is None else selected[rows].tolist()
+        return list(_rows_of(index.native.fetch(record_ids, self._row_decoder[1]), len(rows)))
+
+    def read(self) -> Batch:
+        """Every row, as one batch. An inferred schema is widened if its sample was not enough."""
+        batch: Batch = with_widening(self._plan, read_whole).data
+        return batch
+
+    def to_arrow(self) -> Any:
+        """Every row, as a `pyarrow.Table`. Needs the `arrow` extra."""
+        from .arrow import arrow_stream
+
+        return with_widening(self._plan, lambda plan: arrow_stream(plan).read_all())
+
+    def to_pandas(self) -> Any:
+        """Every row, as a `pandas.DataFrame`. Needs the `pandas` extra."""
+        from .._columns.pandas import frame_of
+
+        def read_text_as_str(plan: ReadPlan) -> _native.ReadBatch:
+            projection = plan.projection()
+            return read_whole(replace(plan, columns=projection._replace(schema=projection.table_schema)))
+
+        whole = with_widening(self._plan, read_text_as_str)
+        return frame_of(whole.data, whole.rows)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """A new, lazy pass as an Arrow stream, which is how Polars and DuckDB read a dataset."""
+        from .arrow import arrow_stream
+
+        return arrow_stream(self._plan).__arrow_c_stream__(requested_schema)
+
+    def __rapidrec_write__(self, given: Schema) -> WriteSource:
+        from .rewrite import write_source
+
+        return write_source(self._plan, given)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Each row, as a dict of scalars, arrays and `bytes`."""
+        for batch in read_batches(self._plan):
+            yield from _rows_of(batch.data, batch.rows)
+
+    def records(self) -> Iterator[bytes]:
+        """Each record's payload, undecoded, whatever it holds."""
+        with closing(read_payloads(self._plan)) as batches:
+            for batch in batches:
+                yield from batch.data.tolist()
+
+    def __repr__(self) -> str:
+        paths = self._plan.files.paths
+        more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
+        return f"<rapidrec.Dataset of {paths[0]!r}{more}>"
+
+    def _plan_of_rows(self, rows: Any) -> ReadPlan:
+        plan = self._plan
+        selected = plan.rows.select(row_numbers(rows, len(self)), plan.files, plan.budget.threads)
+        return replace(plan, rows=selected)
+
+
+def plan_of(dataset: Dataset) -> ReadPlan:
+    """The plan that reads all of `dataset` in order. Code outside `_read` derives its plans from this."""
+    return dataset._plan
+
+
+def with_plan(dataset: _D, plan: ReadPlan) -> _D:
+    """A copy of `dataset`, of the same class, that reads `plan`."""
+    derived = copy.copy(dataset)
+    derived._plan = replace(plan, columns=copy.copy(plan.columns))
+    return derived
+
+
+def _rows_of(batch: Batch, rows: int) -> Iterator[dict[str, Any]]:
+    for values in zip(*batch.values(), strict=True) if batch else [()] * rows:
+        yield dict(zip(batch, values, strict=True))
+
+
+def infer_schema(
+    source: Source,
+    sample_bytes: int | None = DEFAULT_SAMPLE_BYTES,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Schema:
+    """The schema that fits a sample of the records.
+
+    Args:
+        source: As for `Dataset`.
+        sample_bytes: About how much to read, from the starts of the files. None reads everything.
+        storage_options: As for `Dataset`.
+    """
+    size = None if sample_bytes is None else whole_number("sample_bytes", sample_bytes)
+    snapshot = plan_of(Dataset(source, storage_options=storage_options)).files.snapshot()
+    return sample_stats(snapshot, size, thread_count(None)).schema()

@@ -1,0 +1,152 @@
+"""The read plan: one frozen value that says what is read, in what order, and by whom.
+
+`ReadPlan.__post_init__` is the only place that decides what may be combined. Users' pickles name the classes
+here, so see `pickles.py` before moving one, and give any new field a default.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from .._native import Position
+from .._schema.inference import SchemaStats
+from .._schema.projection import InferredProjection, Projection
+from .._util.arguments import thread_count, whole_number
+from .files import FileRange, FileSet
+from .rows import AllRows, Rows
+from .sampling import sample_stats
+
+_MAX_PADDED_BATCH = 1 << 24
+
+
+class Sequential(NamedTuple):
+    """The rows in their own order."""
+
+
+class Ranges(NamedTuple):
+    """Only the records in these ranges, which is how a task of a job reads its split."""
+
+    ranges: tuple[FileRange, ...]
+
+
+class Shuffled(NamedTuple):
+    """A new random order for each seed and epoch. `orders.py` picks the algorithm that suits the files."""
+
+    buffer: int | None = None
+    """The size of the shuffle buffer in records, if the user gave one."""
+
+
+Order: TypeAlias = Sequential | Ranges | Shuffled
+
+
+class Sharding(NamedTuple):
+    """Which rows of each global batch this reader takes."""
+
+    rank: int = 0
+    world_size: int = 1
+    remainder: str = "keep"
+    worker: int = 0
+    """DataLoader worker id. A rank's workers take global batches in turn."""
+    workers: int = 1
+
+    @classmethod
+    def of_arguments(cls, rank: int, world_size: int, remainder: str | None) -> Sharding:
+        """Checks the arguments of `Dataset.batches`."""
+        rank, world_size = whole_number("rank", rank, minimum=0), whole_number("world_size", world_size)
+        if rank >= world_size:
+            raise ValueError(f"rank must be below world_size, {world_size}, not {rank}")
+        if remainder not in ("keep", "drop", "pad") and (remainder is not None or world_size > 1):
+            raise ValueError(
+                f"remainder must be 'drop' or 'pad', which give every rank the same number of full batches, "
+                f"or 'keep', which gives each record exactly once; not {remainder!r}"
+            )
+        return cls(rank, world_size, remainder or "keep")
+
+    @property
+    def has_other_readers(self) -> bool:
+        return self.world_size * self.workers > 1
+
+
+class Batching(NamedTuple):
+    """How rows are grouped into batches."""
+
+    batch_size: int | None = None
+    """The rows in this rank's batch. With None, batches end wherever is efficient."""
+    with_row_ids: bool = False
+
+
+class Budget(NamedTuple):
+    """The resources that a reader may use. They never change what it gives."""
+
+    threads: int | None = None
+    """With None, the cores that the reading process may use."""
+    prefetch: int | None = None
+    """The most batches to decode ahead of the consumer."""
+
+    @property
+    def thread_count(self) -> int:
+        return thread_count(self.threads)
+
+
+@dataclass(frozen=True)
+class ReadPlan:
+    """Describes one pass. Derive others with `dataclasses.replace`, and open them with `reader.py`."""
+
+    files: FileSet
+    columns: Projection | InferredProjection
+    rows: Rows = AllRows()
+    order: Order = Sequential()
+    sharding: Sharding = Sharding()
+    batching: Batching = Batching()
+    budget: Budget = Budget()
+    seed: int = 0
+    epoch: int = 0
+    """With the seed, it decides the shuffled order and the random crops and flips."""
+    start: Position = Position()
+
+    def __post_init__(self) -> None:
+        batch_size = self.batching.batch_size
+        if isinstance(self.order, Ranges) and not isinstance(self.rows, AllRows):
+            raise ValueError(
+                "a selection of rows cannot be split by file. Write it out, or filter in the job."
+            )
+        if batch_size is None:
+            if self.sharding != Sharding():
+                raise ValueError("only a plan that has a batch size can be sharded")
+            return
+        whole_number("batch_size * world_size", self.global_batch_size)
+        if self.sharding.remainder == "pad" and batch_size > _MAX_PADDED_BATCH:
+            raise ValueError(f"with remainder='pad', batch_size must be at most 2**24, not {batch_size}")
+
+    @property
+    def global_batch_size(self) -> int:
+        return (self.batching.batch_size or 1) * self.sharding.world_size
+
+    def count_rows(self) -> int:
+        """The rows of all ranks together, in any order. This may build the index."""
+        return self.rows.count(self.files, self.budget.threads)
+
+    def count_rows_if_cheap(self) -> int | None:
+        """As `count_rows`, or None if counting would inflate or download the files."""
+        is_slow = isinstance(self.rows, AllRows) and self.files.are_streams(self.files.snapshot())
+        return None if is_slow else self.count_rows()
+
+    def count_batches(self) -> int:
+        """This rank's batches in a whole epoch."""
+        full, left = divmod(self.count_rows(), self.global_batch_size)
+        rank, world_size, remainder = self.sharding.rank, self.sharding.world_size, self.sharding.remainder
+        if remainder == "keep":
+            # The last rows are divided evenly, so a rank may get none of them.
+            return full + (-left * (rank + 1) // world_size < -left * rank // world_size)
+        return full + (remainder == "pad" and left > 0)
+
+    def stats(self, sample_bytes: int | None) -> SchemaStats:
+        """What a sample of the records holds. Corrupt data ends the sample, and is left to the reader."""
+        return sample_stats(self.files.snapshot(), sample_bytes, self.budget.thread_count, allow_corrupt=True)
+
+    def projection(self, *, from_all_records: bool = False) -> Projection:
+        """The columns to decode. Unless they were given, they are inferred on first use, from a sample."""
+        if isinstance(self.columns, Projection):
+            return self.columns
+        return self.columns.get(self.stats, from_all_records=from_all_records)

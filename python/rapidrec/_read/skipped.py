@@ -1,0 +1,65 @@
+"""The corrupt data that `on_corrupt="skip"` has left out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .. import _native
+from .._util.errors import warn
+
+_MAX_WARNINGS = 10
+_NESTED_FRAMES = (
+    "The end of the record could not be found, so reading continued at the next valid header. "
+    "If payloads hold TFRecord frames, the records that follow may be pieces of the damaged one."
+)
+
+
+class Skipped(NamedTuple):
+    """A byte range of a file that gave no records."""
+
+    path: str
+    record: int | None
+    """The number in its file of the first record that was skipped."""
+    offset: int
+    """Where the range starts. In a compressed file this counts inflated bytes."""
+    end: int | None
+    """Where the range ends. None is the end of a compressed file."""
+    feature: str | None
+    """The key of the value that could not be decoded, if the record's checksums are valid."""
+    reason: str
+    searched: bool
+    """Whether the end was found by searching for a valid header. That header may be inside a payload."""
+
+
+def describe(skipped: Skipped) -> str:
+    start, end = skipped.offset, skipped.end
+    extent = f"everything from byte {start}" if end is None else f"bytes {start} to {end}"
+    place = [
+        skipped.path,
+        *([] if skipped.record is None else [f"record {skipped.record}"]),
+        *([] if skipped.feature is None else [f"feature {skipped.feature!r}"]),
+    ]
+    caveat = f" {_NESTED_FRAMES}" if skipped.searched else ""
+    # Users' warning filters match this text, so its words up to the reason must stay.
+    return f"{', '.join(place)}: lost {extent}: {skipped.reason}{caveat}"
+
+
+class SkippedLog:
+    """Lists each skipped range once, however many passes skip it, and warns of the first few."""
+
+    def __init__(self) -> None:
+        self.by_start: dict[tuple[str, int], Skipped] = {}
+        self.warns = True
+
+    def sorted(self) -> list[Skipped]:
+        return [skipped for _, skipped in sorted(self.by_start.items())]
+
+    def add(self, ranges: Iterable[_native._SkippedRange]) -> None:
+        known, found = len(self.by_start), (Skipped(**fields) for fields in ranges)
+        new = [each for each in found if self.by_start.setdefault((each.path, each.offset), each) is each]
+        # Warnings come last, so that the log is complete even if a filter turns them into exceptions.
+        for count, skipped in enumerate(new, known + 1):
+            if self.warns and count <= _MAX_WARNINGS:
+                more = " Further damage is only listed in dataset.skipped." if count == _MAX_WARNINGS else ""
+                warn(describe(skipped) + more)

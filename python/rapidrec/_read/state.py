@@ -1,0 +1,78 @@
+"""Loader state, version 1: a position in an epoch, and the settings that give it its meaning."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from .. import _native
+from .._util.arguments import whole_number
+from .plan import ReadPlan, Shuffled
+
+_VERSION = 1
+
+
+class Fingerprint(NamedTuple):
+    """A digest of a plan's data, which stays the same when the files are moved or copied."""
+
+    digest: str
+    identities: Sequence[_native._Identity]
+    """The versions of the files that it was computed from."""
+
+    @classmethod
+    def of(cls, plan: ReadPlan, snapshot: _native.Files) -> Fingerprint:
+        """Covers the selected rows, and each file's name, size, and first and last bytes."""
+        import hashlib
+
+        digest = hashlib.sha256(plan.rows.fingerprint())
+        for path, size, ends in zip(plan.files.paths, snapshot.sizes, snapshot.fingerprints(), strict=True):
+            digest.update(os.fsencode(f"{os.path.basename(path)}\0{size}\0{ends}\0"))
+        return cls(digest.hexdigest()[:32], snapshot.identities)
+
+
+def save_state(plan: ReadPlan, digest: str) -> dict[str, Any]:
+    """The state from which reading resumes at the plan's epoch and start."""
+    rows, cursor = plan.start.rows, plan.start.cursor
+    return {
+        "version": _VERSION,
+        "epoch": plan.epoch,
+        "batches": -(-rows // plan.global_batch_size),
+        "records": rows,
+        "cursor": cursor and [cursor.file, cursor.offset, cursor.record],
+        **_settings(plan, digest),
+    }
+
+
+def restore_state(plan: ReadPlan, digest: str, state: Mapping[str, Any]) -> ReadPlan:
+    """`plan` with the epoch and start of `state`. It raises if the state was saved with other settings."""
+    if not isinstance(state, Mapping) or "version" not in state:
+        raise ValueError("this is not what Loader.state_dict returns")
+    if state["version"] != _VERSION:
+        raise ValueError(f"the state has version {state['version']!r}, which needs a newer rapidrec")
+    for name, ours in _settings(plan, digest).items():
+        if state.get(name) != ours:
+            difference = "other files or rows" if name == "data" else f"{name}={state.get(name)}, not {ours}"
+            raise ValueError(f"the state was saved with {difference}, so it cannot be resumed here")
+    epoch, rows = (whole_number(name, state.get(name), minimum=0) for name in ("epoch", "records"))
+    cursor = None
+    if state.get("cursor"):
+        file, offset, record = (whole_number("cursor", number, minimum=0) for number in state["cursor"])
+        cursor = _native.Cursor(file, offset, record)
+    return replace(plan, epoch=epoch, start=_native.Position(rows, cursor))
+
+
+def _settings(plan: ReadPlan, digest: str) -> dict[str, Any]:
+    """Everything that decides which rows come before a position."""
+    shuffled = plan.order if isinstance(plan.order, Shuffled) else None
+    return {
+        "data": digest,
+        "global_batch_size": plan.global_batch_size,
+        "seed": plan.seed,
+        "shuffle": shuffled is not None,
+        "shuffle_buffer": shuffled and shuffled.buffer,
+        # In file order, a position that was reached without skipping is before any corrupt data. It stays
+        # valid when the user turns skipping on, so only a shuffle records this option.
+        "on_corrupt": "skip" if shuffled and plan.files.options.skip else None,
+    }

@@ -1,0 +1,1 @@
+"""Specs, schemas and their inference."""

@@ -1,0 +1,76 @@
+"""Flattens nested specs into the form that the native decoder and the writer use."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from .. import _native
+from .specs import STRING_DTYPES, Fixed, Media, Nullable, Spec, Steps, VarLen
+
+Absence: TypeAlias = Literal["fail", "empty", "null", "default"]
+
+
+class Field(NamedTuple):
+    """One spec without nesting."""
+
+    key: str
+    dtype: str
+    shape: tuple[int, ...]
+    """Of one entry of the innermost values. A padded list's starts with its length."""
+    arity: Literal["exactly", "items", "padded"]
+    absence: Absence
+    inferred: bool
+    fill: tuple[bytes, ...] = ()
+    default: tuple[bytes, ...] = ()
+    """For an array in a bytes value, `_columns.decoder` fills this in, because it must be encoded."""
+    steps: Absence | None = None
+    """For a feature list, what an absent list becomes."""
+    media: Media | None = None
+    """What each string holds, if it is an array."""
+    codec: _native.Codec | None = None
+    padding: tuple[Any, int] | None = None
+    """The fill and the length of a list of arrays, which is padded after it is decoded."""
+    assemble: Callable[..., Any] | None = None
+    """Makes the column from values, their entries, whether any had no kind, and layers."""
+
+    @property
+    def item_size(self) -> int:
+        """A Feature holds this many values, or a multiple of it."""
+        return math.prod(self.shape[self.arity == "padded" :])
+
+
+def flatten(key: str, spec: Spec, inferred: bool = False) -> Field:
+    if isinstance(spec, Nullable):
+        inner = flatten(key, spec.spec, inferred)
+        return inner._replace(steps="null") if inner.steps else inner._replace(absence="null")
+    if isinstance(spec, Steps):
+        inner = flatten(key, spec.spec, inferred)
+        return inner._replace(steps="fail" if inferred or inner.absence == "fail" else "empty")
+    if isinstance(spec, Media):
+        field = Field(key, "bytes", (), "exactly", "fail", inferred, media=spec, codec=spec._codec())
+        return field if getattr(spec, "default", None) is None else field._replace(absence="default")
+    if isinstance(spec, Fixed):
+        field = Field(key, spec.dtype, spec.shape, "exactly", "fail", inferred)
+        if spec.default is None:
+            return field
+        return field._replace(absence="default", default=_memory(spec.default, spec.dtype))
+    if not isinstance(spec, VarLen):
+        raise TypeError(f"{key!r} is read from several keys, so its spec can only be used as it is")
+    # Had the sample lacked the key anywhere, the spec would be Nullable.
+    absence: Absence = "fail" if inferred else "empty"
+    if isinstance(spec.dtype, Media):
+        padding = None if spec.pad_to is None else (spec.fill, spec.pad_to)
+        return flatten(key, spec.dtype)._replace(arity="items", absence=absence, padding=padding)
+    field = Field(key, spec.dtype, spec.shape, "items", absence, inferred)
+    if spec.pad_to is None:
+        return field
+    fill = () if spec.fill == 0 else _memory(spec.fill, spec.dtype)
+    return field._replace(arity="padded", shape=(spec.pad_to, *spec.shape), fill=fill)
+
+
+def _memory(value: Any, dtype: str) -> tuple[bytes, ...]:
+    if dtype in STRING_DTYPES:
+        return tuple(_native.Strings(np.array(value, dtype=object).flat).tolist())
+    return (np.array(value, dtype=dtype).tobytes(),)

@@ -1,0 +1,79 @@
+"""A schema from what records were seen to hold."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from .. import _native
+from .._util.errors import SchemaError, suggestion
+from .specs import Fixed, Nullable, Schema, Spec, Steps, VarLen
+
+DEFAULT_SAMPLE_BYTES = 256 << 20
+
+
+class FeatureStats(NamedTuple):
+    """What was seen under one key. For a feature list, all but `records` describe its steps."""
+
+    key: str
+    is_list: bool
+    records: int
+    kindless: int
+    kind: str | None
+    lengths: tuple[int, int] | None
+    is_text: bool
+    conflict: Exception | None
+
+    def spec(self, total_records: int, text: bool = False) -> Spec:
+        """The narrowest spec that fits, given how many records were examined."""
+        if self.conflict:
+            raise self.conflict
+        dtype, (fewest, most) = self.kind or "bytes", self.lengths or (1, 1)
+        dtype = "str" if dtype == "bytes" and text and self.is_text else dtype
+        spec: Spec = Fixed(dtype, () if most == 1 else most) if fewest == most > 0 else VarLen(dtype)
+        sometimes_absent = self.records < total_records
+        if self.is_list:
+            spec = Steps(Nullable(spec) if self.kindless else spec)
+            return Nullable(spec) if sometimes_absent else spec
+        return Nullable(spec) if sometimes_absent or self.kindless else spec
+
+
+class SchemaStats:
+    """What some records hold."""
+
+    def __init__(self, collected: "_native._CollectedStats") -> None:
+        self.records = collected["records"]
+        features = (FeatureStats(**fields) for fields in collected["features"])
+        self.features = sorted(features, key=lambda stats: (stats.key, stats.is_list))
+        self.keys = [stats.key for stats in self.features]
+
+    def schema(
+        self, wanted: Collection[str] | None = None, given: Collection[str] = (), text: bool = False
+    ) -> Schema:
+        """The specs of the `wanted` keys, or of all, but for those whose spec is `given`.
+
+        With `text`, strings that are text get the dtype "str".
+        """
+        if garbled := [key for key in self.keys if key.startswith("\n") or min(key, default=" ") < "\t"]:
+            raise SchemaError(
+                f"the payloads do not look like Examples: one would have the key {garbled[0][:40]!r}. "
+                "Use .records() to get them undecoded, or pass a schema."
+            )
+        schema: Schema = {}
+        for stats in self.features:
+            if stats.key in given or (wanted is not None and stats.key not in wanted):
+                continue
+            if stats.key in schema:
+                raise SchemaError(
+                    f"feature {stats.key!r} is both a plain feature and a feature list. "
+                    "Choose one with `overrides`, or leave it out with `columns`.",
+                    feature=stats.key,
+                )
+            schema[stats.key] = stats.spec(self.records, text)
+        return schema
+
+
+def unknown_key(key: str, known: list[str], holder: str) -> SchemaError:
+    shown = ", ".join(map(repr, known[:20])) + (f" and {len(known) - 20} more" if len(known) > 20 else "")
+    message = (
+        f"feature {key!r} is not in {holder}, whose keys are: {shown or 'none'}.{suggestion(key, known)}"
+    )
+    return SchemaError(message, feature=key)

@@ -1,0 +1,201 @@
+"""Specs of arrays that are stored inside one bytes value."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import _native
+from .._util.arguments import whole_number
+from .._util.extras import require
+from .specs import STRING_DTYPES, Media, checked_shape, constant, dtype_name
+
+_RESIZES = (None, "stretch", "center_crop", "random_crop")
+_MAX_PIXELS = 2**27
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Raw(Media):
+    """Array memory, as `ndarray.tobytes` gives it. With no shape, its column is `Ragged`.
+
+    Args:
+        dtype: A NumPy numeric dtype or its name. One such as ">f4" says that it is stored big-endian.
+        shape: The shape of one array. Its first size may be None.
+        default: A scalar or a full value, for when the key is absent or its Feature has no kind.
+        zlib: Whether each array is stored as a zlib stream.
+    """
+
+    dtype: str
+    shape: tuple[int | None, ...] | None = None
+    default: Any = None
+    zlib: bool = False
+
+    def __init__(self, dtype: Any, shape: Any = None, default: Any = None, zlib: bool = False) -> None:
+        self._set(dtype=_element_name(dtype), shape=_partial_shape(shape), zlib=bool(zlib))
+        if self.dtype in STRING_DTYPES:
+            raise TypeError(f"Raw holds numbers. For strings, write Fixed({self.dtype!r}).")
+        if None in self._pattern[1:] or (self._pattern[:1] == (None,) and 0 in self._pattern):
+            raise ValueError(
+                f"raw memory cannot say what the shape {self.shape} is. Tensor stores its shape."
+            )
+        self._set(default=_default(default, self._element, self._pattern))
+
+    @property
+    def _element(self) -> str:
+        return np.dtype(self.dtype).name if self.dtype.startswith(">") else self.dtype
+
+    @property
+    def _pattern(self) -> tuple[int | None, ...]:
+        return (None,) if self.shape is None else self.shape
+
+    def _codec(self) -> _native.Codec:
+        is_big_endian = self.dtype.startswith(">")
+        return _native.Codec.raw(self._element, numpy_dtype(self), self._pattern, is_big_endian, self.zlib)
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Tensor(Media):
+    """What `tf.io.serialize_tensor` gives. Unless the shape is fully known, its column is a list of arrays.
+
+    Args:
+        dtype: A NumPy numeric dtype or its name, "bytes" or "str".
+        shape: The shape of one tensor. Any size may be None.
+        default: A scalar or a full value, for when the key is absent or its Feature has no kind.
+    """
+
+    dtype: str
+    shape: tuple[int | None, ...] | None = None
+    default: Any = None
+
+    def __init__(self, dtype: Any, shape: Any = None, default: Any = None) -> None:
+        name = _element_name(dtype)
+        self._set(dtype=np.dtype(name).name if name.startswith(">") else name, shape=_partial_shape(shape))
+        self._set(default=_default(default, self.dtype, self.shape))
+
+    @property
+    def _pattern(self) -> tuple[int | None, ...] | None:
+        return self.shape
+
+    def _codec(self) -> _native.Codec:
+        return _native.Codec.tensor(self.dtype, numpy_dtype(self), self.shape)
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Image(Media):
+    """A JPEG or a PNG. Its column has the shape `(batch, height, width, channels)`, or is a list of arrays.
+
+    Args:
+        size: `(height, width)`, or one number for a square. None keeps each image's own.
+        channels: 1, 3 or 4, converting if need be. With no size, None keeps each image's own.
+        resize: "stretch", "center_crop" or "random_crop". Without it, an image of another size is an error.
+        random_flip: Whether to mirror half of the images.
+        fast: Whether a JPEG that is to be shrunk may be decoded at a smaller scale, which is inexact.
+        format: What arrays are written as: "png" or "jpeg".
+        dtype: "uint8"; "uint16" for the full depth of a PNG; or "float32", stored as an RGBA PNG.
+    """
+
+    size: tuple[int, int] | None = None
+    channels: int | None = 3
+    resize: str | None = None
+    random_flip: bool = False
+    fast: bool = False
+    format: str = "png"
+    dtype: str = "uint8"
+
+    def __init__(
+        self,
+        size: Any = None,
+        channels: int | None = 3,
+        resize: str | None = None,
+        *,
+        random_flip: bool = False,
+        fast: bool = False,
+        format: str = "png",
+        dtype: Any = "uint8",
+    ) -> None:
+        self._set(size=_image_size(size), resize=resize, random_flip=bool(random_flip), fast=bool(fast))
+        self._set(format=str(format).lower().replace("jpg", "jpeg"), dtype=dtype_name(dtype))
+        self._set(channels=None if channels is None else whole_number("channels", channels))
+        if self.channels not in (1, 3, 4) and (self.channels or self.size):
+            raise ValueError(f"channels must be 1, 3 or 4, or None if there is no size; not {channels}")
+        if resize not in _RESIZES:
+            raise ValueError(f"resize must be 'stretch', 'center_crop' or 'random_crop', not {resize!r}")
+        if resize and not self.size:
+            raise ValueError("resize needs a size")
+        if self.format not in ("png", "jpeg") or (self.format == "jpeg" and self.dtype != "uint8"):
+            raise ValueError(f"format must be 'png', or 'jpeg' if the dtype is uint8; not {format!r}")
+        if self.dtype not in ("uint8", "uint16") and (self.dtype, self.channels) != ("float32", 1):
+            raise ValueError(
+                f"an image holds uint8, uint16, or one channel of float32; not {channels} of {self.dtype}. "
+                "To get scaled floats, convert the batch in a transform."
+            )
+
+    @property
+    def _pattern(self) -> tuple[int | None, ...]:
+        return (*(self.size or (None, None)), self.channels)
+
+    def _codec(self) -> _native.Codec:
+        return _native.Codec.image(self)
+
+
+def numpy_dtype(media: Media) -> np.dtype[Any]:
+    """The dtype of what is decoded, which is in this machine's byte order."""
+    if media._element == "bfloat16":
+        dtype: np.dtype[Any] = np.dtype(require("ml_dtypes", "bfloat16").bfloat16)
+        return dtype
+    return np.dtype(object if media._element in STRING_DTYPES else media._element)
+
+
+def _element_name(dtype: Any) -> str:
+    name = getattr(dtype, "name", None) or getattr(dtype, "__name__", dtype)
+    if isinstance(name, str) and name in ("bfloat16", "string"):
+        return "bytes" if name == "string" else name
+    try:
+        resolved = np.dtype(name if hasattr(dtype, "as_numpy_dtype") else dtype)
+    except TypeError:
+        return dtype_name(dtype)
+    plain = resolved.name if resolved.name in ("complex64", "complex128") else dtype_name(dtype)
+    return resolved.str if resolved.byteorder == ">" and plain not in STRING_DTYPES else plain
+
+
+def _partial_shape(shape: Any) -> tuple[int | None, ...] | None:
+    if shape is None:
+        return None
+    sizes = [None if size == -1 else size for size in ((shape,) if np.isscalar(shape) else shape)]
+    known = checked_shape([1 if size is None else size for size in sizes])
+    return tuple(None if size is None else number for size, number in zip(sizes, known, strict=True))
+
+
+def _default(value: Any, element: str, pattern: tuple[int | None, ...] | None) -> Any:
+    """A scalar if the shape is known and it is to be broadcast, or else nested tuples."""
+    if value is None:
+        return None
+    if pattern is not None and None not in pattern:
+        return constant("default", value, element, checked_shape(pattern))
+    given = np.array(value, dtype=object)
+    if given.size == 0:
+        return ()
+    if pattern is not None:
+        given = given.reshape((1,) * (len(pattern) - given.ndim) + given.shape)
+        if given.ndim > len(pattern) or any(
+            n not in (None, m) for n, m in zip(pattern, given.shape, strict=True)
+        ):
+            raise ValueError(f"default must have the shape {pattern}, not {np.shape(value)}")
+    checked = constant("default", given, element, given.shape)
+    for _ in range(given.ndim if given.size == 1 else 0):
+        checked = (checked,)
+    return checked
+
+
+def _image_size(size: Any) -> tuple[int, int] | None:
+    if size is None:
+        return None
+    sizes = (size, size) if np.isscalar(size) else tuple(size)
+    if len(sizes) != 2:
+        raise ValueError(f"size must be (height, width), not {size!r}. Give the channels separately.")
+    height, width = (whole_number("each number in size", part) for part in sizes)
+    if height * width > _MAX_PIXELS:
+        raise ValueError(f"the size {size} is past the limit of 2**27 pixels")
+    return height, width

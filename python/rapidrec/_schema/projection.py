@@ -1,0 +1,83 @@
+"""Decides which columns a dataset decodes, from `schema`, `columns`, `overrides` and a sample."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+from .inference import DEFAULT_SAMPLE_BYTES, SchemaStats, unknown_key
+from .specs import Schema, as_schema
+
+# Reads a sample of about this many bytes, or all the records.
+_StatsOf: TypeAlias = Callable[[int | None], SchemaStats]
+
+
+class Projection(NamedTuple):
+    """The columns to decode."""
+
+    schema: Schema
+    table_schema: Schema
+    """The same as `schema`, except that inferred text has the dtype "str"."""
+    inferred: frozenset[str] = frozenset()
+    """The keys whose specs were inferred."""
+    closed: bool = False
+    """Whether a record that has any other key is an error."""
+    sampled: bool = False
+    """Whether it was inferred from a sample, so that other records may contradict it."""
+
+
+class InferredProjection:
+    """A projection that is inferred from the records on first use, and then cached."""
+
+    def __init__(
+        self, columns: list[str] | None, overrides: Schema, cached: Projection | None = None
+    ) -> None:
+        self._columns, self._overrides, self._cached = columns, overrides, cached
+
+    def get(self, stats_of: _StatsOf, *, from_all_records: bool = False) -> Projection:
+        if self._cached is None or (from_all_records and self._cached.sampled):
+            self._cached = self._infer(stats_of, sampled=not from_all_records)
+        return self._cached
+
+    def _infer(self, stats_of: _StatsOf, *, sampled: bool) -> Projection:
+        columns, overrides = self._columns, self._overrides
+        stats = stats_of(DEFAULT_SAMPLE_BYTES if sampled else None)
+        if not stats.records:
+            return self._infer(stats_of, sampled=False) if sampled else Projection(overrides, overrides)
+        seen = set(stats.keys)
+        if unseen := [key for key in [*(columns or ()), *overrides] if key not in seen]:
+            error = unknown_key(unseen[0], stats.keys, "the sampled records" if sampled else "the data")
+            # Reading all the records could take hours, so a likely typo is reported from the sample.
+            if not sampled or "Did you mean" in str(error):
+                raise error
+            return self._infer(stats_of, sampled=False)
+        inferred, as_text = (
+            stats.schema(columns and set(columns), overrides, text) for text in (False, True)
+        )
+        schema, table_schema = (
+            _only(columns, dict(sorted((specs | overrides).items()))) for specs in (inferred, as_text)
+        )
+        return Projection(schema, table_schema, frozenset(inferred), closed=columns is None, sampled=sampled)
+
+
+def projection_of(
+    schema: Mapping[str, Any] | None, columns: Iterable[str] | None, overrides: Mapping[str, Any] | None
+) -> Projection | InferredProjection:
+    """Checks the arguments of `Dataset`. It reads no records."""
+    specs, replacements = (
+        None if schema is None else as_schema(schema),
+        as_schema(overrides or {}, "overrides"),
+    )
+    keys = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    if keys is not None and not (keys and all(isinstance(key, str) for key in keys)):
+        raise ValueError(f"columns must be a list of one or more keys, not {columns!r}")
+    if specs is not None:
+        for key in [*(keys or ()), *replacements]:
+            if key not in specs:
+                raise unknown_key(key, list(specs), "the schema")
+    elif keys is None or not all(key in replacements for key in keys):
+        return InferredProjection(keys, replacements)
+    given = _only(keys, (specs or {}) | replacements)
+    return Projection(given, given)
+
+
+def _only(columns: list[str] | None, schema: Schema) -> Schema:
+    return schema if columns is None else {key: schema[key] for key in columns}

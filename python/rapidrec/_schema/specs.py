@@ -1,0 +1,296 @@
+"""What a schema is made of."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, dataclass, fields
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from .. import _native
+from .._util.arguments import whole_number
+
+Shape: TypeAlias = int | Sequence[int]
+STRING_DTYPES = ("bytes", "str")
+# A record is under 2 GiB, and a value takes at least a byte of it.
+_MAX_VALUES = 2**31 - 1
+_MAX_DIMENSIONS = 30
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Spec:
+    """How one feature is stored, and what column it becomes."""
+
+    def _set(self, **values: Any) -> None:
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def __repr__(self) -> str:
+        arguments = []
+        for field in fields(self):
+            text = _as_code(getattr(self, field.name))
+            if field.default is MISSING:
+                arguments.append(text)
+            elif text != _as_code(field.default):
+                arguments.append(f"{field.name}={text}")
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+    # Comparing text makes a NaN default equal to itself.
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and repr(other) == repr(self)
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+
+Schema: TypeAlias = dict[str, Spec]
+
+
+class Media(Spec):
+    """An array that is stored inside one bytes value."""
+
+    dtype: str
+
+    @property
+    def _element(self) -> str:
+        """The name of the dtype, whatever its byte order."""
+        return self.dtype
+
+    @property
+    def _pattern(self) -> tuple[int | None, ...] | None:
+        """What is known of the shape."""
+        raise NotImplementedError
+
+    @property
+    def _shape(self) -> tuple[int, ...] | None:
+        """The shape, if every array has the same."""
+        pattern = self._pattern
+        return None if pattern is None or None in pattern else cast("tuple[int, ...]", pattern)
+
+    def _codec(self) -> _native.Codec:
+        raise NotImplementedError
+
+
+class Composite(Spec):
+    """A column that is put together from other columns after they are decoded."""
+
+    def _components(self, key: str) -> Schema:
+        raise NotImplementedError
+
+    def _join(self, key: str, *parts: Any) -> Any:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Fixed(Spec):
+    """A list of known length. Its column has the shape `(batch, *shape)`.
+
+    Args:
+        dtype: A NumPy numeric dtype or its name, "bytes" or "str".
+        shape: The shape of one record's value.
+        default: A scalar or a full value, for when the key is absent or its Feature has no kind.
+    """
+
+    dtype: str
+    shape: tuple[int, ...] = ()
+    default: Any = None
+
+    def __init__(self, dtype: Any, shape: Shape = (), default: Any = None) -> None:
+        self._set(dtype=dtype_name(dtype), shape=checked_shape(shape))
+        self._set(default=None if default is None else constant("default", default, self.dtype, self.shape))
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class VarLen(Spec):
+    """A list of any number of items. Its column is `Ragged`, and an absent key is an empty list.
+
+    Args:
+        dtype: A NumPy numeric dtype or its name, "bytes" or "str"; or a `Raw`, `Tensor` or `Image`.
+        shape: The shape of one item.
+        pad_to: Cut or fill every list to this many items, which gives a dense column.
+        fill: A scalar or one item to fill with. For strings, 0 means the empty string.
+    """
+
+    dtype: str | Media
+    shape: tuple[int, ...] = ()
+    pad_to: int | None = None
+    fill: Any = 0
+
+    def __init__(self, dtype: Any, shape: Shape = (), pad_to: int | None = None, fill: Any = 0) -> None:
+        self._set(dtype=dtype if isinstance(dtype, Media) else dtype_name(dtype), shape=checked_shape(shape))
+        element, item = (
+            (self.dtype, self.shape) if isinstance(self.dtype, str) else self._of_arrays(dtype, pad_to)
+        )
+        if 0 in self.shape:
+            raise ValueError(f"an item must hold at least one value, but its shape is {self.shape}")
+        if pad_to is not None:
+            pad_to = checked_shape((whole_number("pad_to", pad_to, minimum=0), *item))[0]
+        is_zero = type(fill) is int and fill == 0
+        self._set(pad_to=pad_to, fill=0 if is_zero else constant("fill", fill, element, item))
+
+    def _of_arrays(self, media: Media, pad_to: int | None) -> tuple[str, tuple[int, ...]]:
+        if self.shape or getattr(media, "default", None) is not None:
+            raise ValueError(
+                f"a list of {type(media).__name__} has no shape of its own, and its items no default"
+            )
+        if pad_to is not None and media._shape is None:
+            raise ValueError(f"pad_to needs items of one shape, which {media} does not give")
+        return media._element, media._shape or ()
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Steps(Spec):
+    """A feature list of a SequenceExample. Its column is `Ragged` over steps.
+
+    An absent list has no steps if `spec` would accept an absent key, and is otherwise an error.
+
+    Args:
+        spec: Describes one step.
+    """
+
+    spec: Spec
+
+    def __init__(self, spec: Any) -> None:
+        self._set(spec=as_spec(spec))
+        if isinstance(self.spec.spec if isinstance(self.spec, Nullable) else self.spec, Steps):
+            raise ValueError("feature lists do not nest: describe one step with Fixed or VarLen")
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False)
+class Nullable(Spec):
+    """A feature that may be absent or have no kind. Its column is `Masked`.
+
+    Args:
+        spec: Describes the feature where it is present.
+    """
+
+    spec: Spec
+
+    def __init__(self, spec: Any) -> None:
+        self._set(spec=as_spec(spec))
+        if isinstance(self.spec, Nullable) or getattr(self.spec, "default", None) is not None:
+            raise ValueError(f"{self.spec} already says what a missing value becomes: drop that or Nullable")
+
+
+def as_spec(spec: Any) -> Spec:
+    """Passes a spec through, and translates TensorFlow's without importing it."""
+    if isinstance(spec, Spec):
+        return spec
+    match type(spec).__name__:
+        case "FixedLenFeature":
+            return Fixed(spec.dtype, spec.shape, spec.default_value)
+        case "VarLenFeature":
+            return VarLen(spec.dtype)
+        case "RaggedFeature" if spec.value_key is None and not spec.partitions:
+            return VarLen(spec.dtype)
+        case "RaggedFeature" | "SparseFeature":
+            raise TypeError(f"{spec!r} combines or renames keys: read each key with VarLen")
+        case "FixedLenSequenceFeature":
+            raise TypeError(
+                "for FixedLenSequenceFeature, write Steps(Fixed(dtype, shape)) if it is a feature list, "
+                "or else VarLen(dtype, shape)"
+            )
+    raise TypeError(f"expected a spec such as Fixed('int64') or VarLen('float32'), not {spec!r}")
+
+
+def as_schema(schema: Mapping[str, Any], name: str = "schema") -> Schema:
+    if not isinstance(schema, Mapping):
+        raise TypeError(f"{name} must be a dict of specs such as {{'label': Fixed('int64')}}, not {schema!r}")
+    specs = {}
+    for key, spec in schema.items():
+        if not isinstance(key, str):
+            raise TypeError(f"the keys of {name} must be str, not {key!r}")
+        try:
+            specs[key] = as_spec(spec)
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"{name}[{key!r}]: {error}") from None
+    return specs
+
+
+def stored_specs(schema: Schema) -> Schema:
+    """`schema` with the keys that each composite is read from in its place."""
+    stored: Schema = {}
+    for key, spec in schema.items():
+        stored |= stored_specs(spec._components(key)) if isinstance(spec, Composite) else {key: spec}
+    return stored
+
+
+def media_in(spec: Spec) -> Media | None:
+    if isinstance(spec, Nullable | Steps):
+        return media_in(spec.spec)
+    inner = spec.dtype if isinstance(spec, VarLen) else spec
+    return inner if isinstance(inner, Media) else None
+
+
+def undecoded(spec: Spec) -> Spec:
+    """`spec`, but with arrays left as the bytes that store them."""
+    if isinstance(spec, Nullable | Steps):
+        return type(spec)(undecoded(spec.spec))
+    if isinstance(spec, Media):
+        return Fixed("bytes") if getattr(spec, "default", None) is None else Nullable(Fixed("bytes"))
+    return VarLen("bytes") if media_in(spec) else spec
+
+
+def dtype_name(dtype: Any) -> str:
+    if isinstance(dtype, Spec):
+        raise TypeError(f"{dtype} is not a dtype: use it as the spec itself")
+    name = dtype.name if hasattr(dtype, "as_numpy_dtype") else dtype
+    if isinstance(name, str) and name == "string":
+        return "bytes"
+    try:
+        resolved = np.dtype(object if name is None else name)
+    except TypeError:
+        resolved = np.dtype(object)
+    if resolved.kind in "SUT":
+        return "bytes" if resolved.kind == "S" else "str"
+    if resolved.kind not in "biuf" or resolved.itemsize > 8:
+        raise TypeError(f"dtype must be bool, an integer or float dtype, 'bytes' or 'str', not {dtype!r}")
+    return resolved.name
+
+
+def checked_shape(shape: Any) -> tuple[int, ...]:
+    sizes = (shape,) if shape is None or np.isscalar(shape) else tuple(shape)
+    if any(size is None or size == -1 for size in sizes):
+        raise ValueError(f"the shape {shape} has an unknown size: use VarLen with the shape of one item")
+    sizes = tuple(whole_number("each size in a shape", size, minimum=0) for size in sizes)
+    if math.prod(max(size, 1) for size in sizes) > _MAX_VALUES or len(sizes) > _MAX_DIMENSIONS:
+        raise ValueError(f"the shape {sizes} is past the limit of 2**31 - 1 values or 30 dimensions")
+    return sizes
+
+
+def constant(name: str, value: Any, dtype: str, shape: tuple[int, ...]) -> Any:
+    """`value` as a scalar, or as nested tuples of `shape`."""
+    array = np.array(value, dtype=object)
+    items = [item.item() if isinstance(item, np.generic) else item for item in array.flat]
+    if len(items) not in (1, math.prod(shape)):
+        raise ValueError(f"{name} must be a scalar or have the shape {shape}, not {array.shape}")
+    if not all(_fits(item, dtype) for item in items):
+        raise ValueError(f"{dtype} cannot hold the {name} {value!r}")
+    if len(items) == 1:
+        return items[0]
+    return _tuples(np.array(items, dtype=object).reshape(shape).tolist())
+
+
+def _fits(item: object, dtype: str) -> bool:
+    if dtype == "str" and isinstance(item, bytes):
+        return item.decode(errors="replace").encode() == item
+    if dtype in STRING_DTYPES:
+        return isinstance(item, str | bytes)
+    if dtype.startswith(("float", "bfloat", "complex")):
+        return isinstance(item, int | float) or (isinstance(item, complex) and dtype.startswith("complex"))
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return isinstance(item, int) and low <= item <= high
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _as_code(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_as_code, value))}{',' if len(value) == 1 else ''})"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    return repr(value)

@@ -1,0 +1,1 @@
+"""File names, discovery, and atomic commits to local disks and object stores."""

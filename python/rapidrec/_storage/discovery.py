@@ -1,0 +1,83 @@
+"""From what the user names to a list of files."""
+
+import errno
+import glob
+import itertools
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from .._util.errors import suggestion
+from .data_files import data_files
+from .names import Source, is_url, local_path
+from .shards import COMMIT_SUFFIX, shards_of
+
+if TYPE_CHECKING:
+    from .remote.location import Object
+
+
+def find_files(
+    source: Source, storage_options: Mapping[str, Any] | None = None
+) -> "tuple[list[str], list[Object | None]]":
+    """The name of each file, and the object behind it if it is remote. A list keeps its order.
+
+    Paths are absolute, so that they outlive a change of directory.
+    """
+    names = [source] if isinstance(source, str | bytes | os.PathLike) else source
+    if not isinstance(names, Iterable):
+        raise TypeError(f"source must be a path, a glob, a folder, a URL or a list of them, not {source!r}")
+    files: list[tuple[str, Object | None]] = []
+    for are_urls, group in itertools.groupby(map(os.fsdecode, names), is_url):
+        if are_urls:
+            from .remote.listing import find_objects
+
+            files += ((found.location.url, found) for found in find_objects(list(group), storage_options))
+        else:
+            files += ((os.path.abspath(path), None) for name in group for path in _expand(name))
+    if not files:
+        raise FileNotFoundError(errno.ENOENT, "The list of files is empty")
+    return [path for path, _ in files], [found for _, found in files]
+
+
+def _matches(path: str) -> list[str]:
+    if os.path.isdir(path):
+        return [os.path.join(path, entry) for entry in os.listdir(path)]
+    return [path] if os.path.exists(path) else shards_of(path) or glob.glob(path, recursive=True)
+
+
+def _settled_matches(path: str) -> list[str]:
+    """The matches, once no write is half-way through replacing them."""
+    matches = _matches(path)
+    folders = {os.path.dirname(match) or "." for match in (path, *matches)}
+    busy = [
+        folder
+        for folder in folders
+        if os.path.isdir(folder)
+        and os.access(folder, os.R_OK)
+        and any(name.endswith(COMMIT_SUFFIX) for name in os.listdir(folder))
+    ]
+    for folder in busy:
+        from .staging import finish_commits
+
+        finish_commits(folder)
+    return _matches(path) if busy else matches
+
+
+def _expand(name: str) -> list[str]:
+    path = local_path(name)
+    if os.path.exists(path) and not os.path.isdir(path):
+        return [path]
+    if not (matches := _settled_matches(path)) and not os.path.isdir(path):
+        raise _not_found(path)
+    is_written_name = not os.path.isdir(path) and not glob.has_magic(path)
+    return data_files([match for match in matches if not os.path.isdir(match)], path, is_written_name)
+
+
+def _not_found(path: str) -> FileNotFoundError:
+    if glob.has_magic(path):
+        return FileNotFoundError(errno.ENOENT, "No file matches", path)
+    folder, name = os.path.split(path)
+    near = suggestion(name, os.listdir(folder or "."), 0.8) if os.path.isdir(folder or ".") else ""
+    return FileNotFoundError(
+        errno.ENOENT, f"No such file, folder or shard set{near and f' ({near[1:]})'}", path
+    )

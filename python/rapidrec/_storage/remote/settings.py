@@ -1,0 +1,111 @@
+"""From `storage_options`, the environment and AWS profiles to a client's settings."""
+
+import configparser
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..._util.arguments import whole_number
+
+_DEFAULT_RETRIES = 8
+_ENVIRONMENT_PREFIXES = {"s3": "AWS_", "gs": "GOOGLE_", "az": "AZURE_"}
+# The names that fsspec and the AWS tools use, and ours.
+_ALIASES = {
+    "key": "access_key_id",
+    "secret": "secret_access_key",
+    "token": "session_token",
+    "region_name": "region",
+    "endpoint_url": "endpoint",
+    "endpoint_url_s3": "endpoint",
+}
+_AWS_KEYS = ("access_key_id", "secret_access_key", "session_token")
+_IS_SECRET = re.compile(
+    "secret|token|(?<!skip_)signature|key(?!_id)|password|credential|cookie|auth|proxy_url"
+).search
+
+_Pairs = tuple[tuple[str, str], ...]
+
+
+class Settings(NamedTuple):
+    """The arguments of `_native.Store`."""
+
+    root: str
+    environment: _Pairs
+    options: _Pairs
+    headers: _Pairs
+    retries: int
+    secrets: tuple[str, ...]
+
+
+def settings_for(root: str, storage_options: Mapping[str, Any]) -> Settings:
+    scheme = root.partition(":")[0]
+    given = dict(storage_options)
+    given |= given.pop("client_kwargs", None) or {}
+    given = {key.lower(): value for key, value in given.items() if value is not None}
+    headers = {str(name): str(value) for name, value in given.pop("headers", {}).items()}
+    retries = given.pop("retries", _DEFAULT_RETRIES)
+    retries = whole_number("retries", int(retries) if isinstance(retries, str) else retries, minimum=0)
+    if "anon" in given:
+        given["skip_signature"] = given.pop("anon")
+    options = {
+        key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in given.items()
+    }
+    prefix = _ENVIRONMENT_PREFIXES.get(scheme)
+    environment = {
+        key.lower(): os.environ[key] for key in sorted(os.environ) if prefix and key.startswith(prefix)
+    }
+    if scheme == "s3":
+        environment, options = _for_aws(_by_our_names(environment), _by_our_names(options))
+    everything = [*environment.items(), *options.items()]
+    if any(
+        key.endswith(("endpoint", "base_url")) and value.startswith("http://") for key, value in everything
+    ):
+        environment["allow_http"] = "true"
+    secrets = [
+        value for key, value in [*everything, *headers.items()] if _IS_SECRET(key.lower()) and len(value) > 5
+    ]
+    defaults, chosen, sent = (tuple(pairs.items()) for pairs in (environment, options, headers))
+    return Settings(root, defaults, chosen, sent, retries, tuple(secrets))
+
+
+def _by_our_names(settings: Mapping[str, str]) -> dict[str, str]:
+    names = {key: key.removeprefix("aws_") for key in settings}
+    return {_ALIASES.get(name, name): settings[key] for key, name in names.items()}
+
+
+def _for_aws(environment: dict[str, str], options: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
+    """Keys come whole from the first of: the options, their profile, the environment, its profile."""
+    chosen = options.pop("profile", None)
+    profile = _profile(chosen or environment.get("profile"))
+    if "default_region" in environment:
+        environment.setdefault("region", environment["default_region"])
+    places = [options, *([profile] if chosen else [environment, profile])]
+    keys = next((place for place in places if "access_key_id" in place), {})
+    is_anonymous = (environment | options).get("skip_signature") == "true"
+    if (way := profile.pop("unsupported", None)) and keys in ({}, profile) and not is_anonymous:
+        raise ValueError(
+            f"the AWS profile gets its keys through {way}, which is not supported. Put them in the "
+            'environment first: eval "$(aws configure export-credentials --format env)"'
+        )
+    rest = {key: value for key, value in (profile | environment).items() if key not in _AWS_KEYS}
+    return rest | {key: keys[key] for key in _AWS_KEYS if key in keys}, options
+
+
+def _profile(name: str | None) -> dict[str, str]:
+    files = configparser.ConfigParser(interpolation=None, strict=False)
+    paths = (("AWS_CONFIG_FILE", "~/.aws/config"), ("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"))
+    try:
+        files.read(os.path.expanduser(os.environ.get(*path)) for path in paths)
+    except configparser.Error:
+        # The parser's own message would quote the line, which may be a key.
+        raise ValueError("the AWS config or credentials file is malformed. Correct it.") from None
+    sections = [
+        files[title] for title in (f"profile {name or 'default'}", name or "default") if title in files
+    ]
+    if name and not sections:
+        raise ValueError(f"there is no AWS profile {name!r}. Check `profile` or AWS_PROFILE.")
+    found = _by_our_names({key: value for section in sections for key, value in section.items()})
+    for way in found.keys() & {"role_arn", "sso_session", "sso_start_url", "credential_process"}:
+        found["unsupported"] = way
+    return {key: found[key] for key in (*_AWS_KEYS, "region", "endpoint", "unsupported") if key in found}

@@ -1,0 +1,100 @@
+"""Where output goes: a local path or an object store, behind one interface."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from .names import PathLike, is_url, local_path
+from .staging import Staging, finish_commits, replaced_by
+
+if TYPE_CHECKING:
+    from .remote.target import RemoteTarget
+
+Target: TypeAlias = "LocalTarget | RemoteTarget"
+
+
+def target_of(path: PathLike, storage_options: Mapping[str, Any] | None = None) -> Target:
+    if is_url(name := os.fsdecode(path)):
+        from .remote.target import RemoteTarget
+
+        return RemoteTarget(name, storage_options)
+    return LocalTarget(local_path(name))
+
+
+class LocalTarget:
+    """The name of a file or a shard set. Other names are relative to the folder that it is in."""
+
+    def __init__(self, name: str) -> None:
+        self.path = os.path.abspath(name)
+        self.is_folder = name.endswith(("/", os.sep)) or os.path.isdir(self.path)
+
+    def _path_of(self, name: str) -> str:
+        return os.path.normpath(os.path.join(os.path.dirname(self.path), name))
+
+    def beside(self, name: str) -> LocalTarget:
+        return LocalTarget(self._path_of(name))
+
+    def replaced(self, overwrite: bool) -> list[str]:
+        """What is there under this name, which is an error without `overwrite`."""
+        if os.path.isdir(folder := os.path.dirname(self.path)):
+            finish_commits(folder)
+        return replaced_by(self.path, overwrite)
+
+    def staging(self, overwrite: bool) -> Staging:
+        return Staging(self.path, overwrite)
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Of the files in a folder, by name."""
+        with suppress(FileNotFoundError), os.scandir(self._path_of(folder)) as entries:
+            return {entry.name: entry.stat().st_size for entry in entries if entry.is_file()}
+        return {}
+
+    def load(self, names: list[str]) -> list[bytes]:
+        contents = []
+        for name in names:
+            with open(self._path_of(name), "rb") as file:
+                contents.append(file.read())
+        return contents
+
+    def save(self, name: str, content: bytes) -> None:
+        """Replaces a small file at a stroke."""
+        with drafted(self._path_of(name), overwrite=True) as draft, open(draft, "wb") as file:
+            file.write(content)
+
+    def remove(self, names: list[str]) -> None:
+        for name in names:
+            os.remove(self._path_of(name))
+
+    def clear(self, folder: str) -> None:
+        shutil.rmtree(self._path_of(folder), ignore_errors=True)
+
+    def publish(self, names: list[str], overwrite: bool) -> list[str]:
+        """Makes these files the shards of this name. They stay where they are too, if that is free."""
+        staging = self.staging(overwrite)
+        try:
+            for number, name in enumerate(names):
+                move = self._path_of(name), os.path.join(staging.folder, str(number))
+                try:
+                    os.link(*move)
+                except OSError:
+                    shutil.move(*move)
+            return staging.commit(len(names))
+        finally:
+            staging.discard()
+
+
+@contextmanager
+def drafted(path: PathLike, overwrite: bool) -> Iterator[str]:
+    """Gives the name of a hidden file, which becomes `path` unless there is an exception."""
+    staging = target_of(path).staging(overwrite)
+    try:
+        yield (draft := os.path.join(staging.folder, "0"))
+        with open(draft, "r+b") as file:
+            os.fsync(file.fileno())
+        staging.commit(None)
+    finally:
+        staging.discard()

@@ -1,0 +1,1 @@
+"""Errors, argument checks and other helpers that every layer uses."""

@@ -1,0 +1,55 @@
+"""The exceptions that rapidrec raises, and its way of warning."""
+
+import os
+import sys
+import warnings
+
+
+class Error(Exception):
+    """The base of rapidrec's exceptions. An attribute that does not apply is None.
+
+    Attributes:
+        path: The file.
+        record: The record's number in that file, from 0.
+        offset: Where the record's frame starts. In a compressed file this counts inflated bytes.
+        feature: The feature's key.
+    """
+
+    def __init__(
+        self,
+        message: str,
+        path: str | None = None,
+        record: int | None = None,
+        offset: int | None = None,
+        feature: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.path = path
+        self.record = record
+        self.offset = offset
+        self.feature = feature
+
+
+class CorruptRecordError(Error):
+    """A file is damaged, cut short, or not a TFRecord file."""
+
+
+class SchemaError(Error, ValueError):
+    """A sound record, or a value to be written, does not fit the schema."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warns at the line that called into rapidrec."""
+    package, frame, level = os.path.dirname(os.path.dirname(__file__)), sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def suggestion(wanted: str, known: list[str], cutoff: float = 0.6) -> str:
+    """A sentence that names the known key nearest to `wanted`, or nothing if none is near."""
+    import difflib
+
+    by_lowercase = {key.lower(): key for key in known}
+    near = difflib.get_close_matches(wanted.lower(), by_lowercase, n=1, cutoff=cutoff)
+    return f" Did you mean {by_lowercase[near[0]]!r}?" if near else ""

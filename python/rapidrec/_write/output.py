@@ -1,0 +1,144 @@
+"""One set of files being written."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from .. import _native
+from .._columns import Column
+from .._storage.target import Target
+from .._util.arguments import compression_name
+from .._util.errors import Error
+from .encoder import Encoder, bytes_in
+
+# Columns are converted and encoded a slice at a time, which bounds memory and answers Ctrl-C.
+_SLICE_BYTES_PER_THREAD = 8 << 20
+_SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zz": "zlib", ".zlib": "zlib", ".z": "zlib"}
+
+
+def compression_for(path: str, compression: str | None) -> str:
+    name = compression_name(compression)
+    return _SUFFIXES.get(os.path.splitext(path)[1].lower(), "none") if name == "auto" else name
+
+
+def check_is_file(target: Target) -> None:
+    if target.is_folder:
+        raise IsADirectoryError(f"{target.path} is a folder. Name a file in it, such as data.tfrecord.")
+
+
+class Output:
+    """Writes to hidden files, which `commit` makes visible and `discard` removes."""
+
+    def __init__(
+        self,
+        target: Target,
+        schema: Mapping[str, Any] | None,
+        compression: str | None,
+        overwrite: bool,
+        threads: int,
+        shards: int | None = None,
+        shard_bytes: int | None = None,
+        shown_as: str | None = None,
+    ) -> None:
+        check_is_file(target)
+        self.path, compression = shown_as or target.path, compression_for(target.path, compression)
+        self.encoder = Encoder(schema, threads, self.path)
+        self.is_open = True
+        self.process = os.getpid()
+        # Waiting for a Python lock lets go of the GIL, which the thread that is writing may need.
+        self._lock = threading.RLock()
+        self._is_sharded = shards is not None or shard_bytes is not None
+        self._slice_bytes = threads * _SLICE_BYTES_PER_THREAD
+        self._staging = target.staging(overwrite)
+        try:
+            self.native = _native.Writer(
+                self._staging.folder, compression, shards or 1, shard_bytes, threads, self.encoder
+            )
+        except BaseException:
+            self._staging.discard()
+            raise
+
+    def check_open(self) -> None:
+        if self.process != os.getpid():
+            raise Error(
+                "this writer belongs to the parent process. Give each process its own file.", self.path
+            )
+        if not self.is_open:
+            raise ValueError(f"the writer of {self.path} is closed")
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Work that may fail. If it fails with some of it done, nothing can be committed any more."""
+        self.check_open()
+        with self._lock:
+            rows = self.native.rows
+            try:
+                yield
+            except BaseException as error:
+                self._failed(error, rows)
+                raise
+
+    def write_row(self, row: Any) -> None:
+        # As `guarded`, which would cost more than encoding the row.
+        self.check_open()
+        with self._lock:
+            try:
+                self.native.write_row(row)
+            except BaseException as error:
+                self._failed(error, self.native.rows)
+                raise
+
+    def _failed(self, error: BaseException, rows_before: int) -> None:
+        if (
+            isinstance(error, OSError)
+            and error.errno
+            and error.filename is None
+            and not self.native.is_usable()
+        ):
+            error.filename = self.path
+        self.encoder.forget_from(self.native.rows)
+        if self.native.rows != rows_before or not self.native.is_usable():
+            self.discard()
+
+    def write_columns(
+        self, columns: Mapping[str, Column], rows: range, advance: Callable[[int], object] | None = None
+    ) -> None:
+        if not rows:
+            return
+        columns = _sliced(columns, rows)
+        size = sum(
+            bytes_in(column, key in self.encoder.packers) + len(rows) * (len(key) + 12)
+            for key, column in columns.items()
+        )
+        stride = max(len(rows) * self._slice_bytes // size, 1)
+        for start in range(0, len(rows), stride):
+            part = range(start, min(start + stride, len(rows)))
+            self.native.write_columns(self.encoder.lower(_sliced(columns, part), self.native.rows), len(part))
+            if advance:
+                advance(len(part))
+
+    def commit(self) -> list[str]:
+        with self.guarded():
+            try:
+                shards = self.native.finish()
+                self.is_open = False
+                return self._staging.commit(shards if self._is_sharded else None)
+            except BaseException:
+                self._staging.discard()
+                raise
+
+    def discard(self) -> None:
+        if self.process == os.getpid():
+            with self._lock:
+                self.is_open = False
+                self.native.abandon()
+                self._staging.discard()
+
+
+def _sliced(columns: Mapping[str, Column], rows: range) -> dict[str, Column]:
+    return {
+        key: column if len(rows) == len(column) else column[rows.start : rows.stop]
+        for key, column in columns.items()
+    }

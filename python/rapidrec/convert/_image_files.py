@@ -1,0 +1,149 @@
+"""Picture files as images that any TFRecord reader can decode."""
+
+import errno
+import io
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple, TypeVar, Unpack
+
+from .. import _native
+from .._columns.decoder import decode_arrays
+from .._schema.media import Image
+from .._storage.names import PathLike, local_path
+from .._storage.target import drafted, target_of
+from .._util.arguments import thread_count
+from .._util.errors import Error, warn
+from .._util.extras import require
+from .._util.prefetch import map_ahead
+from .._write import write
+from ._common import Converted, WriteOptions
+
+_T = TypeVar("_T")
+SUFFIXES = (
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm",
+    ".heic", ".heif", ".avif",
+)  # fmt: skip
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "AVIF")
+_CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+_ORIENTATION = 0x0112
+
+
+class Picture(NamedTuple):
+    encoded: bytes
+    format: str
+    pixels: Any
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _CLUTTER
+
+
+def files_under(source: PathLike) -> tuple[str, list[str]]:
+    """The folder, and the sorted paths within it of all its files but the hidden ones."""
+    root = local_path(os.fsdecode(source))
+    if not os.path.isdir(root):
+        raise FileNotFoundError(errno.ENOENT, "No such folder", root)
+
+    def within(folder: str, ancestors: frozenset[str]) -> Iterator[str]:
+        real = os.path.realpath(folder)
+        for name in () if real in ancestors else sorted(os.listdir(folder)):
+            path = os.path.join(folder, name)
+            if not is_clutter(name):
+                yield from (
+                    within(path, ancestors | {real}) if os.path.isdir(path) else [os.path.relpath(path, root)]
+                )
+
+    return root, list(within(root, frozenset()))
+
+
+def load(
+    path: str, spec: Image, keeps_size: Callable[[int, int], bool] = lambda width, height: False
+) -> Picture:
+    """The file's bytes, unless it is of another format or has to be turned upright. Decoding it checks it.
+
+    `keeps_size(width, height)` can say that a picture which EXIF turns sideways is meant as it is stored.
+    """
+    pillow, operations = require("PIL.Image", "images"), require("PIL.ImageOps", "images")
+    if not os.path.isfile(path):
+        raise ValueError("it is not a regular file")
+    with open(path, "rb") as file:
+        encoded = file.read()
+    pillow.init()
+    try:
+        with pillow.open(
+            io.BytesIO(encoded), formats=[name for name in _FORMATS if name in pillow.OPEN]
+        ) as image:
+            name = "jpeg" if image.format in ("JPEG", "MPO") else "png"
+            # Looking for a PNG's EXIF would decode it.
+            turn = image.getexif().get(_ORIENTATION, 1) if image.format != "PNG" or b"eXIf" in encoded else 1
+            is_turned = turn in range(2, 9) and not (turn > 4 and keeps_size(*image.size))
+            if is_turned or image.format not in ("JPEG", "MPO", "PNG"):
+                upright = operations.exif_transpose(image) if is_turned else image
+                if upright.mode not in ("L", "LA", "P", "RGB", "RGBA", "I;16"):
+                    upright = upright.convert("RGB")
+                # Pixels that are about to be decoded and stored raw need no second lossy step.
+                name = "png" if spec.size else name
+                upright.save(saved := io.BytesIO(), name, quality=95, subsampling=0, compress_level=1)
+                encoded = saved.getvalue()
+    except pillow.UnidentifiedImageError:
+        raise ValueError(
+            "the file is empty" if not encoded else "it is not a picture of a known format"
+        ) from None
+    except (SyntaxError, EOFError, pillow.DecompressionBombError) as error:
+        raise ValueError(str(error)) from None
+    try:
+        return Picture(encoded, name, decode_arrays(spec, _native.Strings([encoded]))[0])
+    except Error as error:
+        raise ValueError(str(error).partition(": ")[2].partition(". ")[0]) from None
+
+
+def write_rows(
+    destination: PathLike,
+    items: Sequence[_T],
+    row_of: Callable[[_T], dict[str, Any]],
+    path_of: Callable[[_T], str],
+    schema: dict[str, Any],
+    sidecar: tuple[str, str] | None,
+    unreadable: dict[str, str],
+    **options: Unpack[WriteOptions],
+) -> Converted:
+    """Writes the row of each item, made on every core; then the suffix and text of `sidecar` beside them."""
+    require("PIL.Image", "images")
+    failures = len(unreadable)
+
+    def attempt(item: _T) -> dict[str, Any] | tuple[str, str]:
+        try:
+            return row_of(item)
+        except (OSError, ValueError) as error:
+            return path_of(item), getattr(error, "strerror", None) or str(error)
+
+    class Rows:
+        def __len__(self) -> int:
+            return len(items)
+
+        def __iter__(self) -> Iterator[dict[str, Any]]:
+            threads = thread_count(None)
+            with closing(map_ahead(attempt, (item for item in items), threads, 4 * threads)) as outcomes:
+                for outcome in outcomes:
+                    if isinstance(outcome, dict):
+                        yield outcome
+                    else:
+                        leave_out(unreadable, *outcome)
+            if len(unreadable) - failures == len(items):
+                raise Error(f"none of the {len(unreadable)} pictures could be read, so nothing was written.")
+
+    if sidecar is None:
+        paths = write(destination, Rows(), schema, **options)
+    else:
+        beside = target_of(destination).path + sidecar[0]
+        with drafted(beside, options.get("overwrite", False)) as draft:
+            with open(draft, "w", encoding="utf-8", errors="surrogateescape") as file:
+                file.write(sidecar[1])
+            paths = [*write(destination, Rows(), schema, **options), beside]
+    return Converted(paths, len(items) + failures - len(unreadable), unreadable)
+
+
+def leave_out(unreadable: dict[str, str], path: str, reason: str) -> None:
+    unreadable[path] = reason
+    warn(f"{path} is left out: {reason}.")

@@ -1,0 +1,63 @@
+//! Converts Python's read plan. `rapidrec._read.plan` documents each attribute, and has checked it.
+
+use pyo3::prelude::*;
+use rapidrec_core::read::{self, Order, Remainder};
+use rapidrec_core::source::ReadOptions;
+
+use crate::errors::unknown;
+use crate::position::Position;
+
+/// The attributes of `ReadPlan` that do not belong to the order.
+#[derive(FromPyObject)]
+pub struct ReadPlan {
+    start: Position,
+    sharding: Sharding,
+    batching: Batching,
+    budget: Budget,
+    seed: u64,
+    epoch: u64,
+}
+
+#[derive(FromPyObject)]
+struct Sharding {
+    rank: u64,
+    world_size: u64,
+    remainder: String,
+    worker: u64,
+    workers: u64,
+}
+
+#[derive(FromPyObject)]
+struct Batching {
+    batch_size: Option<u64>,
+    with_row_ids: bool,
+}
+
+#[derive(FromPyObject)]
+struct Budget {
+    thread_count: usize,
+    prefetch: Option<usize>,
+}
+
+impl ReadPlan {
+    pub fn with_order(self, order: Box<dyn Order>, options: ReadOptions) -> PyResult<read::ReadPlan> {
+        let Sharding { rank, world_size, remainder, worker, workers } = self.sharding;
+        let remainder = match remainder.as_str() {
+            "keep" => Remainder::Keep,
+            "drop" => Remainder::Drop,
+            "pad" => Remainder::Pad,
+            name => return Err(unknown("remainder", name)),
+        };
+        Ok(read::ReadPlan {
+            start: self.start.0,
+            sharding: read::Sharding { rank, world_size, remainder, worker, workers },
+            batch_size: self.batching.batch_size,
+            with_row_ids: self.batching.with_row_ids,
+            seed: self.seed,
+            epoch: self.epoch,
+            skip_corrupt: options.skip,
+            prefetch: self.budget.prefetch,
+            ..read::ReadPlan::new(order, self.budget.thread_count)
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! Turns a read plan into work items for the pipeline's threads.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::batch::{BatchOptions, Deliveries, PlannedBatch};
+use super::global_batches::GlobalBatches;
+use super::order::Run;
+use super::plan::ReadPlan;
+use super::sharding::Sharding;
+use crate::Result;
+use crate::pipeline::{Limits, Pipeline, Producer, Scheduler, WorkItem};
+use crate::random::mix;
+use crate::records::Stage;
+
+/// Small batches are grouped into work items of about this size, so that threads synchronise less often.
+const ITEM_BYTES: usize = 4 << 20;
+const MAX_BATCHES_PER_ITEM: usize = 64;
+/// The memory that a row takes in bookkeeping, however short it is.
+const ROW_OVERHEAD: usize = 64;
+
+/// Starts the threads that run `stage` on each batch of `plan`.
+pub(super) fn start<S: Stage + ?Sized>(
+    mut plan: ReadPlan,
+    stage: Arc<S>,
+) -> Result<Pipeline<Deliveries<S::Output>>> {
+    plan.order.restore(plan.start);
+    // The pipeline limits work items, so a limit on batches needs one batch in each item.
+    let (max_batches_per_item, limits) = match plan.prefetch {
+        Some(batches) => (1, Limits { items: batches.max(1), ..plan.limits }),
+        None => (MAX_BATCHES_PER_ITEM, plan.limits),
+    };
+    let producer = BatchProducer {
+        global_batches: GlobalBatches::new(plan.order),
+        sharding: plan.sharding,
+        batch_size: plan.batch_size,
+        max_batches_per_item,
+        options: BatchOptions {
+            with_row_ids: plan.with_row_ids,
+            skip_corrupt: plan.skip_corrupt,
+            seed: mix(mix(plan.seed, 1), plan.epoch),
+        },
+        stage,
+    };
+    Pipeline::start(producer, limits)
+}
+
+struct BatchProducer<S: ?Sized> {
+    global_batches: GlobalBatches,
+    sharding: Sharding,
+    batch_size: Option<u64>,
+    max_batches_per_item: usize,
+    options: BatchOptions,
+    stage: Arc<S>,
+}
+
+impl<S: Stage + ?Sized> BatchProducer<S> {
+    /// About how much memory `run` takes, stored and decoded.
+    fn bytes_of(&self, run: &Run) -> usize {
+        let per_row = self.stage.bytes_per_row().saturating_add(ROW_OVERHEAD);
+        per_row.saturating_mul(run.len() as usize).saturating_add(run.bytes())
+    }
+
+    /// The batch size that cuts the current run into equal batches of at least [`ITEM_BYTES`].
+    fn efficient_batch_size(&mut self, scheduler: &Scheduler) -> Option<u64> {
+        let run = self.global_batches.current_run(scheduler)?.clone();
+        Some(run.len().div_ceil((self.bytes_of(&run) / ITEM_BYTES).max(1) as u64))
+    }
+
+    fn next_batch(&mut self, scheduler: &Scheduler) -> Option<PlannedBatch> {
+        loop {
+            let batch_size = self.batch_size.or_else(|| self.efficient_batch_size(scheduler))?;
+            let global = self.global_batches.next(self.sharding.global_batch_size(batch_size), scheduler)?;
+            if let Some(batch) = self.sharding.batch_of(&global, batch_size) {
+                return Some(batch);
+            }
+        }
+    }
+}
+
+impl<S: Stage + ?Sized> Producer<Deliveries<S::Output>> for BatchProducer<S> {
+    fn next_item(&mut self, scheduler: &Scheduler) -> Option<WorkItem<Deliveries<S::Output>>> {
+        let (mut batches, mut bytes) = (Vec::new(), 0_usize);
+        while bytes < ITEM_BYTES
+            && batches.len() < self.max_batches_per_item
+            && let Some(batch) = self.next_batch(scheduler)
+        {
+            bytes = batch.runs.iter().map(|run| self.bytes_of(run)).fold(bytes, usize::saturating_add);
+            batches.push(batch);
+        }
+        let skipped = std::mem::take(&mut self.global_batches.skipped);
+        let failure = self.global_batches.failure.take();
+        if batches.is_empty() && skipped.is_empty() && failure.is_none() {
+            return None;
+        }
+        let (stage, options) = (Arc::clone(&self.stage), self.options);
+        let work = move |scheduler: &Scheduler| {
+            let mut deliveries = Deliveries { batches: VecDeque::new(), skipped };
+            let outcome = batches
+                .into_iter()
+                .try_for_each(|batch| batch.process(&*stage, options, scheduler, &mut deliveries));
+            if let Some(error) = outcome.err().or(failure) {
+                deliveries.batches.push_back(Err(error));
+            }
+            deliveries
+        };
+        Some(WorkItem { bytes, work: Box::new(work) })
+    }
+}

@@ -1,0 +1,69 @@
+//! Which rows a dataset has, and which records each row is made of.
+//!
+//! Orders, global batches and sharding count rows. Only this module maps a row to records, so a kind of row
+//! that spans several records, or a slice of one, is a new variant of [`Rows`].
+
+use super::index::RecordIndex;
+use crate::Result;
+use crate::memory::Shared;
+use crate::pipeline::Scheduler;
+use crate::records::Records;
+
+/// The rows of a dataset. A row id is a row's place among them, and a record id is a record's place in the
+/// [`RecordIndex`].
+pub enum Rows {
+    /// One row for each record.
+    All,
+    /// The record id of each row. A record may be listed several times.
+    Selected(Shared<u64>),
+}
+
+impl Rows {
+    pub(super) fn len(&self, index: &RecordIndex) -> u64 {
+        match self {
+            Self::All => index.records(),
+            Self::Selected(record_ids) => (**record_ids).as_ref().len() as u64,
+        }
+    }
+
+    /// Appends the records of `row_ids` to `records`.
+    pub(super) fn gather(
+        &self,
+        row_ids: &[u64],
+        index: &RecordIndex,
+        records: &mut Records,
+        scheduler: &Scheduler,
+    ) -> Result<()> {
+        match self {
+            Self::All => index.gather(row_ids.iter().copied(), records, scheduler),
+            Self::Selected(record_ids) => {
+                let record_ids = (**record_ids).as_ref();
+                index.gather(row_ids.iter().map(|row| record_ids[*row as usize]), records, scheduler)
+            }
+        }
+    }
+
+    pub(super) fn by_record(&self) -> RowsByRecord {
+        let Self::Selected(record_ids) = self else { return RowsByRecord(None) };
+        let mut pairs: Vec<_> = (**record_ids).as_ref().iter().copied().zip(0..).collect();
+        pairs.sort_unstable();
+        RowsByRecord(Some(pairs))
+    }
+}
+
+/// Maps records to rows, for an order that meets the records as it streams through the files.
+///
+/// It holds sorted pairs of a record id and a row id, or `None` if the two are always equal.
+pub(super) struct RowsByRecord(Option<Vec<(u64, u64)>>);
+
+impl RowsByRecord {
+    /// Calls `visit` with the id of each row that is made of the record `record_id`.
+    #[inline]
+    pub fn for_each(&self, record_id: u64, mut visit: impl FnMut(u64)) {
+        let Some(pairs) = &self.0 else { return visit(record_id) };
+        let first = pairs.partition_point(|pair| pair.0 < record_id);
+        for (_, row_id) in pairs[first..].iter().take_while(|pair| pair.0 == record_id) {
+            visit(*row_id);
+        }
+    }
+}
