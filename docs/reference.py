@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -38,6 +39,8 @@ def main(folder: str) -> None:
     missing = [each for name in PUBLIC_MODULES for each in undocumented(name, importlib.import_module(name))]
     if missing:
         sys.exit("These public names need a docstring:\n" + "\n".join(missing))
+    # Classes report their public module, where pdoc cannot resolve annotations. It shows those as written.
+    warnings.filterwarnings("ignore", "Error parsing type annotation|Cannot determine where")
     pdoc.render.configure(docformat="google", show_source=False)
     pdoc.pdoc(*PUBLIC_MODULES, output_directory=Path(folder))
     print(f"Wrote {folder}/index.html")
