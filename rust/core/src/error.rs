@@ -8,29 +8,29 @@ use std::path::{Path, PathBuf};
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Whose fault an [`Error`] is.
+/// The category of an [`Error`].
 #[derive(Debug)]
 pub enum ErrorKind {
     /// The bytes are not what was written.
     Corrupt,
     /// The bytes are valid, but are not what the schema describes.
     Schema,
-    /// An argument makes no sense.
+    /// An argument is invalid.
     Usage,
     /// An allocation was refused.
     Memory,
     /// The operating system reported a failure.
     Io(io::Error),
-    /// Anything else: a replaced file, a fork, a cancelled job, a bug.
+    /// Anything else: a replaced file, a fork, a cancellation, a bug.
     Other,
 }
 
-/// What an [`Error`] knows.
+/// The fields of an [`Error`].
 #[derive(Debug)]
 pub struct Details {
-    /// The class of failure.
+    /// The category of the failure.
     pub kind: ErrorKind,
-    /// What happened and what to do, without the place.
+    /// What happened and what to do, without the location.
     pub message: String,
     /// The file.
     pub path: Option<PathBuf>,
@@ -40,7 +40,7 @@ pub struct Details {
     pub offset: Option<u64>,
     /// The feature's key.
     pub feature: Option<String>,
-    /// Whether only that record is bad, so that a reader which skips damage can leave it out.
+    /// Whether only this record is bad, so that a reader that skips corrupt data can leave it out.
     pub(crate) skippable: bool,
 }
 
@@ -49,7 +49,7 @@ pub struct Details {
 pub struct Error(Box<Details>);
 
 impl Error {
-    /// An error with no place yet.
+    /// An error with no location yet.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
@@ -72,7 +72,7 @@ impl Error {
         Self::new(ErrorKind::Schema, message)
     }
 
-    /// An argument that makes no sense.
+    /// An error for an invalid argument.
     pub fn usage(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Usage, message)
     }
@@ -81,13 +81,13 @@ impl Error {
         Self::new(ErrorKind::Other, message)
     }
 
-    /// Names the file.
+    /// Sets the file.
     pub fn in_file(mut self, path: &Path) -> Self {
         self.0.path = Some(path.to_owned());
         self
     }
 
-    /// Names the record.
+    /// Sets the record number.
     pub fn at_record(mut self, record: u64) -> Self {
         self.0.record = Some(record);
         self
@@ -132,15 +132,15 @@ impl From<io::Error> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = [
+        let location = [
             self.path.as_ref().map(|path| path.display().to_string()),
             self.record.map(|record| format!("record {record}")),
             self.offset.map(|offset| format!("offset {offset}")),
             self.feature.as_ref().map(|key| format!("feature {}", quoted(key))),
         ];
-        let place: Vec<String> = place.into_iter().flatten().collect();
-        if !place.is_empty() {
-            write!(f, "{}: ", place.join(", "))?;
+        let location: Vec<String> = location.into_iter().flatten().collect();
+        if !location.is_empty() {
+            write!(f, "{}: ", location.join(", "))?;
         }
         f.write_str(&self.message)
     }

@@ -1,4 +1,4 @@
-//! From settings to a client.
+//! Builds a client from settings.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,21 +15,21 @@ use object_store::{BackoffConfig, ClientOptions, HeaderMap, ObjectStore, Result,
 pub struct Settings {
     /// `s3://bucket`, `gs://bucket`, `az://container`, or an HTTP scheme and host.
     pub root: String,
-    /// Settings by `object_store`'s names, of which unknown ones are passed over.
+    /// Settings from the environment, under `object_store`'s names. Unknown names are ignored.
     pub environment: Vec<(String, String)>,
-    /// Settings that count for more, of which unknown ones are refused.
+    /// Settings that override `environment`. An unknown name is an error.
     pub options: Vec<(String, String)>,
     /// Sent with each request.
     pub headers: Vec<(String, String)>,
-    /// How often a request is tried again.
+    /// How many times a request is retried.
     pub retries: usize,
-    /// Texts that no message may show.
+    /// Strings that must not appear in any message.
     pub secrets: Vec<String>,
 }
 
 pub(crate) enum Client {
     Bucket(Arc<dyn ObjectStore>),
-    /// Each URL is a store of its own, so that it is sent exactly as it was given. They share connections.
+    /// Each URL gets its own store, so that the URL is sent unchanged. The stores share connections.
     Server(SharedConnections, RetryConfig),
 }
 

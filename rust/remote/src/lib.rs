@@ -1,4 +1,5 @@
-//! Object stores and HTTP servers: listing, ranged reads for the core, and uploads. Nothing here knows Python.
+//! Object stores and HTTP servers: listing, range requests for the core, and uploads. This crate does not
+//! depend on Python.
 
 mod connect;
 mod object;

@@ -1,4 +1,4 @@
-//! Reading ranges of one version of an object.
+//! Reads ranges of one version of an object.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -14,7 +14,7 @@ use rapidrec_core::source::{Completion, Remote};
 use rapidrec_core::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
 
-use crate::runtime::Cancel;
+use crate::runtime::CancelOnDrop;
 use crate::store::{Listed, Store, version_of};
 
 /// A response that is being read.
@@ -26,7 +26,7 @@ struct Body {
 }
 
 impl Body {
-    /// Fills `buffer` until it holds the bytes at `offsets`. What has come before a failure stays.
+    /// Fills `buffer` until it holds the bytes at `offsets`. A failure keeps the earlier bytes.
     async fn read(&mut self, offsets: &Range<u64>, buffer: &mut Buffer) -> object_store::Result<()> {
         let failure = |source| object_store::Error::Generic { store: "HTTP", source };
         while self.offset < offsets.end {
@@ -46,12 +46,12 @@ impl Body {
     }
 }
 
-/// What the core reads a remote file through.
+/// A remote file that the core can read.
 pub struct Object {
     reader: Arc<Reader>,
-    /// A server without ranges sends everything, so each transfer hands its response on to the next.
-    /// This is where the latest one ends, and how it will do so.
-    handover: Mutex<Option<(u64, oneshot::Receiver<Body>)>>,
+    /// A server without range requests sends the whole file, so each transfer passes its response to the
+    /// next. This holds the end offset of the latest transfer, and the channel for its response.
+    last_transfer: Mutex<Option<(u64, oneshot::Receiver<Body>)>>,
 }
 
 struct Reader {
@@ -62,17 +62,20 @@ struct Reader {
 impl Object {
     /// Reading fails if the object is no longer as it was listed.
     pub fn new(store: &'static Store, listed: Listed) -> Self {
-        Self { reader: Arc::new(Reader { store, listed }), handover: Mutex::default() }
+        Self { reader: Arc::new(Reader { store, listed }), last_transfer: Mutex::default() }
     }
 }
 
 impl Remote for Object {
     fn fetch(&self, offsets: Range<u64>, completion: Completion) -> Box<dyn Send + Sync> {
         let (reader, (next, receiver)) = (Arc::clone(&self.reader), oneshot::channel());
-        let earlier =
-            (!reader.listed.has_ranges).then(|| lock(&self.handover).replace((offsets.end, receiver)));
-        let earlier = earlier.flatten().filter(|(end, _)| *end <= offsets.start);
-        Box::new(Cancel::spawn(reader.store.runtime, async move {
+        let earlier = if reader.listed.has_ranges {
+            None
+        } else {
+            lock(&self.last_transfer).replace((offsets.end, receiver))
+        };
+        let earlier = earlier.filter(|(end, _)| *end <= offsets.start);
+        Box::new(CancelOnDrop::spawn(reader.store.runtime, async move {
             let mut body = match earlier {
                 Some((_, receiver)) => receiver.await.ok(),
                 None => None,
@@ -80,31 +83,34 @@ impl Remote for Object {
             let _permit = reader.store.transfers.acquire().await;
             let outcome = reader.read(offsets, &mut body).await;
             completion.complete(outcome);
-            drop(body.map(|body| next.send(body)));
+            if let Some(body) = body {
+                drop(next.send(body));
+            }
         }))
     }
 }
 
 impl Reader {
-    /// The client retries requests. This retries responses that break off, for as long as they bring news.
+    /// The client retries failed requests. This function retries interrupted responses. The count of failures
+    /// restarts whenever a response brings new bytes.
     async fn read(&self, offsets: Range<u64>, body: &mut Option<Body>) -> Result<Buffer> {
         let mut buffer = Buffer::with_capacity((offsets.end - offsets.start) as usize)?;
         let mut failures = 0;
         loop {
-            let had = buffer.len();
+            let received = buffer.len();
             let mut open = match body.take() {
                 Some(open) => open,
-                None => self.request(offsets.start + had as u64..offsets.end).await?,
+                None => self.request(offsets.start + received as u64..offsets.end).await?,
             };
             let Err(error) = open.read(&offsets, &mut buffer).await else {
                 if self.listed.has_ranges {
-                    // Only a response that was read to its end frees its connection for the next.
+                    // A connection can be reused only after its response has been read to the end.
                     open.chunks.next().await;
                 }
                 *body = Some(open);
                 return Ok(buffer);
             };
-            failures = if buffer.len() > had { 1 } else { failures + 1 };
+            failures = if buffer.len() > received { 1 } else { failures + 1 };
             if failures > self.store.settings.retries {
                 return Err(self.store.failure(&self.listed.key, &error));
             }

@@ -9,7 +9,7 @@ use rapidrec_core::{Error, ErrorKind, Result};
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::AbortHandle;
 
-/// This process's runtime. None is ever dropped, because one that a fork copied has no threads to stop.
+/// This process's runtime. Runtimes are never dropped, because a copy made by a fork has no threads to stop.
 pub(crate) fn runtime() -> Result<&'static Runtime> {
     static LATEST: Mutex<Option<(u32, &'static Runtime)>> = Mutex::new(None);
     let mut latest = lock(&LATEST);
@@ -23,15 +23,15 @@ pub(crate) fn runtime() -> Result<&'static Runtime> {
 }
 
 /// Cancels a task when it is dropped.
-pub(crate) struct Cancel(AbortHandle, u32);
+pub(crate) struct CancelOnDrop(AbortHandle, u32);
 
-impl Cancel {
+impl CancelOnDrop {
     pub fn spawn(runtime: &Runtime, work: impl Future<Output = ()> + Send + 'static) -> Self {
         Self(runtime.spawn(work).abort_handle(), std::process::id())
     }
 }
 
-impl Drop for Cancel {
+impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         if self.1 == std::process::id() {
             self.0.abort();
@@ -39,16 +39,16 @@ impl Drop for Cancel {
     }
 }
 
-/// A result that is on its way. Dropping it cancels the work.
+/// A handle to the result of network I/O. Dropping it cancels the work.
 pub struct Pending<T> {
     result: mpsc::Receiver<Result<T>>,
-    _cancel: Cancel,
+    _cancel: CancelOnDrop,
 }
 
 impl<T: Send + 'static> Pending<T> {
     pub(crate) fn spawn(runtime: &Runtime, work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
         let (sender, result) = mpsc::channel();
-        Self { result, _cancel: Cancel::spawn(runtime, async move { drop(sender.send(work.await)) }) }
+        Self { result, _cancel: CancelOnDrop::spawn(runtime, async move { drop(sender.send(work.await)) }) }
     }
 
     /// The result, if it comes within `timeout`.

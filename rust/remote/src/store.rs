@@ -11,20 +11,20 @@ use tokio::sync::Semaphore;
 use crate::connect::{Client, Settings};
 use crate::runtime::{Pending, runtime};
 
-const REQUESTS_AT_ONCE: usize = 32;
+const MAX_CONCURRENT_REQUESTS: usize = 32;
 const MAX_TRANSFERS: usize = 128;
-const MAX_MESSAGE: usize = 700;
+const MAX_MESSAGE_CHARS: usize = 700;
 
 /// One version of an object.
 #[derive(Clone)]
 pub struct Listed {
-    /// Its name in a bucket, or its whole URL on a server.
+    /// The object's name in a bucket, or its whole URL on a server.
     pub key: String,
-    /// Its length in bytes.
+    /// The size in bytes.
     pub size: u64,
-    /// Its ETag, or else the time of its last change.
+    /// The ETag, or the modification time if there is no ETag.
     pub version: String,
-    /// Whether its server answers requests for part of it.
+    /// Whether the server supports range requests for the object.
     pub has_ranges: bool,
 }
 
@@ -49,8 +49,8 @@ pub struct Store {
 }
 
 impl Store {
-    /// Makes no request. A store lasts as long as its process, since a forked child must not close the
-    /// connections that it inherits, so callers keep it.
+    /// Builds the client without making a request. A store is never freed, because a forked child must not
+    /// close the connections that it inherits. Callers should therefore reuse it.
     pub fn connect(settings: Settings) -> Result<&'static Self> {
         let runtime = runtime()?;
         let client = Client::new(&settings).map_err(|error| {
@@ -59,12 +59,12 @@ impl Store {
         Ok(Box::leak(Box::new(Self { client, runtime, transfers: Semaphore::new(MAX_TRANSFERS), settings })))
     }
 
-    /// The objects in a folder, and with `deep` those in its sub-folders.
-    pub fn list(&'static self, folder: String, deep: bool) -> Pending<Vec<Listed>> {
+    /// Lists the objects in a folder. With `recursive`, it includes those in sub-folders.
+    pub fn list(&'static self, folder: String, recursive: bool) -> Pending<Vec<Listed>> {
         Pending::spawn(self.runtime, async move {
             let listing = async {
                 let (store, path) = self.client.locate(&folder)?;
-                if deep {
+                if recursive {
                     store.list(Some(&path)).try_collect().await
                 } else {
                     Ok(store.list_with_delimiter(Some(&path)).await?.objects)
@@ -75,7 +75,7 @@ impl Store {
         })
     }
 
-    /// Each object as it is now, or `None` if there is none.
+    /// The current version of each object, or `None` if it does not exist.
     pub fn find(&'static self, keys: Vec<String>) -> Pending<Vec<Option<Listed>>> {
         self.each(keys, String::clone, move |key| async move {
             match self.describe(key).await {
@@ -90,7 +90,7 @@ impl Store {
         if let Client::Bucket(_) = self.client {
             return Ok(Listed::new(key, &store.head(&path).await?));
         }
-        // A signed URL allows only GET. An empty file has no first byte, which is status 416.
+        // A signed URL allows only GET. An empty file has no first byte, so it gives status 416.
         match store.get_opts(&path, GetOptions { range: Some((0..1).into()), ..GetOptions::default() }).await
         {
             Ok(response) => Ok(Listed::new(key, &response.meta)),
@@ -124,7 +124,7 @@ impl Store {
         )
     }
 
-    /// Copies the first of each pair to the second, within the store.
+    /// Copies objects within the store. Each pair is a source key and a destination key.
     pub fn copy(&'static self, pairs: Vec<(String, String)>) -> Pending<Vec<()>> {
         self.each(
             pairs,
@@ -136,7 +136,7 @@ impl Store {
         )
     }
 
-    /// Removes those of the objects that exist.
+    /// Deletes the objects. Missing objects are ignored.
     pub fn delete(&'static self, keys: Vec<String>) -> Pending<Vec<()>> {
         self.each(keys, String::clone, move |key| async move {
             let (store, path) = self.client.locate(&key)?;
@@ -161,7 +161,7 @@ impl Store {
             let (key, response) = (key_of(&item), request(item));
             async move { response.await.map_err(|error| self.failure(&key, &error)) }
         });
-        Pending::spawn(self.runtime, requests.buffered(REQUESTS_AT_ONCE).try_collect())
+        Pending::spawn(self.runtime, requests.buffered(MAX_CONCURRENT_REQUESTS).try_collect())
     }
 
     pub(crate) fn failure(&self, key: &str, error: &object_store::Error) -> Error {
@@ -186,7 +186,7 @@ impl Store {
     }
 }
 
-/// An error and its causes, with no secret and no query, which may be a signature.
+/// The text of an error and its causes, without secrets and without URL queries, which may hold a signature.
 fn redact(error: &object_store::Error, settings: &Settings) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(std::error::Error::source(error), |cause| cause.source()) {
@@ -206,5 +206,5 @@ fn redact(error: &object_store::Error, settings: &Settings) -> String {
     let words = text[..end].split_whitespace().chain(code.split_whitespace());
     let words =
         words.map(|word| if word.contains("://") { word.split('?').next().unwrap_or(word) } else { word });
-    words.collect::<Vec<_>>().join(" ").chars().take(MAX_MESSAGE).collect()
+    words.collect::<Vec<_>>().join(" ").chars().take(MAX_MESSAGE_CHARS).collect()
 }

@@ -13,55 +13,55 @@ use tokio::sync::Semaphore;
 use crate::runtime::Pending;
 use crate::store::Store;
 
-const MIN_PART: u64 = 8 << 20;
-/// The least that any store allows.
+const MIN_PART_LEN: u64 = 8 << 20;
+/// The lowest limit on the number of parts among the supported stores.
 const MAX_PARTS: u64 = 10_000;
-const PARTS_AT_ONCE: usize = 8;
+const MAX_CONCURRENT_PARTS: usize = 8;
 
-/// An empty file has none, since not every store takes an empty part.
+/// `None` for an empty file, because some stores reject an empty part.
 type Upload = Option<Arc<tokio::sync::Mutex<Box<dyn MultipartUpload>>>>;
 
-/// Files on their way into a store.
+/// The uploads of a set of files to one store.
 pub struct Uploads {
     store: &'static Store,
-    begun: Arc<Mutex<Vec<(String, Upload)>>>,
+    started: Arc<Mutex<Vec<(String, Upload)>>>,
 }
 
 impl Uploads {
-    /// None yet.
+    /// An empty set of uploads.
     pub fn new(store: &'static Store) -> Self {
-        Self { store, begun: Arc::default() }
+        Self { store, started: Arc::default() }
     }
 
-    /// Sends each local file, to become the key beside it.
+    /// Uploads each local file to the key that it is paired with.
     pub fn send(&self, files: Vec<(PathBuf, String)>) -> Pending<Vec<()>> {
-        let (store, begun, room) =
-            (self.store, Arc::clone(&self.begun), Arc::new(Semaphore::new(PARTS_AT_ONCE)));
+        let (store, started, permits) =
+            (self.store, Arc::clone(&self.started), Arc::new(Semaphore::new(MAX_CONCURRENT_PARTS)));
         store.each(
             files,
             |(_, key)| key.clone(),
             move |(file, key)| {
-                let (begun, room) = (Arc::clone(&begun), Arc::clone(&room));
+                let (started, permits) = (Arc::clone(&started), Arc::clone(&permits));
                 async move {
                     let (bucket, path) = store.client.locate(&key)?;
                     let is_empty = tokio::fs::metadata(&file).await.is_ok_and(|metadata| metadata.len() == 0);
                     if is_empty {
-                        lock(&begun).push((key, None));
+                        lock(&started).push((key, None));
                         return Ok(());
                     }
                     let upload = Arc::new(tokio::sync::Mutex::new(bucket.put_multipart(&path).await?));
-                    lock(&begun).push((key, Some(Arc::clone(&upload))));
-                    send_parts(&file, &mut **upload.lock().await, &room).await
+                    lock(&started).push((key, Some(Arc::clone(&upload))));
+                    send_parts(&file, &mut **upload.lock().await, &permits).await
                 }
             },
         )
     }
 
-    /// Makes them visible.
+    /// Completes the uploads, which makes the objects visible.
     pub fn complete(&self) -> Pending<Vec<()>> {
         let store = self.store;
         store.each(
-            lock(&self.begun).clone(),
+            lock(&self.started).clone(),
             |(key, _)| key.clone(),
             move |(key, upload)| async move {
                 let (bucket, path) = store.client.locate(&key)?;
@@ -73,10 +73,10 @@ impl Uploads {
         )
     }
 
-    /// Frees the parts of those that are not complete, as far as the store lets it.
+    /// Aborts the incomplete uploads, so that the store frees their parts. Failures of the store are ignored.
     pub fn abort(&self) -> Pending<Vec<()>> {
         self.store.each(
-            lock(&self.begun).clone(),
+            lock(&self.started).clone(),
             |(key, _)| key.clone(),
             |(_, upload)| async move {
                 if let Some(upload) = upload {
@@ -91,18 +91,19 @@ impl Uploads {
 async fn send_parts(
     file: &Path,
     upload: &mut dyn MultipartUpload,
-    room: &Semaphore,
+    permits: &Semaphore,
 ) -> object_store::Result<()> {
     let unreadable =
         |error: std::io::Error| object_store::Error::Generic { store: "file", source: error.into() };
     let mut file = tokio::fs::File::open(file).await.map_err(unreadable)?;
     let mut left = file.metadata().await.map_err(unreadable)?.len();
-    let (part_len, mut sending) = (MIN_PART.max(left.div_ceil(MAX_PARTS)), FuturesUnordered::new());
+    let (part_len, mut sending) = (MIN_PART_LEN.max(left.div_ceil(MAX_PARTS)), FuturesUnordered::new());
     loop {
-        // With parts of its own under way, a file waits for those, which only it drives.
-        let permit = match room.try_acquire() {
+        // If this file has parts in flight, wait for one of them and not for a permit. They hold permits, and
+        // only this loop polls them.
+        let permit = match permits.try_acquire() {
             Ok(permit) => Ok(permit),
-            Err(_) if sending.is_empty() => room.acquire().await,
+            Err(_) if sending.is_empty() => permits.acquire().await,
             Err(_) => {
                 sending.next().await.transpose()?;
                 continue;

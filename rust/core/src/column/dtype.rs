@@ -15,12 +15,12 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// The name of the dtype that it stores.
+    /// The name of the dtype that this list stores.
     pub fn name(self) -> &'static str {
         self.dtype().name()
     }
 
-    /// The dtype that it stores.
+    /// The dtype that this list stores.
     pub fn dtype(self) -> DType {
         match self {
             Self::Bytes => DType::Bytes,
@@ -103,7 +103,7 @@ impl DType {
         with_number_type!(self, T => size_of::<T>(), size_of::<super::Span>())
     }
 
-    /// The list that it is written to.
+    /// The kind of list that this dtype is written to.
     pub fn kind(self) -> Kind {
         match self {
             Self::Bytes | Self::Str => Kind::Bytes,
@@ -112,7 +112,8 @@ impl DType {
         }
     }
 
-    /// Whether it can be read from `kind`. As in TensorFlow, `int64` and `float32` take only their own list.
+    /// Whether this dtype can be read from `kind`. As in TensorFlow, `int64` and `float32` accept only their
+    /// own kind.
     #[inline]
     pub fn reads(self, kind: Kind) -> bool {
         match self {
@@ -151,7 +152,7 @@ macro_rules! integers {
             }
 
             fn from_float(value: f32) -> Option<Self> {
-                (value.fract() == 0.0).then(|| (value as i128).try_into().ok())?
+                if value.fract() == 0.0 { (value as i128).try_into().ok() } else { None }
             }
         }
     )*};

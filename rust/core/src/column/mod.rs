@@ -1,4 +1,4 @@
-//! Flat values under layers of offsets and presence: the one layout that NumPy, Arrow and the writer share.
+//! Columns: flat values with layers of offsets and presence. NumPy, Arrow and the writer share this layout.
 
 mod dtype;
 mod strings;
@@ -19,7 +19,7 @@ pub enum Values {
 }
 
 impl Values {
-    /// The memory that they take, not counting the bytes that strings point to.
+    /// The size of the values in bytes, not counting the bytes that strings point to.
     pub(crate) fn len(&self) -> usize {
         match self {
             Self::Numbers(memory) | Self::Strings(Strings { spans: memory, .. }) => memory.len(),
@@ -29,11 +29,12 @@ impl Values {
 
 /// One level of structure over the entries beneath it.
 pub enum Layer {
-    /// Groups the entries into lists: an `i64` for where each starts, and one for the end.
+    /// Groups the entries into lists: one `i64` for the start of each list, and one for the end.
     Splits(Buffer),
     /// Says which entries exist: a byte for each.
     Presence(Buffer),
-    /// Cuts single values into arrays: for each, a `u64` for its rank and one for each size.
+    /// Groups the values into arrays. Each array has one `u64` for its number of dimensions, then one for the
+    /// size of each dimension.
     Shapes(Buffer),
 }
 
@@ -41,19 +42,19 @@ pub enum Layer {
 pub struct Column {
     /// The values, flat.
     pub values: Values,
-    /// How many entries the values make. All have one shape, which the schema knows.
+    /// The number of entries in `values`. All entries have the same shape, which the schema gives.
     pub entries: usize,
     /// The structure above the entries, innermost first.
     pub layers: Vec<Layer>,
     /// Whether any record held the feature's key.
     pub seen: bool,
-    /// Whether any record held the key of a plain feature with no kind.
+    /// Whether any record stored the key with a Feature that has no kind. Feature lists do not count.
     pub kindless: bool,
 }
 
 /// Decoded records.
 pub struct Batch {
-    /// How many.
+    /// The number of rows.
     pub rows: usize,
     /// A column for each field of the schema.
     pub columns: Vec<Column>,
@@ -63,7 +64,10 @@ impl Batch {
     /// Adds the rows of `other`, which has the same schema.
     pub fn append(&mut self, other: Self) -> Result<()> {
         self.rows += other.rows;
-        self.columns.iter_mut().zip(other.columns).try_for_each(|(column, more)| column.append(more))
+        for (column, more) in self.columns.iter_mut().zip(other.columns) {
+            column.append(more)?;
+        }
+        Ok(())
     }
 }
 
@@ -83,7 +87,9 @@ impl Column {
                 | (Layer::Shapes(list), Layer::Shapes(more)) => list.extend(&more)?,
                 (Layer::Splits(splits), Layer::Splits(more)) => {
                     let end = splits.values::<i64>().last().copied().unwrap_or(0);
-                    more.values::<i64>()[1..].iter().try_for_each(|split| splits.push(end + split))?;
+                    for split in &more.values::<i64>()[1..] {
+                        splits.push(end + split)?;
+                    }
                 }
                 _ => unreachable!("batches of one schema have the same layers"),
             }

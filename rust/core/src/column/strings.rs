@@ -1,4 +1,4 @@
-//! Byte strings that stay where they were read.
+//! Byte strings that point into the memory they were read from, without a copy.
 
 use std::sync::Arc;
 
@@ -13,11 +13,11 @@ use crate::{Error, Result};
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Span {
-    /// Its position in its owner.
+    /// The string's offset in its owner.
     pub start: u64,
-    /// Its length.
+    /// The string's length in bytes.
     pub len: u32,
-    /// Which of the owners holds it.
+    /// The index of the [`Storage`] that holds the string.
     pub owner: u32,
 }
 
@@ -63,7 +63,7 @@ impl Strings {
         }
     }
 
-    /// The same, in the form that prost decodes without copying.
+    /// Like [`Self::bytes`], but in the form that prost decodes without copying.
     pub(crate) fn shared(&self, span: Span) -> Bytes {
         struct Owner(Arc<Storage>);
         impl AsRef<[u8]> for Owner {
@@ -107,17 +107,17 @@ impl Strings {
         Ok(Self { spans, owners })
     }
 
-    /// Fails if a file behind the strings has shrunk. Ask after reading them.
+    /// Fails if a mapped file that holds the strings has shrunk. Call it after reading them.
     pub fn check_intact(&self) -> Result<()> {
         if self.owners.iter().all(|owner| owner.is_intact()) { Ok(()) } else { Err(shrank()) }
     }
 
-    /// The same, for one string.
+    /// Like [`Self::check_intact`], for one string.
     pub fn check_span_intact(&self, span: Span) -> Result<()> {
         if span.len == 0 || self.owners[span.owner as usize].is_intact() { Ok(()) } else { Err(shrank()) }
     }
 
-    /// Adds `other`, copying it if it would keep much more than itself in memory.
+    /// Appends `other`. Its strings are copied if their owners use much more heap memory than they do.
     pub fn append(&mut self, mut other: Self) -> Result<()> {
         let on_heap = other.owners.iter().filter(|owner| !matches!(***owner, Storage::Mapped(_)));
         let held: usize = on_heap.map(|owner| owner.len()).sum();

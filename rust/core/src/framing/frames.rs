@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{MAX_PAYLOAD, OVERHEAD, seal};
+use super::{MAX_PAYLOAD, OVERHEAD, write_header_and_footer};
 use crate::memory::Buffer;
 use crate::{Error, Result};
 
@@ -16,7 +16,7 @@ pub(crate) fn check_payload_len(len: usize) -> Result<()> {
     }
 }
 
-/// Whole frames, end to end.
+/// Consecutive whole frames in one buffer.
 pub struct Frames {
     pub(crate) bytes: Buffer,
     /// Where each frame starts, then where the last one ends.
@@ -24,7 +24,7 @@ pub struct Frames {
 }
 
 impl Frames {
-    /// No frames, with room for `bytes` of them.
+    /// An empty list of frames, with a capacity of `bytes`.
     pub fn with_capacity(bytes: usize) -> Result<Self> {
         Ok(Self { bytes: Buffer::with_capacity(bytes)?, bounds: vec![0] })
     }
@@ -50,13 +50,13 @@ impl Frames {
         self.push_with(payload.len(), |room| room.copy_from_slice(payload))
     }
 
-    /// Adds a frame whose payload of `len` bytes `fill` writes.
+    /// Adds a frame with a payload of `len` bytes. `fill` writes the payload.
     #[inline]
     pub(crate) fn push_with(&mut self, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<()> {
         check_payload_len(len)?;
         let frame = self.bytes.append_spare(len + OVERHEAD)?;
         fill(&mut frame[super::HEADER_LEN..][..len]);
-        seal(frame);
+        write_header_and_footer(frame);
         self.bounds.push(self.bytes.len());
         Ok(())
     }

@@ -11,11 +11,11 @@ pub(crate) use walk::{Check, Stop, Walk, find_header, walk};
 
 use crate::simd::Simd;
 
-/// Bytes before a payload.
+/// The number of bytes before a payload.
 pub const HEADER_LEN: usize = 12;
-/// Bytes after a payload.
+/// The number of bytes after a payload.
 pub const FOOTER_LEN: usize = 4;
-/// Bytes that a frame adds to its payload.
+/// The number of bytes that a frame adds to its payload.
 pub const OVERHEAD: usize = HEADER_LEN + FOOTER_LEN;
 /// The longest payload, one byte short of 2 GiB. Protobuf has the same limit.
 pub const MAX_PAYLOAD: usize = i32::MAX as usize;
@@ -26,13 +26,13 @@ fn masked(crc: u32) -> [u8; 4] {
     crc.rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
 }
 
-/// Whether the payload in the first `len` of `bytes` matches the footer after it. `upcoming` is prefetched.
+/// Whether the payload `bytes[..len]` matches the checksum after it. `upcoming` is prefetched.
 #[inline]
 pub(crate) fn payload_is_valid(bytes: &[u8], len: usize, upcoming: &[u8]) -> bool {
     masked(Simd::best().crc32c(&bytes[..len], upcoming)) == bytes[len..len + FOOTER_LEN]
 }
 
-/// The length that a header declares, whether or not it can be trusted.
+/// The length that a header declares, without verifying its checksum.
 #[inline]
 pub(crate) fn declared_len(header: &[u8; HEADER_LEN]) -> u64 {
     bytemuck::pod_read_unaligned(&header[..8])
@@ -44,8 +44,8 @@ pub(crate) fn header_is_valid(header: &[u8; HEADER_LEN]) -> bool {
     masked(Simd::best().crc32c_of_word(declared_len(header))) == header[8..]
 }
 
-/// Fills in the header and footer of `frame`, whose payload is in place between them.
-fn seal(frame: &mut [u8]) {
+/// The payload must already be in `frame`, between the header and the footer.
+fn write_header_and_footer(frame: &mut [u8]) {
     let (header, rest) = frame.split_at_mut(HEADER_LEN);
     let (payload, footer) = rest.split_at_mut(rest.len() - FOOTER_LEN);
     let length = (payload.len() as u64).to_le_bytes();

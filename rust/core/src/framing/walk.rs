@@ -1,10 +1,10 @@
-//! Following the chain of frame headers, and finding one from an arbitrary offset.
+//! Walks from one frame header to the next, and searches for a header from any offset.
 
 use std::ops::Range;
 
 use super::{HEADER_LEN, MAX_PAYLOAD, OVERHEAD, declared_len, header_is_valid, payload_is_valid};
 
-/// How far ahead of a walk its bytes are prefetched: enough to cover the latency of memory.
+/// How many bytes ahead a walk prefetches. This is enough to hide the memory latency.
 const PREFETCH_DISTANCE: usize = 6 << 10;
 
 /// Which checksums a walk verifies.
@@ -12,7 +12,7 @@ const PREFETCH_DISTANCE: usize = 6 << 10;
 pub(crate) enum Check {
     Nothing,
     Headers,
-    /// Streaming through the payloads costs little more than hopping over them, and caches them.
+    /// Headers and payloads. Reading payloads costs little more than skipping them, and caches them.
     Everything,
 }
 
@@ -29,11 +29,11 @@ pub(crate) enum Stop {
     BadHeader,
     /// A payload does not match its checksum.
     BadPayload,
-    /// A header declares a payload past [`MAX_PAYLOAD`].
+    /// A header declares a payload longer than [`MAX_PAYLOAD`].
     TooLong(u64),
 }
 
-/// The whole frames that a walk passed.
+/// The whole frames that a walk found.
 pub(crate) struct Walk {
     /// Where each frame starts, then where the last one ends. Never empty.
     pub bounds: Vec<usize>,
@@ -46,10 +46,10 @@ impl Walk {
     }
 }
 
-/// Lists the frames that start within `range`, the first at its start.
+/// Lists the frames that start within `range`. The first frame must be at `range.start`.
 pub(crate) fn walk(bytes: &[u8], range: Range<usize>, check: Check) -> Walk {
     if check != Check::Everything {
-        warm_headers(bytes, range.clone());
+        prefetch_headers(bytes, range.clone());
     }
     let mut bounds = Vec::with_capacity((range.len() / 256).min(4096) + 2);
     let mut at = range.start;
@@ -82,7 +82,7 @@ pub(crate) fn walk(bytes: &[u8], range: Range<usize>, check: Check) -> Walk {
 /// The first offset in `range` that holds a valid header. This is a guess at a frame boundary,
 /// since a payload may itself hold frames.
 pub(crate) fn find_header(bytes: &[u8], range: Range<usize>) -> Option<usize> {
-    // Bytes 4 to 7 of a header are zero, so looking at every fourth byte misses none.
+    // Bytes 4 to 7 of a header are zero, so testing every fourth byte finds every header.
     for group in range.clone().step_by(4) {
         if *bytes.get(group + 7)? != 0 {
             continue;
@@ -100,9 +100,9 @@ pub(crate) fn find_header(bytes: &[u8], range: Range<usize>) -> Option<usize> {
 
 /// Loads the headers in `range` into the cache.
 ///
-/// A walk waits for memory at every header, because each one locates the next. Following several
-/// guessed chains at once overlaps those waits; a wrong guess costs only time.
-fn warm_headers(bytes: &[u8], range: Range<usize>) {
+/// A walk waits for memory at every header, because each header gives the position of the next. Walking from
+/// several guessed boundaries at once overlaps those waits. A wrong guess costs only time.
+fn prefetch_headers(bytes: &[u8], range: Range<usize>) {
     const LANES: usize = 16;
     let frame_len = |at: usize| {
         let len = bytes.get(at..)?.first_chunk().map(declared_len)?;

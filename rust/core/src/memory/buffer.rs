@@ -80,7 +80,7 @@ impl Buffer {
         crate::simd::prefetch(&spare[..len.min(spare.len())]);
     }
 
-    /// The content as whole values.
+    /// The content as a slice of `T`.
     pub fn values<T: Pod>(&self) -> &[T] {
         bytemuck::cast_slice(self)
     }

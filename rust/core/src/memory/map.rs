@@ -6,10 +6,10 @@ use std::ops::{Deref, Range};
 
 use memmap2::{Mmap, MmapOptions};
 
-/// How many of the file's last bytes stand for the whole.
+/// How many of the file's last bytes are compared to detect truncation.
 const TAIL_LEN: usize = 8;
 
-/// A mapped file. Pages that the file has lost read as zeros, and [`Map::is_intact`] turns false.
+/// A mapped file. If the file shrinks, the missing pages read as zeros and [`Map::is_intact`] returns false.
 pub struct Map {
     // Declared first, so that the range is released before its addresses can be mapped again.
     #[cfg(unix)]
@@ -23,7 +23,7 @@ impl Map {
     pub(crate) fn new(file: &File, len: u64) -> Option<Self> {
         let len = usize::try_from(len).ok().filter(|len| *len >= TAIL_LEN)?;
         // SAFETY: another process can change mapped bytes, which no reader of a shared file can prevent.
-        // The guard keeps lost pages readable, and no unsafe code here relies on a byte's value.
+        // The guard keeps missing pages readable, and no unsafe code here relies on a byte's value.
         let bytes = unsafe { MmapOptions::new().len(len).map(file) }.ok()?;
         // A file that is not cached is then read in huge pages, which cost almost nothing to map again.
         #[cfg(target_os = "linux")]
@@ -40,7 +40,7 @@ impl Map {
 
     /// Whether the file still ends as it did when mapped, and no page of it has failed to load.
     ///
-    /// A cut within the last page zeroes the tail. Any longer cut makes reading the tail fault.
+    /// Truncation within the last page zeroes the tail. After a larger truncation, reading the tail faults.
     pub fn is_intact(&self) -> bool {
         let same_tail = self.read_tail() == self.tail;
         #[cfg(unix)]
@@ -50,13 +50,13 @@ impl Map {
 
     fn read_tail(&self) -> [u8; TAIL_LEN] {
         let tail = &self.bytes[self.bytes.len() - TAIL_LEN..];
-        // The reads that this one vouches for have to come first.
+        // This read validates earlier reads of the mapping, so it must not be reordered before them.
         std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
         // SAFETY: `tail` is `TAIL_LEN` readable bytes, and a byte array needs no alignment.
         unsafe { tail.as_ptr().cast::<[u8; TAIL_LEN]>().read_volatile() }
     }
 
-    /// Faults `range` in, because prefetching does nothing for a page that is not yet mapped.
+    /// Touches the pages of `range`, because prefetching does nothing for a page that is not yet mapped.
     ///
     /// Linux maps 64 KiB for each fault. Touching is more than twice as fast as `MADV_POPULATE_READ`.
     pub(crate) fn populate(&self, range: Range<usize>) {

@@ -1,4 +1,4 @@
-//! Where bytes live: aligned, recycled buffers and mapped files.
+//! Memory for bytes: aligned, recycled buffers and mapped files.
 
 mod buffer;
 mod map;
@@ -12,7 +12,7 @@ pub use buffer::Buffer;
 pub use map::Map;
 pub(crate) use recycle::Allowance;
 
-/// An array in the caller's memory that workers can hold on to.
+/// An array in the caller's memory that other threads can keep and read.
 pub type Shared<T> = Box<dyn AsRef<[T]> + Send + Sync>;
 
 /// Immutable bytes that records and columns point into.
@@ -26,7 +26,8 @@ pub enum Storage {
 }
 
 impl Storage {
-    /// False once a mapped file has shrunk. Ask after reading: what was read may then be zeros.
+    /// False once a mapped file has shrunk. Call it after reading: if it is false, the bytes that were read
+    /// may be zeros.
     pub fn is_intact(&self) -> bool {
         match self {
             Self::Mapped(map) => map.is_intact(),

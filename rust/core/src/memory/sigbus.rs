@@ -1,8 +1,8 @@
 //! Keeps a mapped file that shrinks from killing the process.
 //!
-//! Workers read ahead of the consumer, so no check of the file's size can come at the right moment.
-//! Instead, a fault inside a guarded range replaces that range with zeros and leaves a mark, which
-//! readers look for before they hand anything on. Any other SIGBUS goes to the previous handler.
+//! Threads read ahead of the consumer, so no check of the file's size can come at the right moment.
+//! Instead, a fault inside a guarded range replaces that range with zeros and sets a flag, which
+//! readers check before they return any data. Any other SIGBUS goes to the previous handler.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -30,14 +30,14 @@ static SLOTS: [Slot; MAX_MAPS] = [const {
     }
 }; MAX_MAPS];
 static NEXT_SLOT: AtomicUsize = AtomicUsize::new(0);
-/// The action that ours displaced: null, or leaked so that the handler can always read it.
+/// The signal action that ours replaced, or null. It is leaked, so that the handler can always read it.
 static PREVIOUS: AtomicPtr<libc::sigaction> = AtomicPtr::new(ptr::null_mut());
 
-/// Covers one mapping. Drop it before unmapping.
+/// Guards one mapping. Drop it before unmapping.
 pub(super) struct Guard(&'static Slot);
 
 impl Guard {
-    /// Starts covering `mapping`, which must be a whole read-only mapping that outlives the guard.
+    /// Starts guarding `mapping`, which must be a whole read-only mapping that outlives the guard.
     pub(super) fn new(mapping: &memmap2::Mmap) -> Option<Self> {
         install()?;
         let mut candidates = (0..MAX_MAPS).map(|_| &SLOTS[NEXT_SLOT.fetch_add(1, SeqCst) % MAX_MAPS]);
@@ -60,7 +60,7 @@ impl Drop for Guard {
     }
 }
 
-/// Puts our handler first. It runs for every mapping, because other libraries install theirs at any time.
+/// Installs our handler. This is repeated for every mapping, because other libraries may replace it.
 fn install() -> Option<()> {
     let handler = on_sigbus as extern "C" fn(_, _, _) as libc::sighandler_t;
     // SAFETY: all zeros is a valid `sigaction`, and both pointers are to live ones. The handler has
@@ -83,10 +83,10 @@ extern "C" fn on_sigbus(_: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     // SAFETY: the kernel passes a valid `siginfo_t` to an `SA_SIGINFO` handler.
     let (code, address) = unsafe { ((*info).si_code, (*info).si_addr().addr()) };
     let is_fault = [libc::BUS_ADRALN, libc::BUS_ADRERR, libc::BUS_OBJERR].contains(&code);
-    if is_fault && SLOTS.iter().any(|slot| rescue(slot, address)) {
+    if is_fault && SLOTS.iter().any(|slot| replace_with_zeros(slot, address)) {
         return;
     }
-    // Taking the action means that a handler which passes the signal back to us ends at the default.
+    // Clear `PREVIOUS`, so that the default action runs if that handler passes the signal back to us.
     let previous = PREVIOUS.swap(ptr::null_mut(), SeqCst);
     // SAFETY: `previous` is null or a leaked action, all zeros is the default action, and both calls
     // are async-signal-safe. A fault recurs on return; a signal that was sent has to be sent again.
@@ -99,8 +99,8 @@ extern "C" fn on_sigbus(_: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     }
 }
 
-/// Turns the slot's range into zeros if it holds `address`.
-fn rescue(slot: &Slot, address: usize) -> bool {
+/// Replaces the slot's range with zeros if it contains `address`. Returns whether it did.
+fn replace_with_zeros(slot: &Slot, address: usize) -> bool {
     let (end, start) = (slot.end.load(SeqCst), slot.start.load(SeqCst));
     if !(start..end).contains(&address) || slot.end.load(SeqCst) != end {
         return false;

@@ -1,9 +1,9 @@
 //! Work in parallel, deliver in order, in bounded memory.
 //!
-//! A [`Producer`] is ordinary sequential code that yields [`WorkItem`]s. Workers take turns at asking it for
-//! the next item, then run that item. A producer that needs work of its own done (scanning, inflating) posts
-//! it as [`TaskHandle`]s, which workers run while the producer is busy or the output is full. So there is no
-//! coordinating thread, and `threads` bounds the cores in use.
+//! A [`Producer`] is ordinary sequential code that yields [`WorkItem`]s. Threads take turns to ask it for the
+//! next item, then run that item. The producer can post its own work (scanning, inflating) as tasks, and gets
+//! a [`TaskHandle`] for each. Threads run tasks while the producer is busy or the output is full. So there is
+//! no coordinating thread, and `threads` limits the cores in use.
 
 mod pool;
 mod scheduler;
@@ -29,23 +29,23 @@ pub fn default_threads() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 
-/// One piece of work whose result is delivered in its turn.
+/// A unit of work. Results are delivered in the order in which the items were produced.
 pub struct WorkItem<T> {
-    /// The memory it holds until its result is taken.
+    /// The memory that the item uses until its result is delivered.
     pub bytes: usize,
     /// The work itself.
     pub work: Box<dyn FnOnce(&Scheduler) -> T + Send>,
 }
 
-/// Decides what is done, and in what order.
+/// Yields the work items of a pipeline, in order.
 pub trait Producer<T>: Send + 'static {
     /// The next item, or `None` at the end.
     fn next_item(&mut self, scheduler: &Scheduler) -> Option<WorkItem<T>>;
 }
 
-/// Results in the order of their jobs.
+/// Holds results until they can be delivered in the order of their work items.
 struct ReorderBuffer<T> {
-    /// Each result with its item's bytes; `None` while the item runs.
+    /// Each result with its [`WorkItem::bytes`], or `None` while the item runs.
     slots: VecDeque<Option<(Result<T>, usize)>>,
     delivered: usize,
     producer_ended: bool,
@@ -64,14 +64,14 @@ struct Shared<T> {
     ready: Condvar,
 }
 
-/// The consumer's end. Dropping it stops the workers without waiting for them.
+/// The consumer's handle to a pipeline. Dropping it stops the threads without waiting for them.
 pub struct Pipeline<T> {
     shared: Arc<Shared<T>>,
     process: u32,
 }
 
 impl<T: Send + 'static> Pipeline<T> {
-    /// Starts working through `producer`.
+    /// Starts running the work items of `producer`.
     pub fn start(producer: impl Producer<T>, limits: Limits) -> Result<Self> {
         let shared = Arc::new(Shared {
             scheduler: Scheduler::new(limits),
@@ -119,41 +119,43 @@ impl<T> Drop for Pipeline<T> {
     }
 }
 
-/// Starts one worker, which starts the next when it finds work. Small inputs thus get few threads.
-fn spawn<T: Send + 'static>(shared: &Arc<Shared<T>>, wanted: usize) -> std::io::Result<()> {
+/// Starts one thread, which starts the next when it finds work. Small inputs therefore use few threads.
+fn spawn<T: Send + 'static>(shared: &Arc<Shared<T>>, threads: usize) -> std::io::Result<()> {
     let shared = Arc::clone(shared);
-    let worker = move || {
-        let mut colleagues = wanted.saturating_sub(1);
+    spawn_thread(move || {
+        let mut unstarted = threads.saturating_sub(1);
         while let Some(turn) = shared.scheduler.next_turn() {
-            if colleagues > 0 {
-                // If the system refuses another thread, those we have do the work.
-                let _ = spawn(&shared, std::mem::take(&mut colleagues));
+            if unstarted > 0 {
+                // If the system refuses another thread, the existing threads do the work.
+                let _ = spawn(&shared, std::mem::take(&mut unstarted));
             }
             match turn {
                 Turn::Task(task) => task.run(&shared.scheduler),
                 Turn::Producer => shared.produce_and_run(),
             }
         }
-    };
-    spawn_worker(worker)
+    })
 }
 
-fn spawn_worker(worker: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
-    std::thread::Builder::new().name("rapidrec".into()).spawn(worker).map(drop)
+fn spawn_thread(body: impl FnOnce() + Send + 'static) -> std::io::Result<()> {
+    std::thread::Builder::new().name("rapidrec".into()).spawn(body).map(drop)
 }
 
 impl<T: 'static> Shared<T> {
     fn produce_and_run(&self) {
         let mut producer = lock(&self.producer);
-        let next = guarded(|| producer.as_mut().and_then(|producer| producer.next_item(&self.scheduler)));
+        let next = catch_panic(|| producer.as_mut().and_then(|producer| producer.next_item(&self.scheduler)));
         let Ok(Some(item)) = next else {
             *producer = None;
             let mut results = lock(&self.results);
-            results.slots.extend(next.err().map(|error| Some((Err(error), 0))));
+            if let Err(error) = next {
+                results.slots.push_back(Some((Err(error), 0)));
+            }
             results.producer_ended = true;
             drop(results);
             self.ready.notify_all();
-            return self.scheduler.producer_ended();
+            self.scheduler.producer_ended();
+            return;
         };
         let number = {
             let mut results = lock(&self.results);
@@ -163,7 +165,7 @@ impl<T: 'static> Shared<T> {
         drop(producer);
         self.scheduler.item_produced(item.bytes);
 
-        let result = guarded(|| (item.work)(&self.scheduler));
+        let result = catch_panic(|| (item.work)(&self.scheduler));
         let mut results = lock(&self.results);
         let place = number - results.delivered;
         results.slots[place] = Some((result, item.bytes));
@@ -175,14 +177,14 @@ impl<T: 'static> Shared<T> {
 }
 
 /// Turns a panic into an error, so that a bug cannot leave the consumer waiting.
-fn guarded<T>(work: impl FnOnce() -> T) -> Result<T> {
+fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work)).map_err(|panic: Box<dyn Any + Send>| {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
         Error::other(format!("internal error ({}). Please report it.", text.unwrap_or("panic")))
     })
 }
 
-/// Locks `mutex`. Panics are reported through [`guarded`], so poisoning adds nothing.
+/// Locks `mutex` and ignores poisoning, because [`catch_panic`] already reports panics.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

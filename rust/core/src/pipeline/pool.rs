@@ -1,4 +1,4 @@
-//! Workers for a caller that does its own planning, as a writer does.
+//! A thread pool for a caller that posts its own tasks, such as a writer.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use super::scheduler::Turn;
 use super::{Limits, Scheduler, TaskHandle};
 use crate::Result;
 
-/// Threads that run tasks beside the caller, who works too while it waits. Dropping it lets them go.
+/// Threads that run tasks. The caller also runs tasks while it waits. Dropping the pool stops the threads.
 pub struct ThreadPool {
     scheduler: Arc<Scheduler>,
     posted: usize,
@@ -20,20 +20,20 @@ impl ThreadPool {
         Self { scheduler: Arc::new(scheduler), posted: 0, process: std::process::id() }
     }
 
-    /// How many tasks to keep in hand.
+    /// How many pending tasks are enough to keep the threads busy.
     pub fn backlog(&self) -> usize {
         3 * self.scheduler.limits.threads
     }
 
-    /// Offers `work` to the pool.
+    /// Queues `work` as a task.
     pub fn post<T: Send + 'static>(
         &mut self,
         work: impl FnOnce(&Scheduler) -> Result<T> + Send + 'static,
     ) -> TaskHandle<T> {
         if (1..self.scheduler.limits.threads).contains(&self.posted) {
             let scheduler = Arc::clone(&self.scheduler);
-            // If the system refuses a thread, those we have do the work.
-            let _ = super::spawn_worker(move || {
+            // If the system refuses a thread, the existing threads do the work.
+            let _ = super::spawn_thread(move || {
                 while let Some(Turn::Task(task)) = scheduler.next_turn() {
                     task.run(&scheduler);
                 }
@@ -43,7 +43,7 @@ impl ThreadPool {
         TaskHandle::post(&self.scheduler, work)
     }
 
-    /// The result of `task`.
+    /// Waits for the result of `task`.
     pub fn wait<T: Send + 'static>(&self, task: TaskHandle<T>) -> Result<T> {
         task.wait(&self.scheduler)
     }

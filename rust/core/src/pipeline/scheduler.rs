@@ -1,4 +1,4 @@
-//! What each worker does next.
+//! Decides what each thread does next.
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,16 +12,17 @@ use crate::{Error, Result};
 /// How much of the machine a pipeline may use.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// Worker threads.
+    /// The maximum number of threads.
     pub threads: usize,
-    /// Jobs begun and not yet delivered.
+    /// The maximum number of work items that have started but have not been delivered.
     pub items: usize,
-    /// No item begins while the undelivered ones hold this many bytes. A producer may buffer as much again.
+    /// No work item starts while the undelivered ones use this many bytes. The producer may buffer the same
+    /// amount in addition.
     pub bytes: usize,
 }
 
 impl Limits {
-    /// Enough work in hand to keep `threads` busy.
+    /// Limits that allow enough pending work to keep `threads` busy.
     pub fn for_threads(threads: usize) -> Self {
         let threads = threads.clamp(1, 1024);
         Self { threads, items: 3 * threads + 1, bytes: (threads * (32 << 20)).clamp(64 << 20, 1 << 30) }
@@ -35,7 +36,7 @@ struct State {
     producer_ended: bool,
     items: usize,
     bytes: usize,
-    idle_workers: usize,
+    idle_threads: usize,
 }
 
 pub(super) enum Turn {
@@ -43,7 +44,7 @@ pub(super) enum Turn {
     Task(Arc<dyn Task>),
 }
 
-/// The workers of one pipeline, as plans and items see them.
+/// Assigns work to the threads of one pipeline or pool. Producers and work items use it to post tasks.
 pub struct Scheduler {
     /// What the pipeline may use.
     pub limits: Limits,
@@ -59,18 +60,18 @@ impl Scheduler {
         Self { limits, _recycling: Allowance::new(limits.bytes), state, wake, cancelled }
     }
 
-    /// A scheduler of the calling thread alone, whose tasks run when they are waited for.
+    /// A scheduler with no threads of its own. A task runs on the thread that waits for it.
     pub fn inline() -> Self {
         Self::new(Limits::for_threads(1))
     }
 
-    /// Fails once the consumer has gone. Long loops call it, so that abandoned threads end soon.
+    /// Fails once the pipeline or pool has been dropped. Long loops call it, so that threads exit soon.
     #[inline]
     pub fn check_cancelled(&self) -> Result<()> {
         if self.cancelled.load(Ordering::Relaxed) { Err(Error::other("cancelled")) } else { Ok(()) }
     }
 
-    /// Waits for something to do. `None` tells the worker to leave.
+    /// Waits for something to do. `None` tells the thread to exit.
     pub(super) fn next_turn(&self) -> Option<Turn> {
         let mut state = lock(&self.state);
         while !state.producer_ended && self.check_cancelled().is_ok() {
@@ -81,9 +82,9 @@ impl Scheduler {
             if let Some(task) = state.tasks.pop_front() {
                 return Some(Turn::Task(task));
             }
-            state.idle_workers += 1;
+            state.idle_threads += 1;
             state = self.wake.wait(state).unwrap_or_else(PoisonError::into_inner);
-            state.idle_workers -= 1;
+            state.idle_threads -= 1;
         }
         None
     }
@@ -92,11 +93,11 @@ impl Scheduler {
         !state.producer_busy && state.items < self.limits.items && state.bytes < self.limits.bytes
     }
 
-    /// Changes the state, and wakes a worker if that left something to do.
+    /// Changes the state, and wakes an idle thread if there is work for it.
     fn update(&self, change: impl FnOnce(&mut State)) {
         let mut state = lock(&self.state);
         change(&mut state);
-        let wake = state.idle_workers > 0 && (self.may_produce(&state) || !state.tasks.is_empty());
+        let wake = state.idle_threads > 0 && (self.may_produce(&state) || !state.tasks.is_empty());
         drop(state);
         if wake {
             self.wake.notify_one();
@@ -120,12 +121,12 @@ impl Scheduler {
 
     pub(super) fn post(&self, task: Arc<dyn Task>) {
         self.update(|state| {
-            state.tasks.retain(|task| !task.is_withdrawn());
+            state.tasks.retain(|task| !task.is_started_or_cancelled());
             state.tasks.push_back(task);
         });
     }
 
-    /// Takes `wanted` off the state if no one has, or else the oldest task.
+    /// Takes `wanted` from the queue. If it is no longer queued, takes the oldest task instead.
     pub(super) fn claim(&self, wanted: &dyn Task) -> Option<Arc<dyn Task>> {
         let tasks = &mut lock(&self.state).tasks;
         let place = tasks.iter().position(|task| std::ptr::addr_eq(Arc::as_ptr(task), wanted));

@@ -1,8 +1,8 @@
-//! Work that a plan posts for any idle worker, and collects later.
+//! Tasks: work that any idle thread can run, and whose result is collected later.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use super::{Scheduler, guarded, lock};
+use super::{Scheduler, catch_panic, lock};
 use crate::Result;
 
 type Work<T> = Box<dyn FnOnce(&Scheduler) -> Result<T> + Send>;
@@ -10,36 +10,36 @@ type Work<T> = Box<dyn FnOnce(&Scheduler) -> Result<T> + Send>;
 /// A task of any type, as the scheduler holds it.
 pub(super) trait Task: Send + Sync {
     fn run(&self, scheduler: &Scheduler);
-    fn is_withdrawn(&self) -> bool;
+    fn is_started_or_cancelled(&self) -> bool;
 }
 
-struct Cell<T> {
+struct TaskCell<T> {
     work: Mutex<Option<Work<T>>>,
     result: Mutex<Option<Result<T>>>,
     finished: Condvar,
 }
 
-impl<T: Send> Task for Cell<T> {
+impl<T: Send> Task for TaskCell<T> {
     fn run(&self, scheduler: &Scheduler) {
         let Some(work) = lock(&self.work).take() else { return };
-        let result = scheduler.check_cancelled().and_then(|()| guarded(|| work(scheduler))?);
+        let result = scheduler.check_cancelled().and_then(|()| catch_panic(|| work(scheduler))?);
         *lock(&self.result) = Some(result);
         self.finished.notify_one();
     }
 
-    fn is_withdrawn(&self) -> bool {
+    fn is_started_or_cancelled(&self) -> bool {
         lock(&self.work).is_none()
     }
 }
 
-/// A result that is on its way. Dropping it withdraws work that has not begun.
-pub struct TaskHandle<T>(Arc<Cell<T>>);
+/// A handle to the result of a task. Dropping it cancels the task if it has not started.
+pub struct TaskHandle<T>(Arc<TaskCell<T>>);
 
 impl<T: Send + 'static> TaskHandle<T> {
-    /// Offers `work` to the scheduler.
+    /// Queues `work` as a task.
     pub fn post(scheduler: &Scheduler, work: impl FnOnce(&Scheduler) -> Result<T> + Send + 'static) -> Self {
         let work: Work<T> = Box::new(work);
-        let cell = Arc::new(Cell {
+        let cell = Arc::new(TaskCell {
             work: Mutex::new(Some(work)),
             result: Mutex::new(None),
             finished: Condvar::new(),
@@ -53,7 +53,8 @@ impl<T: Send + 'static> TaskHandle<T> {
         lock(&self.0.result).is_some()
     }
 
-    /// The result. The caller does the work if no one has begun it, and other tasks while someone has.
+    /// Waits for the result. The calling thread runs the task if it has not started. If another thread is
+    /// running it, the calling thread runs other queued tasks in the meantime.
     pub fn wait(self, scheduler: &Scheduler) -> Result<T> {
         while !self.is_done()
             && let Some(task) = scheduler.claim(&*self.0)

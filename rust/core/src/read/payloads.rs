@@ -1,4 +1,4 @@
-//! Records as they are, and records that are already in memory.
+//! Converts records to undecoded payloads, and payloads in memory to records.
 
 use std::sync::Arc;
 
@@ -33,7 +33,7 @@ impl Stage for Payloads {
 impl From<&Strings> for Records {
     /// Takes each string as a payload.
     fn from(payloads: &Strings) -> Self {
-        // Empty strings need no owner, so they get one here.
+        // An empty string may have no owner, but every record needs a chunk, so an empty one is added.
         let owners = payloads.owners.iter().cloned().chain([Arc::new(Storage::Owned(Vec::new()))]);
         let items = (0..).zip(payloads.spans()).map(|(number, span)| match span.len {
             0 => Record { chunk: payloads.owners.len() as u32, len: 0, start: 0, number },

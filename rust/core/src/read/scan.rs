@@ -1,7 +1,7 @@
-//! The blocks of a list of files, in order, with the work of finding them spread over the scheduler.
+//! Scans a list of files on several threads, and yields their blocks in order.
 //!
-//! An uncompressed file is cut into windows that are scanned at once. A compressed one inflates
-//! serially, so the next few files inflate beside it, as far as the memory limit lets them.
+//! An uncompressed file is cut into windows that are scanned in parallel. A compressed file must be inflated
+//! serially, so the next few files are inflated at the same time, within the memory limit.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -15,10 +15,11 @@ use crate::{Error, ErrorKind, Result, Skipped};
 
 const MIN_WINDOW: u64 = 2 << 20;
 const MAX_WINDOW: u64 = 32 << 20;
-/// Keeps well under the usual limit on descriptors.
+/// This is well under the usual limit on file descriptors.
 const MAX_OPEN_FILES: usize = 64;
-/// What is downloaded ahead at first. It grows with what is read, so that a glance costs little.
-const FIRST_DOWNLOAD: u64 = 16 << 20;
+/// How many bytes are downloaded ahead at first. The amount grows with the bytes read, so that reading only a
+/// few records is cheap.
+const FIRST_DOWNLOAD_BYTES: u64 = 16 << 20;
 
 /// The records of one file whose frames start in `offset..end`.
 pub struct FileRange {
@@ -26,7 +27,7 @@ pub struct FileRange {
     pub source: SourceFile,
     /// The offset of the first frame.
     pub offset: u64,
-    /// The number in the file of the first record.
+    /// The first record's number in the file.
     pub record: u64,
     /// Any offset. It need not be a frame boundary, and may be past the end of the file.
     pub end: u64,
@@ -70,7 +71,7 @@ impl Windows {
         true
     }
 
-    /// The next window's frames, or `None` if an earlier frame covered all of it.
+    /// The next window's frames, or `None` if an earlier frame covers the whole window.
     fn collect(&mut self, scheduler: &Scheduler) -> Result<Option<Scanned>> {
         let Some((window, task)) = self.pending.pop_front().filter(|(window, _)| window.end > self.reached)
         else {
@@ -78,33 +79,35 @@ impl Windows {
         };
         let scanned = match task.wait(scheduler) {
             Ok(scanned) if scanned.offsets.start == self.reached => scanned,
-            // The guess fell inside a payload, or passed over a damaged header.
+            // The guessed boundary was inside a payload, or came after a corrupt header.
             _ => self.file.scan(self.reached..window.end, false, scheduler)?,
         };
-        self.passed(&scanned);
+        self.advance_past(&scanned);
         Ok(Some(scanned))
     }
 
-    fn passed(&mut self, scanned: &Scanned) {
+    fn advance_past(&mut self, scanned: &Scanned) {
         self.reached = scanned.offsets.end;
-        self.file.download().inspect(|download| download.passed(self.reached));
-        // A guess reads half a record in vain, so long records get long windows.
+        if let Some(download) = self.file.download() {
+            download.discard_before(self.reached);
+        }
+        // Guessing a boundary wastes a read of half a record on average, so long records get long windows.
         let frames = scanned.blocks.iter().map(Block::len).sum::<usize>().max(1) as u64;
         self.window_len =
             (32 * ((scanned.offsets.end - scanned.offsets.start) / frames)).clamp(MIN_WINDOW, MAX_WINDOW);
     }
 }
 
-/// Where a file's next scanned comes from.
-enum Feed {
-    /// A task that opens the file or inflates a block, and hands back the feed to go on with.
-    Busy(TaskHandle<(Scanned, Feed)>),
+/// The state of one file's scan, which says where its next blocks come from.
+enum ScanState {
+    /// A task that opens the file or inflates a block, and returns the next state.
+    Busy(TaskHandle<(Scanned, ScanState)>),
     Windows(Windows),
     Stream(Box<Inflater>),
     Ended,
 }
 
-impl Feed {
+impl ScanState {
     fn open(
         FileRange { source, offset, end, .. }: &FileRange,
         options: ReadOptions,
@@ -126,7 +129,7 @@ impl Feed {
                     window_len: 0,
                     pending: VecDeque::new(),
                 };
-                windows.passed(&scanned);
+                windows.advance_past(&scanned);
                 Ok((scanned, Self::Windows(windows)))
             }
         }
@@ -144,14 +147,14 @@ struct FileScan {
     download: Option<Arc<Download>>,
     /// Records that start at or after this offset are not wanted.
     end: u64,
-    feed: Feed,
+    state: ScanState,
     ready: VecDeque<Block>,
     ready_bytes: usize,
     records: u64,
     skip: bool,
-    /// The damage that was passed over after the ready blocks.
+    /// The corrupt range that was skipped after the ready blocks.
     skipped: Option<Skipped>,
-    /// To be raised after the ready blocks.
+    /// The error to return after the ready blocks.
     failure: Option<Error>,
 }
 
@@ -159,13 +162,14 @@ impl FileScan {
     fn open(range: FileRange, options: ReadOptions, scheduler: &Scheduler) -> Self {
         let (path, records, end) = (Arc::clone(&range.source.path), range.record, range.end);
         let download = range.source.download.clone();
-        let feed =
-            Feed::Busy(TaskHandle::post(scheduler, move |scheduler| Feed::open(&range, options, scheduler)));
+        let state = ScanState::Busy(TaskHandle::post(scheduler, move |scheduler| {
+            ScanState::open(&range, options, scheduler)
+        }));
         Self {
             path,
             download,
             end,
-            feed,
+            state,
             ready: VecDeque::new(),
             ready_bytes: 0,
             records,
@@ -177,34 +181,37 @@ impl FileScan {
 
     /// Posts one more task, if there is one to post.
     fn post(&mut self, scheduler: &Scheduler) -> bool {
-        match std::mem::replace(&mut self.feed, Feed::Ended) {
-            Feed::Stream(inflater) => {
-                self.feed =
-                    Feed::Busy(TaskHandle::post(scheduler, |scheduler| Feed::inflate(inflater, scheduler)));
+        match std::mem::replace(&mut self.state, ScanState::Ended) {
+            ScanState::Stream(inflater) => {
+                self.state = ScanState::Busy(TaskHandle::post(scheduler, |scheduler| {
+                    ScanState::inflate(inflater, scheduler)
+                }));
                 true
             }
-            feed => {
-                self.feed = feed;
-                let Feed::Windows(windows) = &mut self.feed else { return false };
+            state => {
+                self.state = state;
+                let ScanState::Windows(windows) = &mut self.state else { return false };
                 windows.post(self.end.min(windows.file.len), scheduler)
             }
         }
     }
 
-    /// Waits for the oldest task and takes in what it found.
+    /// Waits for the oldest task and adds its blocks to the ready ones.
     fn collect(&mut self, scheduler: &Scheduler) {
-        let found = match std::mem::replace(&mut self.feed, Feed::Ended) {
-            Feed::Busy(task) => task.wait(scheduler).map(|(scanned, feed)| (Some(scanned), feed)),
-            Feed::Windows(windows) if windows.pending.is_empty() => Ok((None, Feed::Ended)),
-            Feed::Windows(mut windows) => {
-                windows.collect(scheduler).map(|scanned| (scanned, Feed::Windows(windows)))
+        let found = match std::mem::replace(&mut self.state, ScanState::Ended) {
+            ScanState::Busy(task) => task.wait(scheduler).map(|(scanned, state)| (Some(scanned), state)),
+            ScanState::Windows(windows) if windows.pending.is_empty() => Ok((None, ScanState::Ended)),
+            ScanState::Windows(mut windows) => {
+                windows.collect(scheduler).map(|scanned| (scanned, ScanState::Windows(windows)))
             }
-            feed => Ok((None, feed)),
+            state => Ok((None, state)),
         };
         match found {
-            Ok((scanned, feed)) => {
-                self.feed = feed;
-                scanned.into_iter().for_each(|scanned| self.accept(scanned));
+            Ok((scanned, state)) => {
+                self.state = state;
+                if let Some(scanned) = scanned {
+                    self.accept(scanned);
+                }
             }
             Err(error) => self.failure = Some(error.in_file(&self.path)),
         }
@@ -221,22 +228,22 @@ impl FileScan {
             self.ready.push_back(block);
         }
         self.add_skipped(scanned.skipped);
-        match scanned.damage {
+        match scanned.error {
             _ if scanned.offsets.end >= self.end => {}
             None => return,
             Some(error) if self.skip && matches!(error.kind, ErrorKind::Corrupt) => {
                 self.add_skipped(Some(Skipped { error, end: None, records: 1, searched: false }));
             }
-            Some(damage) => {
-                let damage = damage.in_file(&self.path).at_record(self.records);
+            Some(error) => {
+                let error = error.in_file(&self.path).at_record(self.records);
                 self.failure = Some(match self.records {
-                    0 => damage,
-                    1 => damage.adding("1 record comes before this point."),
-                    count => damage.adding(&format!("{count} records come before this point.")),
+                    0 => error,
+                    1 => error.adding("1 record comes before this point."),
+                    count => error.adding(&format!("{count} records come before this point.")),
                 });
             }
         }
-        self.feed = Feed::Ended;
+        self.state = ScanState::Ended;
     }
 
     fn add_skipped(&mut self, skipped: Option<Skipped>) {
@@ -247,15 +254,15 @@ impl FileScan {
         }
     }
 
-    /// The tasks' worth of look-ahead that this file accounts for, and the bytes that holds.
-    fn load(&self) -> (usize, usize) {
-        match &self.feed {
-            Feed::Windows(windows) => {
+    /// How much of the look-ahead budget this file uses: the number of tasks, and the number of bytes.
+    fn budget_used(&self) -> (usize, usize) {
+        match &self.state {
+            ScanState::Windows(windows) => {
                 let posted: u64 = windows.pending.iter().map(|(window, _)| window.end - window.start).sum();
                 (windows.pending.len() + self.ready.len().min(1), self.ready_bytes + posted as usize)
             }
-            // An inflating file counts double, so that there is one for each thread.
-            Feed::Busy(_) | Feed::Stream(_) if self.records > 0 => (2, self.ready_bytes),
+            // An inflating file counts as two tasks, so that one file is inflated for each thread.
+            ScanState::Busy(_) | ScanState::Stream(_) if self.records > 0 => (2, self.ready_bytes),
             _ => (1, self.ready_bytes),
         }
     }
@@ -287,7 +294,8 @@ impl Scanner {
         while let Some(range) = self.unopened.front_mut() {
             if range.source.id == cursor.file && cursor.offset <= range.end {
                 (range.offset, range.record) = (cursor.offset, cursor.record);
-                return range.plan_download();
+                range.plan_download();
+                return;
             }
             self.unopened.pop_front();
         }
@@ -305,23 +313,25 @@ impl Scanner {
                 self.bytes_read += block.bytes(0..block.len()) as u64;
                 return Ok(Some(block));
             }
-            if let Feed::Ended = file.feed {
+            if let ScanState::Ended = file.state {
                 self.skipped.extend(file.skipped.take());
-                self.open.pop_front().and_then(|file| file.failure).map_or(Ok(()), Err)?;
+                if let Some(error) = self.open.pop_front().and_then(|file| file.failure) {
+                    return Err(error);
+                }
                 continue;
             }
-            // The file that is due goes on even when those after it have used up the look-ahead.
-            if !matches!(&file.feed, Feed::Windows(windows) if !windows.pending.is_empty()) {
+            // The current file must advance even if later files have used the whole look-ahead budget.
+            if !matches!(&file.state, ScanState::Windows(windows) if !windows.pending.is_empty()) {
                 file.post(scheduler);
             }
             file.collect(scheduler);
         }
     }
 
-    /// Keeps the network busy with what will be read next, across files.
+    /// Starts downloading the bytes that will be read next, including those of later files.
     pub fn download_ahead(&self, scheduler: &Scheduler) {
-        let mut room =
-            (FIRST_DOWNLOAD + self.bytes_read).min(scheduler.limits.bytes as u64) / self.concurrent_scanners;
+        let mut room = (FIRST_DOWNLOAD_BYTES + self.bytes_read).min(scheduler.limits.bytes as u64)
+            / self.concurrent_scanners;
         let unopened = self.unopened.iter().map(|range| &range.source.download);
         for download in
             self.open.iter().map(|file| &file.download).chain(unopened).take(MAX_OPEN_FILES).flatten()
@@ -330,27 +340,27 @@ impl Scanner {
         }
     }
 
-    /// Posts tasks, the earliest first, until the scheduler has enough in hand or memory is used up.
+    /// Posts tasks, the earliest first, until there are enough pending tasks or the memory limit is reached.
     fn look_ahead(&mut self, scheduler: &Scheduler) {
         let max_tasks = 2 * scheduler.limits.threads;
         for file in
-            self.open.iter_mut().filter(|file| matches!(&file.feed, Feed::Busy(task) if task.is_done()))
+            self.open.iter_mut().filter(|file| matches!(&file.state, ScanState::Busy(task) if task.is_done()))
         {
             file.collect(scheduler);
         }
-        let mut bytes: usize = self.open.iter().map(|file| file.load().1).sum();
+        let mut bytes: usize = self.open.iter().map(|file| file.budget_used().1).sum();
         let mut tasks = 0;
         for (place, file) in self.open.iter_mut().enumerate() {
-            let may_post = |file: &FileScan, bytes| match file.feed {
-                Feed::Stream(_) if place == 0 => file.ready.len() < 2,
-                Feed::Stream(_) => tasks < max_tasks && bytes < scheduler.limits.bytes,
-                _ => tasks + file.load().0 < max_tasks && bytes < scheduler.limits.bytes,
+            let may_post = |file: &FileScan, bytes| match file.state {
+                ScanState::Stream(_) if place == 0 => file.ready.len() < 2,
+                ScanState::Stream(_) => tasks < max_tasks && bytes < scheduler.limits.bytes,
+                _ => tasks + file.budget_used().0 < max_tasks && bytes < scheduler.limits.bytes,
             };
-            let others = bytes - file.load().1;
+            let others = bytes - file.budget_used().1;
             while may_post(file, bytes) && file.post(scheduler) {
-                bytes = others + file.load().1;
+                bytes = others + file.budget_used().1;
             }
-            tasks += file.load().0;
+            tasks += file.budget_used().0;
         }
         while self.open.is_empty()
             || (tasks < max_tasks && bytes < scheduler.limits.bytes && self.open.len() < MAX_OPEN_FILES)

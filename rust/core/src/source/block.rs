@@ -1,4 +1,4 @@
-//! Blocks of whole frames, which is the form in which every kind of file reaches a reader.
+//! Blocks of whole frames. A reader gets every kind of file as blocks.
 
 use std::ops::Range;
 
@@ -22,9 +22,9 @@ pub(crate) struct Block {
     pub chunk: Chunk,
     /// Where each frame starts in the chunk, then where the last one ends.
     pub bounds: Vec<usize>,
-    /// The number in its file of the first record. The scanner sets it once it has counted earlier blocks.
+    /// The first record's number in the file. The scanner sets it once it has counted earlier blocks.
     pub first_record: u64,
-    /// Whether the payloads' checksums have yet to be verified.
+    /// Whether the payloads' checksums still need to be verified.
     pub verify: bool,
     /// The corrupt range that was skipped just before this block.
     pub skipped_before: Option<Skipped>,
@@ -76,12 +76,12 @@ pub(crate) struct Scanned {
     /// The corrupt range that was skipped after the last block.
     pub skipped: Option<Skipped>,
     /// The error that stops the file from being read past these blocks.
-    pub damage: Option<Error>,
+    pub error: Option<Error>,
 }
 
 impl Scanned {
     pub(super) fn starting_at(offset: u64) -> Self {
-        Self { blocks: Vec::new(), offsets: offset..offset, skipped: None, damage: None }
+        Self { blocks: Vec::new(), offsets: offset..offset, skipped: None, error: None }
     }
 
     pub(super) fn push(&mut self, chunk: Chunk, bounds: Vec<usize>, verify: bool) {

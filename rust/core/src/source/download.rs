@@ -1,4 +1,4 @@
-//! Remote files, fetched in parts ahead of their reader.
+//! Downloads remote files with range requests, ahead of the reader.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -8,12 +8,12 @@ use crate::memory::Buffer;
 use crate::pipeline::lock;
 use crate::{Error, ErrorKind, Result};
 
-/// Most objects were uploaded in parts of this size, and stores answer fastest for a whole one.
-const PART_LEN: u64 = 8 << 20;
+/// Most objects were uploaded in parts of this size, and a request for one whole part is the fastest.
+const REQUEST_LEN: u64 = 8 << 20;
 /// Ranges that are closer than this share a request.
 const MAX_GAP: u64 = 64 << 10;
-/// How many requests one scattered or long read has under way.
-const PARTS_AT_ONCE: usize = 16;
+/// The maximum number of concurrent requests for one scattered or long read.
+const MAX_CONCURRENT_REQUESTS: usize = 16;
 
 /// One version of a file that is reached over a network.
 pub trait Remote: Send + Sync {
@@ -21,11 +21,11 @@ pub trait Remote: Send + Sync {
     fn fetch(&self, offsets: Range<u64>, completion: Completion) -> Box<dyn Send + Sync>;
 }
 
-/// Where a transfer leaves its outcome.
+/// Receives the result of one [`Remote::fetch`].
 pub struct Completion(Arc<OnceLock<Result<Buffer>>>);
 
 impl Completion {
-    /// `outcome` holds exactly the bytes that were asked for.
+    /// On success, `outcome` must hold exactly the requested bytes.
     pub fn complete(self, outcome: Result<Buffer>) {
         let _ = self.0.set(outcome);
     }
@@ -37,13 +37,13 @@ impl Drop for Completion {
     }
 }
 
-struct Part {
+struct RangeRequest {
     offsets: Range<u64>,
     outcome: Arc<OnceLock<Result<Buffer>>>,
     _transfer: Box<dyn Send + Sync>,
 }
 
-impl Part {
+impl RangeRequest {
     fn start(remote: &dyn Remote, offsets: Range<u64>) -> Arc<Self> {
         let outcome = Arc::default();
         Arc::new(Self {
@@ -53,8 +53,9 @@ impl Part {
         })
     }
 
-    /// Waits, then appends as much of the start of `wanted` as it has, and takes that off `wanted`.
-    fn give(&self, wanted: &mut Range<u64>, buffer: &mut Buffer) -> Result<()> {
+    /// Waits for the response, and appends the first bytes of `wanted`, as many as the response has.
+    /// Advances `wanted.start` past them.
+    fn append_to(&self, wanted: &mut Range<u64>, buffer: &mut Buffer) -> Result<()> {
         let bytes = self.outcome.wait().as_ref().map_err(|error| match &error.kind {
             ErrorKind::Io(cause) => Error::new(ErrorKind::Io(cause.kind().into()), &error.message),
             _ => Error::other(&error.message),
@@ -65,69 +66,70 @@ impl Part {
     }
 }
 
-struct Ahead {
-    /// Consecutive parts, which end where `unasked` starts.
-    parts: VecDeque<Arc<Part>>,
-    unasked: Range<u64>,
+struct ReadAhead {
+    /// Requests for consecutive ranges, which end where `unrequested` starts.
+    requests: VecDeque<Arc<RangeRequest>>,
+    unrequested: Range<u64>,
 }
 
-/// One reader's way through a remote file.
+/// One reader's download of a remote file.
 pub(crate) struct Download {
     remote: Arc<dyn Remote>,
-    ahead: Mutex<Ahead>,
+    ahead: Mutex<ReadAhead>,
 }
 
 impl Download {
-    /// `expected` is what will be read in order. Anything else is fetched when it is read.
+    /// `expected` is the range that will be read in order. Other bytes are fetched only when they are read.
     pub fn new(remote: Arc<dyn Remote>, expected: Range<u64>) -> Self {
-        Self { remote, ahead: Mutex::new(Ahead { parts: VecDeque::new(), unasked: expected }) }
+        Self { remote, ahead: Mutex::new(ReadAhead { requests: VecDeque::new(), unrequested: expected }) }
     }
 
-    /// Expects all `len` bytes instead, unless it expects some of the first ones already.
+    /// Changes the expected range to `0..len`, unless the first request already starts at offset 0.
     pub fn expect_from_start(&self, len: u64) {
         let mut ahead = lock(&self.ahead);
-        if ahead.parts.front().is_none_or(|first| first.offsets.start > 0) {
-            *ahead = Ahead { parts: VecDeque::new(), unasked: 0..len };
+        if ahead.requests.front().is_none_or(|first| first.offsets.start > 0) {
+            *ahead = ReadAhead { requests: VecDeque::new(), unrequested: 0..len };
         }
     }
 
-    /// Asks for parts until it holds `bytes` or there are no more, and returns what it then holds.
+    /// Starts requests until they cover `bytes` bytes or the expected range ends. Returns how many bytes
+    /// they cover.
     pub fn fetch_ahead(&self, bytes: u64) -> u64 {
         let mut ahead = lock(&self.ahead);
-        let start = ahead.parts.front().map_or(ahead.unasked.start, |first| first.offsets.start);
-        self.ask_until(&mut ahead, start + bytes);
-        ahead.unasked.start - start
+        let start = ahead.requests.front().map_or(ahead.unrequested.start, |first| first.offsets.start);
+        self.request_until(&mut ahead, start + bytes);
+        ahead.unrequested.start - start
     }
 
-    fn ask_until(&self, ahead: &mut Ahead, end: u64) {
-        while ahead.unasked.start < end.min(ahead.unasked.end) {
-            let offsets = ahead.unasked.start
-                ..ahead.unasked.end.min((ahead.unasked.start + 1).next_multiple_of(PART_LEN));
-            ahead.unasked.start = offsets.end;
-            ahead.parts.push_back(Part::start(&*self.remote, offsets));
+    fn request_until(&self, ahead: &mut ReadAhead, end: u64) {
+        while ahead.unrequested.start < end.min(ahead.unrequested.end) {
+            let offsets = ahead.unrequested.start
+                ..ahead.unrequested.end.min((ahead.unrequested.start + 1).next_multiple_of(REQUEST_LEN));
+            ahead.unrequested.start = offsets.end;
+            ahead.requests.push_back(RangeRequest::start(&*self.remote, offsets));
         }
     }
 
-    /// Lets go of what lies before `offset`.
-    pub fn passed(&self, offset: u64) {
+    /// Drops the requests that end at or before `offset`. The bytes before it are no longer fetched ahead.
+    pub fn discard_before(&self, offset: u64) {
         let mut ahead = lock(&self.ahead);
-        ahead.parts.retain(|part| part.offsets.end > offset);
-        ahead.unasked.start = ahead.unasked.start.max(offset.min(ahead.unasked.end));
+        ahead.requests.retain(|request| request.offsets.end > offset);
+        ahead.unrequested.start = ahead.unrequested.start.max(offset.min(ahead.unrequested.end));
     }
 
     /// Appends the bytes at `wanted`.
     pub fn append_to(&self, buffer: &mut Buffer, mut wanted: Range<u64>) -> Result<()> {
-        let parts: Vec<Arc<Part>> = {
+        let requests: Vec<Arc<RangeRequest>> = {
             let mut ahead = lock(&self.ahead);
-            // What is far ahead, or very long, would be held twice.
-            if wanted.end < ahead.unasked.start + 8 * PART_LEN {
-                self.ask_until(&mut ahead, wanted.end + PART_LEN / 2);
+            // A range that is far ahead or very long is not fetched ahead: it would be in memory twice.
+            if wanted.end < ahead.unrequested.start + 8 * REQUEST_LEN {
+                self.request_until(&mut ahead, wanted.end + REQUEST_LEN / 2);
             }
-            ahead.parts.iter().filter(|part| part.offsets.start < wanted.end).cloned().collect()
+            ahead.requests.iter().filter(|request| request.offsets.start < wanted.end).cloned().collect()
         };
-        for part in parts {
-            if part.offsets.contains(&wanted.start) {
-                part.give(&mut wanted, buffer)?;
+        for request in requests {
+            if request.offsets.contains(&wanted.start) {
+                request.append_to(&mut wanted, buffer)?;
             }
         }
         self.append_all(buffer, &[wanted])
@@ -135,29 +137,31 @@ impl Download {
 
     /// Appends the bytes at each of `ranges`, which are sorted by their starts.
     pub fn append_all(&self, buffer: &mut Buffer, ranges: &[Range<u64>]) -> Result<()> {
-        let mut requests: Vec<Range<u64>> = Vec::new();
+        let mut merged: Vec<Range<u64>> = Vec::new();
         let mut pieces = Vec::new();
         for range in ranges {
-            for start in range.clone().step_by(PART_LEN as usize) {
-                let end = range.end.min(start + PART_LEN);
-                match requests.last_mut() {
+            for start in range.clone().step_by(REQUEST_LEN as usize) {
+                let end = range.end.min(start + REQUEST_LEN);
+                match merged.last_mut() {
                     Some(last)
                         if (last.start..last.end + MAX_GAP).contains(&start)
-                            && end - last.start <= PART_LEN =>
+                            && end - last.start <= REQUEST_LEN =>
                     {
                         last.end = last.end.max(end);
                     }
-                    _ => requests.push(start..end),
+                    _ => merged.push(start..end),
                 }
-                pieces.push((requests.len() - 1, start..end));
+                pieces.push((merged.len() - 1, start..end));
             }
         }
-        let mut unasked = requests.into_iter().map(|offsets| Part::start(&*self.remote, offsets));
-        let mut asked = VecDeque::new();
+        let mut unrequested = merged.into_iter().map(|offsets| RangeRequest::start(&*self.remote, offsets));
+        let mut in_flight = VecDeque::new();
         for pieces in pieces.chunk_by_mut(|a, b| a.0 == b.0) {
-            asked.extend(unasked.by_ref().take(PARTS_AT_ONCE - asked.len()));
-            let part = asked.pop_front().expect("each group of pieces has a request");
-            pieces.iter_mut().try_for_each(|(_, piece)| part.give(piece, buffer))?;
+            in_flight.extend(unrequested.by_ref().take(MAX_CONCURRENT_REQUESTS - in_flight.len()));
+            let request = in_flight.pop_front().expect("each group of pieces has a request");
+            for (_, piece) in pieces {
+                request.append_to(piece, buffer)?;
+            }
         }
         Ok(())
     }

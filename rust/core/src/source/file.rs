@@ -1,4 +1,4 @@
-//! Opening a file, and being sure that it is still the one that was listed.
+//! Opens a file, and checks that it is still the version that was listed.
 
 use std::fs::{File, Metadata};
 use std::io;
@@ -12,17 +12,18 @@ use crate::memory::{Buffer, Storage};
 use crate::records::shrank;
 use crate::{Error, Result};
 
-/// So many files of a list are held open, which lets a reader finish them even if they are replaced.
-const MAX_HELD_OPEN: usize = 32;
+/// In a list of at most this many files, all are kept open. A reader can then finish them even if they
+/// are replaced.
+const MAX_KEPT_OPEN: usize = 32;
 
-/// Tells one version of a file from another.
+/// Identifies one version of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
-    /// Its size.
+    /// The size in bytes.
     pub len: u64,
-    /// When it was last written, in nanoseconds since 1970; or a hash of a remote file's version.
+    /// The modification time in nanoseconds since 1970, or a hash of a remote file's version.
     pub modified: u64,
-    /// Its inode, or 0 where there are none.
+    /// The inode number, or 0 where there are no inodes.
     pub inode: u64,
 }
 
@@ -43,34 +44,34 @@ pub struct SourceFile {
     /// The file's place in its dataset's list. A subset of the files keeps the ids, because cursors and
     /// random crops depend on them.
     pub id: usize,
-    /// Where it is.
+    /// The local path, or the name of a remote file.
     pub path: Arc<Path>,
-    /// Which version it is.
+    /// The version of the file.
     pub identity: Identity,
     handle: Option<Arc<File>>,
     remote: Option<Arc<dyn Remote>>,
-    /// What is fetched ahead, once it is known which part of a remote file will be read.
+    /// The download of a remote file. It is set once the range to read is known.
     pub(crate) download: Option<Arc<Download>>,
     /// Shared by clones, so that the pages which indexing mapped need not be mapped again for reading.
     pub(super) mapping: Arc<OnceLock<Option<Arc<Storage>>>>,
 }
 
 impl SourceFile {
-    /// Notes the present version of a local file, so that a reader never mixes old shards with new.
-    /// It is one of a list of `among`.
-    pub fn local(id: usize, path: &Path, among: usize) -> Result<Self> {
-        Self::new(id, path, among <= MAX_HELD_OPEN).map_err(|error| error.in_file(path))
+    /// Records the current version of a local file, so that a reader never mixes old shards with new.
+    /// `file_count` is the number of files in its list.
+    pub fn local(id: usize, path: &Path, file_count: usize) -> Result<Self> {
+        Self::new(id, path, file_count <= MAX_KEPT_OPEN).map_err(|error| error.in_file(path))
     }
 
-    fn new(id: usize, path: &Path, hold: bool) -> Result<Self> {
+    fn new(id: usize, path: &Path, keep_open: bool) -> Result<Self> {
         let mut metadata = path.metadata()?;
-        // Asked before opening, because opening a pipe waits for its writer.
+        // Checked before opening, because opening a pipe waits for its writer.
         if !metadata.is_file() {
             return Err(Error::other(
                 "not a regular file. Save a pipe's or a device's output to a file first.",
             ));
         }
-        let handle = hold.then(|| File::open(path).ok()).flatten().map(Arc::new);
+        let handle = if keep_open { File::open(path).ok().map(Arc::new) } else { None };
         if let Some(handle) = &handle {
             metadata = handle.metadata()?;
         }
@@ -85,7 +86,7 @@ impl SourceFile {
         })
     }
 
-    /// A file of `len` bytes that `remote` fetches. `name` is what errors call it.
+    /// A file of `len` bytes that `remote` fetches. Error messages show `name` as its path.
     pub fn remote(id: usize, name: &Path, len: u64, version: &str, remote: Arc<dyn Remote>) -> Self {
         let modified = crc_fast::checksum(crc_fast::CrcAlgorithm::Crc64Nvme, version.as_bytes());
         Self {
@@ -99,30 +100,30 @@ impl SourceFile {
         }
     }
 
-    /// Whether it is reached over a network.
+    /// Whether the file is read over a network.
     pub fn is_remote(&self) -> bool {
         self.remote.is_some()
     }
 
-    /// Lets a remote file fetch `offsets` ahead of their being read.
+    /// Sets the range of a remote file that may be downloaded before it is read.
     pub(crate) fn plan_download(&mut self, offsets: Range<u64>) {
         let offsets = offsets.start.min(self.identity.len)..offsets.end.min(self.identity.len);
         self.download = self.remote.clone().map(|remote| Arc::new(Download::new(remote, offsets)));
     }
 
-    /// The same version of the file, no longer held open.
+    /// The same version of the file, without its open handle.
     pub(crate) fn released(self) -> Self {
         Self { handle: None, ..self }
     }
 
-    /// The compression that its content shows.
+    /// Detects the compression from the file's first bytes.
     pub fn compression(&self) -> Result<Compression> {
         let head = self.open().and_then(|file| file.head()).map_err(|error| error.in_file(&self.path))?;
         Ok(Compression::recognise(&head))
     }
 
-    /// Tells it from other files of its size: a checksum of its first and last bytes, which a copy shares,
-    /// or a remote file's version, which costs no request.
+    /// A value that distinguishes files of the same size. For a local file it is a checksum of the first and
+    /// last bytes, so a copy has the same one. For a remote file it is the version, which needs no request.
     pub fn fingerprint(&self) -> Result<u64> {
         let checksum = || {
             let file = self.open()?;
@@ -139,19 +140,19 @@ impl SourceFile {
         let opened =
             |origin| OpenFile { origin, id: self.id, path: Arc::clone(&self.path), len: self.identity.len };
         if let Some(remote) = &self.remote {
-            let unplanned = || Arc::new(Download::new(Arc::clone(remote), 0..0));
-            return Ok(opened(Origin::Remote(self.download.clone().unwrap_or_else(unplanned))));
+            let on_demand = || Arc::new(Download::new(Arc::clone(remote), 0..0));
+            return Ok(opened(Origin::Remote(self.download.clone().unwrap_or_else(on_demand))));
         }
         let handle = match &self.handle {
             Some(handle) => Arc::clone(handle),
             None => Arc::new(File::open(&self.path)?),
         };
-        let (now, then) = (Identity::of(&handle.metadata()?), self.identity);
+        let (now, listed) = (Identity::of(&handle.metadata()?), self.identity);
         // A file that has only grown is being appended to, and still holds what was listed.
-        if now != then && (now.inode != then.inode || now.len == then.len) {
+        if now != listed && (now.inode != listed.inode || now.len == listed.len) {
             return Err(Error::other("the file was replaced after reading began. Start reading again."));
         }
-        if now.len < then.len {
+        if now.len < listed.len {
             return Err(shrank());
         }
         Ok(opened(Origin::Local(handle)))
@@ -176,7 +177,7 @@ impl OpenFile {
         if let Origin::Remote(download) = &self.origin { Some(download) } else { None }
     }
 
-    /// Enough of the file's start to recognise it.
+    /// The file's first bytes, enough to recognise its format.
     pub fn head(&self) -> Result<Buffer> {
         let mut head = Buffer::with_capacity(64)?;
         self.append_to(&mut head, 0, self.len.min(64) as usize)?;

@@ -5,29 +5,29 @@ use std::sync::Arc;
 use flate2::{Decompress, FlushDecompress, Status};
 
 use super::file::OpenFile;
-use super::{Compression, ReadOptions, Scanned, damage};
+use super::{Compression, ReadOptions, Scanned, corruption};
 use crate::framing::{self, Check, Stop};
 use crate::memory::{Buffer, Storage};
 use crate::pipeline::Scheduler;
 use crate::records::Chunk;
 use crate::{Error, Result};
 
-/// With its alignment, this is a size that is recycled without waste.
+/// With the 64 bytes that a buffer adds for alignment, this fills a size class of the recycler exactly.
 const BLOCK_LEN: usize = (1 << 20) - 64;
 const INPUT_LEN: u64 = 256 << 10;
 
-/// A position in a compressed file, which only moves forward.
+/// Inflates a compressed file. It can only move forward.
 pub(crate) struct Inflater {
     file: OpenFile,
     compression: Compression,
     options: ReadOptions,
-    /// `None` between members. Only there may the file end.
+    /// The current gzip member or zlib stream. It is `None` between two of them, where the file may end.
     member: Option<Decompress>,
     members_ended: u64,
     input: Option<Buffer>,
     input_used: usize,
     file_used: u64,
-    /// The start of the frame that the last block could not finish.
+    /// The bytes of the incomplete frame at the end of the last block.
     carried: Option<Buffer>,
     /// The inflated offset of `carried`.
     pub offset: u64,
@@ -36,7 +36,9 @@ pub(crate) struct Inflater {
 
 impl Inflater {
     pub(super) fn new(file: OpenFile, compression: Compression, options: ReadOptions) -> Self {
-        file.download().inspect(|download| download.expect_from_start(file.len));
+        if let Some(download) = file.download() {
+            download.expect_from_start(file.len);
+        }
         Self {
             file,
             compression,
@@ -52,7 +54,7 @@ impl Inflater {
         }
     }
 
-    /// Inflates and drops everything before the frame at `offset`. No block may have been taken yet.
+    /// Inflates and drops everything before the frame at `offset`. Call it before taking any block.
     pub fn skip_to(&mut self, offset: u64, scheduler: &Scheduler) -> Result<()> {
         while self.offset < offset && !self.ended {
             let wanted = (offset - self.offset).min(BLOCK_LEN as u64) as usize;
@@ -75,7 +77,7 @@ impl Inflater {
         block.extend(carried)?;
         let check = match self.options {
             ReadOptions { skip: true, .. } => Check::Everything,
-            // Payloads are verified with the decoding, which any number of threads can share.
+            // Payloads are verified during decoding, which runs on any number of threads.
             ReadOptions { verify: true, .. } => Check::Headers,
             _ => Check::Nothing,
         };
@@ -83,7 +85,7 @@ impl Inflater {
             let failure = self.fill(&mut block, wanted, scheduler).err();
             let walk = framing::walk(&block, 0..block.len(), check);
             match walk.stop {
-                // Growing by steps means that a false length costs no more memory than there is data.
+                // The block grows gradually, so a corrupt length cannot use more memory than the data needs.
                 Stop::PartialFrame(len) if walk.end() == 0 && !self.ended && failure.is_none() => {
                     wanted = len.min(2 * wanted);
                 }
@@ -93,15 +95,15 @@ impl Inflater {
 
         let rest = &block[walk.end()..];
         let stopped_at = self.offset + walk.end() as u64;
-        let broken = || damage::describe(walk.stop, stopped_at, rest, rest.len() as u64);
+        let frame_error = || corruption::describe(walk.stop, stopped_at, rest, rest.len() as u64);
         let mut scanned = Scanned::starting_at(self.offset);
-        scanned.damage = match (walk.stop, failure) {
-            (Stop::BadHeader | Stop::BadPayload | Stop::TooLong(_), _) => Some(broken()),
+        scanned.error = match (walk.stop, failure) {
+            (Stop::BadHeader | Stop::BadPayload | Stop::TooLong(_), _) => Some(frame_error()),
             (_, Some(failure)) => Some(failure.at_offset(stopped_at)),
-            (Stop::PartialHeader | Stop::PartialFrame(_), None) if self.ended => Some(broken()),
+            (Stop::PartialHeader | Stop::PartialFrame(_), None) if self.ended => Some(frame_error()),
             _ => None,
         };
-        self.ended |= scanned.damage.is_some();
+        self.ended |= scanned.error.is_some();
         if !self.ended {
             self.carried.insert(Buffer::with_capacity(rest.len())?).extend(rest)?;
         }
@@ -115,7 +117,7 @@ impl Inflater {
         Ok(scanned)
     }
 
-    /// Inflates until `block` holds `wanted` bytes or the file ends. What precedes a failure is kept.
+    /// Inflates until `block` holds `wanted` bytes or the file ends. A failure keeps the earlier bytes.
     fn fill(&mut self, block: &mut Buffer, wanted: usize, scheduler: &Scheduler) -> Result<()> {
         let name = self.compression.name();
         while block.len() < wanted {
@@ -137,20 +139,20 @@ impl Inflater {
             self.input_used += read as usize;
             block.advance::<u8>(written as usize);
 
-            let is_fresh = member.total_out() == 0;
+            let has_no_output = member.total_out() == 0;
             let problem = match status {
                 Ok(Status::StreamEnd) => {
                     (self.member, self.members_ended) = (None, self.members_ended + 1);
                     continue;
                 }
                 Ok(_) if read + written > 0 => continue,
-                _ if is_fresh && self.members_ended > 0 => {
+                _ if has_no_output && self.members_ended > 0 => {
                     format!(
                         "the {name} stream is followed by bytes that are not {name}, or by a truncated stream"
                     )
                 }
                 Ok(_) => format!("the file is truncated: its {name} stream stops early"),
-                Err(error) if is_fresh => {
+                Err(error) if has_no_output => {
                     format!("this is not a {name} file, or its start is damaged ({error})")
                 }
                 Err(error) => format!("the {name} stream is damaged ({error})"),
@@ -169,7 +171,9 @@ impl Inflater {
             let mut input = Buffer::with_capacity(len)?;
             self.file.append_to(&mut input, self.file_used, len)?;
             self.file_used += len as u64;
-            self.file.download().inspect(|download| download.passed(self.file_used));
+            if let Some(download) = self.file.download() {
+                download.discard_before(self.file_used);
+            }
             self.input = Some(input);
         }
         Ok(())

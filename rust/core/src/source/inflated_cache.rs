@@ -13,7 +13,7 @@ const MAX_BYTES: usize = 128 << 20;
 const MAX_BLOCKS: usize = 4096;
 const MAX_STREAMS: usize = 8;
 
-/// The latest blocks, and streams that can go on from where they stopped.
+/// The most recently inflated blocks, and open streams that can continue from their current offset.
 #[derive(Default)]
 pub(crate) struct InflatedCache {
     blocks: VecDeque<(usize, Range<u64>, Chunk)>,
@@ -22,7 +22,7 @@ pub(crate) struct InflatedCache {
 }
 
 impl InflatedCache {
-    /// Appends the frame at `offsets` of the file numbered `file`, which `open` opens.
+    /// Appends the frame at `offsets` in the file numbered `file`. `open` opens that file when needed.
     pub fn append_to(
         &mut self,
         buffer: &mut Buffer,
@@ -31,34 +31,33 @@ impl InflatedCache {
         open: impl Fn() -> Result<Opened>,
         scheduler: &Scheduler,
     ) -> Result<()> {
-        let misfit = || Error::corrupt(BAD_HEADER).at_offset(offsets.start);
+        let bad_header = || Error::corrupt(BAD_HEADER).at_offset(offsets.start);
         loop {
             let mut blocks = self.blocks.iter().rev();
             if let Some((_, _, chunk)) =
-                blocks.find(|(known, range, _)| *known == file && range.contains(&offsets.start))
+                blocks.find(|(cached_file, range, _)| *cached_file == file && range.contains(&offsets.start))
             {
                 let frame = (offsets.start - chunk.base) as usize..(offsets.end - chunk.base) as usize;
-                return buffer.extend(chunk.storage.get(frame).ok_or_else(misfit)?);
+                return buffer.extend(chunk.storage.get(frame).ok_or_else(bad_header)?);
             }
             let earlier = self
                 .streams
                 .iter()
-                .position(|(known, stream)| *known == file && stream.offset <= offsets.start);
+                .position(|(cached_file, stream)| *cached_file == file && stream.offset <= offsets.start);
             let mut stream = match earlier.and_then(|place| self.streams.remove(place)) {
                 Some((_, stream)) => stream,
                 None => match open()? {
                     Opened::Compressed(stream) => stream,
-                    Opened::Plain(_) => return Err(misfit()),
+                    Opened::Plain(_) => return Err(bad_header()),
                 },
             };
             let scanned = stream.next_block(scheduler)?;
             if stream.ended && scanned.offsets.end <= offsets.start {
-                return Err(scanned.damage.unwrap_or_else(misfit));
+                return Err(scanned.error.unwrap_or_else(bad_header));
             }
-            scanned
-                .blocks
-                .into_iter()
-                .for_each(|block| self.keep(file, scanned.offsets.clone(), block.chunk));
+            for block in scanned.blocks {
+                self.insert(file, scanned.offsets.clone(), block.chunk);
+            }
             if !stream.ended {
                 self.streams.push_front((file, stream));
                 self.streams.truncate(MAX_STREAMS);
@@ -66,7 +65,7 @@ impl InflatedCache {
         }
     }
 
-    fn keep(&mut self, file: usize, offsets: Range<u64>, chunk: Chunk) {
+    fn insert(&mut self, file: usize, offsets: Range<u64>, chunk: Chunk) {
         self.bytes += chunk.storage.len();
         while (self.bytes > MAX_BYTES || self.blocks.len() >= MAX_BLOCKS)
             && let Some((_, _, oldest)) = self.blocks.pop_front()

@@ -2,7 +2,7 @@
 
 mod block;
 mod compression;
-mod damage;
+mod corruption;
 mod download;
 mod file;
 mod inflate;

@@ -1,11 +1,11 @@
-//! Uncompressed files, which any number of workers can scan at once.
+//! Uncompressed files, which any number of threads can scan at once.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::file::{OpenFile, Origin, SourceFile};
 use super::resync::Resync;
-use super::{Download, ReadOptions, Scanned, damage};
+use super::{Download, ReadOptions, Scanned, corruption};
 use crate::framing::{self, Check, HEADER_LEN, OVERHEAD, Stop, Walk};
 use crate::memory::{Buffer, Map, Storage};
 use crate::pipeline::Scheduler;
@@ -13,11 +13,11 @@ use crate::records::{Chunk, shrank};
 use crate::{Result, Skipped};
 
 /// Reading a smaller file is cheaper than mapping it.
-const MIN_MAPPED: u64 = 64 << 10;
+const MIN_MAPPED_LEN: u64 = 64 << 10;
 
-/// Walking shorter records loads most of their bytes anyway, so their payloads are verified on the way.
-/// Longer ones are verified as they are decoded, which fetches them from memory only once.
-const MIN_HOPPED: u64 = 1024;
+/// Payloads of at least this length are verified during decoding, so that they are loaded from memory only
+/// once. Shorter ones are verified during the walk, which loads most of their bytes anyway.
+const MIN_DEFERRED_LEN: u64 = 1024;
 
 enum Access {
     Mapped(Chunk),
@@ -38,8 +38,12 @@ impl PlainFile {
             Origin::Local(handle) => Map::new(handle, len).map(|map| Arc::new(Storage::Mapped(map))),
             Origin::Remote(_) => None,
         };
-        let storage = (options.mmap && len >= MIN_MAPPED).then(|| source.mapping.get_or_init(map).clone());
-        let access = match storage.flatten() {
+        let storage = if options.mmap && len >= MIN_MAPPED_LEN {
+            source.mapping.get_or_init(map).clone()
+        } else {
+            None
+        };
+        let access = match storage {
             Some(storage) => Access::Mapped(Chunk { storage, path: Some(file.path), base: 0, file: file.id }),
             None => Access::Read(file),
         };
@@ -66,7 +70,7 @@ impl PlainFile {
         }
     }
 
-    /// A chunk that covers at least `offsets`, as far as the file goes.
+    /// A chunk that covers at least `offsets`, or up to the end of the file.
     pub(super) fn load(&self, offsets: Range<u64>) -> Result<Chunk> {
         let len = (offsets.end.min(self.len) - offsets.start) as usize;
         match &self.access {
@@ -87,8 +91,8 @@ impl PlainFile {
 
     /// Finds the frames that start within `window`, which lies within the file.
     ///
-    /// With `guess`, the window may begin inside a frame, and the scanned starts at the first thing that
-    /// looks like a header. It counts only if the frames before it end exactly there.
+    /// With `guess`, the window may begin inside a frame, and the scan starts at the first valid header.
+    /// The caller may use the result only if the earlier frames end exactly at that header.
     pub fn scan(&self, window: Range<u64>, guess: bool, scheduler: &Scheduler) -> Result<Scanned> {
         let mut chunk = self.load(window.start..window.end + HEADER_LEN as u64)?;
         let range = (window.start - chunk.base) as usize..(window.end - chunk.base) as usize;
@@ -100,15 +104,15 @@ impl PlainFile {
         let check = match chunk.storage[first..].first_chunk().map_or(0, framing::declared_len) {
             _ if self.options.skip => Check::Everything,
             _ if !self.options.verify => Check::Nothing,
-            ..MIN_HOPPED if !self.options.defer_payload_checks => Check::Everything,
+            ..MIN_DEFERRED_LEN if !self.options.defer_payload_checks => Check::Everything,
             _ => Check::Headers,
         };
         let (mut scanned, mut end) = (Scanned::starting_at(chunk.offset(first)), window.end);
         let mut resync = Resync::new(self);
-        while scanned.offsets.end < end && scanned.damage.is_none() {
+        while scanned.offsets.end < end && scanned.error.is_none() {
             if let Some(stop) = self.extend(&mut scanned, &chunk, end, check)? {
                 let offset = scanned.offsets.end;
-                let error = damage::describe(
+                let error = corruption::describe(
                     stop,
                     offset,
                     &chunk.storage[(offset - chunk.base) as usize..],
@@ -122,19 +126,19 @@ impl PlainFile {
                     );
                     scanned.offsets.end = next;
                 } else {
-                    scanned.damage = Some(error);
+                    scanned.error = Some(error);
                 }
             }
-            // What the resync remembers must not depend on where windows end.
-            if (end..resync.doubted).contains(&scanned.offsets.end) {
-                end = resync.doubted;
+            // The state of `resync` must not depend on where windows end, so the window is extended.
+            if (end..resync.checksummed_until).contains(&scanned.offsets.end) {
+                end = resync.checksummed_until;
                 chunk = self.load(scanned.offsets.end..end + HEADER_LEN as u64)?;
             }
         }
         if chunk.storage.is_intact() { Ok(scanned) } else { Err(shrank()) }
     }
 
-    /// Adds to `scanned` the frames that follow it and start before `end`, up to the first damage.
+    /// Adds to `scanned` the frames that follow it and start before `end`, up to the first corrupt one.
     fn extend(&self, scanned: &mut Scanned, chunk: &Chunk, end: u64, check: Check) -> Result<Option<Stop>> {
         let range = (scanned.offsets.end - chunk.base) as usize..(end - chunk.base) as usize;
         let Walk { mut bounds, stop } = framing::walk(&chunk.storage, range, check);
@@ -145,7 +149,7 @@ impl PlainFile {
         let offset = scanned.offsets.end;
         match stop {
             Stop::RangeEnd => Ok(None),
-            // The last frame reaches past what was read. Its length is checked before it is believed.
+            // The last frame ends after the chunk. It is loaded only if its length fits in the file.
             Stop::PartialFrame(len) if len as u64 <= self.len - offset => {
                 let frame = self.load(offset..offset + len as u64)?;
                 if self.options.skip

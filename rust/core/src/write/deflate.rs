@@ -1,7 +1,7 @@
-//! One gzip or zlib stream, made of parts that are compressed independently.
+//! One gzip or zlib stream, made of segments that are compressed independently.
 //!
-//! Each part ends on a byte boundary with a block that is not final, so parts can simply be joined.
-//! Separate gzip members would be easier, but TensorFlow can lose some of those without a word.
+//! Each segment ends on a byte boundary with a deflate block that is not final, so segments can be joined.
+//! Separate gzip members would be easier, but TensorFlow can silently drop some of them.
 
 use flate2::{Compress, FlushCompress};
 use zlib_rs::adler32::{adler32, adler32_combine};
@@ -11,20 +11,20 @@ use crate::memory::Buffer;
 use crate::source::Compression;
 use crate::{Error, Result};
 
-/// A final block with nothing in it.
+/// An empty final deflate block.
 const LAST_BLOCK: [u8; 2] = [0x03, 0x00];
 
-/// A compressed stretch of a stream.
-pub(super) struct Part {
+/// One independently compressed range of a stream.
+pub(super) struct Segment {
     pub deflated: Buffer,
     len: u64,
     checksum: u32,
 }
 
-impl Part {
+impl Segment {
     pub fn compress(plain: &[u8], compression: Compression) -> Result<Self> {
         let mut deflater = Compress::new(flate2::Compression::default(), false);
-        // Deflate grows nothing by more than an eighth.
+        // Deflate never makes its input more than an eighth larger.
         let room = plain.len() + plain.len() / 4 + 1024;
         let mut deflated = Buffer::with_capacity(room)?;
         let status = deflater.compress(plain, deflated.spare(room)?, FlushCompress::Sync);
@@ -38,7 +38,7 @@ impl Part {
     }
 }
 
-/// What surrounds the parts of a stream.
+/// The header and trailer of a stream.
 pub(super) struct Envelope {
     compression: Compression,
     len: u64,
@@ -50,7 +50,7 @@ impl Envelope {
         Self { compression, len: 0, checksum: u32::from(compression == Compression::Zlib) }
     }
 
-    /// It names no time and no system, so that the same input gives the same bytes.
+    /// The header has no timestamp and no operating system, so that the same input gives the same bytes.
     pub fn header(&self) -> &'static [u8] {
         match self.compression {
             Compression::None => &[],
@@ -59,11 +59,11 @@ impl Envelope {
         }
     }
 
-    pub fn add(&mut self, part: &Part) {
-        self.len += part.len;
+    pub fn add(&mut self, segment: &Segment) {
+        self.len += segment.len;
         self.checksum = match self.compression {
-            Compression::Gzip => crc32_combine(self.checksum, part.checksum, part.len),
-            _ => adler32_combine(self.checksum, part.checksum, part.len),
+            Compression::Gzip => crc32_combine(self.checksum, segment.checksum, segment.len),
+            _ => adler32_combine(self.checksum, segment.checksum, segment.len),
         };
     }
 

@@ -1,6 +1,6 @@
 //! From columns to files: encode in parallel, split into shards, compress in parallel, append in order.
 //!
-//! The files are numbered and sit in a folder of their own. Making them visible is the caller's job.
+//! The files are numbered and written to a folder of their own. The caller commits them.
 
 mod deflate;
 mod shards;

@@ -1,4 +1,4 @@
-//! Appending frames to numbered files.
+//! Appends frames to numbered files.
 
 use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
@@ -6,25 +6,25 @@ use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use super::deflate::{Envelope, Part};
+use super::deflate::{Envelope, Segment};
 use crate::Result;
 use crate::framing::Frames;
 use crate::memory::Buffer;
 use crate::pipeline::{TaskHandle, ThreadPool};
 use crate::source::Compression;
 
-/// Streams are compressed in parts of this size, wherever records and batches end.
-const PART_LEN: usize = 512 << 10;
+/// Streams are compressed in segments of this size, regardless of record and batch boundaries.
+const SEGMENT_LEN: usize = 512 << 10;
 
 struct Shard {
     envelope: Envelope,
-    /// The frames' bytes so far, before compression.
+    /// The number of bytes written so far, before compression.
     len: u64,
 }
 
 /// Writes the files `0`, `1`, … in a folder. Their bytes do not depend on the number of threads.
 ///
-/// It never flushes on being dropped, and after an error it is of no further use.
+/// Dropping the writer does not flush it. After an error it must not be used again.
 pub struct ShardWriter {
     folder: PathBuf,
     compression: Compression,
@@ -33,13 +33,13 @@ pub struct ShardWriter {
     current: usize,
     /// The last file written to. Only one is kept open, however many shards there are.
     open: Option<(usize, File)>,
-    /// The current shard's bytes that do not yet fill a part.
+    /// The current shard's bytes that do not yet fill a segment.
     unfinished: Buffer,
-    compressing: VecDeque<(usize, TaskHandle<Part>)>,
+    compressing: VecDeque<(usize, TaskHandle<Segment>)>,
 }
 
 impl ShardWriter {
-    /// Creates `shards` files. With `shard_bytes`, a further one begins when the last would pass that size.
+    /// Creates `shards` files. With `shard_bytes`, a new file starts when the last would exceed that size.
     pub fn create(
         folder: PathBuf,
         compression: Compression,
@@ -56,7 +56,9 @@ impl ShardWriter {
             unfinished: Buffer::with_capacity(0)?,
             compressing: VecDeque::new(),
         };
-        (0..shards.max(1)).try_for_each(|_| writer.add_shard())?;
+        for _ in 0..shards.max(1) {
+            writer.add_shard()?;
+        }
         Ok(writer)
     }
 
@@ -65,7 +67,7 @@ impl ShardWriter {
         self.shards.len()
     }
 
-    /// The first of the shards that hold the fewest bytes.
+    /// The number of the shard with the fewest bytes. In a tie, the lowest number.
     pub fn emptiest(&self) -> usize {
         (0..self.shards.len()).min_by_key(|number| self.shards[*number].len).unwrap_or(0)
     }
@@ -78,11 +80,11 @@ impl ShardWriter {
         Ok(())
     }
 
-    /// Sends what follows to the shard `number`, counted round the shards there are.
+    /// Sends later writes to the shard `number`, modulo the number of shards.
     pub fn select(&mut self, pool: &mut ThreadPool, number: usize) -> Result<()> {
         let number = number % self.shards.len();
         if number != self.current {
-            self.end_part(pool)?;
+            self.end_segment(pool)?;
             self.current = number;
         }
         Ok(())
@@ -113,34 +115,36 @@ impl ShardWriter {
             return self.append(self.current, bytes);
         }
         while !bytes.is_empty() {
-            let (now, later) = bytes.split_at(bytes.len().min(PART_LEN - self.unfinished.len()));
+            let (now, later) = bytes.split_at(bytes.len().min(SEGMENT_LEN - self.unfinished.len()));
             self.unfinished.extend(now)?;
             bytes = later;
-            if self.unfinished.len() == PART_LEN {
-                self.end_part(pool)?;
+            if self.unfinished.len() == SEGMENT_LEN {
+                self.end_segment(pool)?;
             }
         }
         Ok(())
     }
 
-    fn end_part(&mut self, pool: &mut ThreadPool) -> Result<()> {
+    fn end_segment(&mut self, pool: &mut ThreadPool) -> Result<()> {
         if !self.unfinished.is_empty() {
-            let (plain, compression) =
-                (std::mem::replace(&mut self.unfinished, Buffer::with_capacity(PART_LEN)?), self.compression);
+            let (plain, compression) = (
+                std::mem::replace(&mut self.unfinished, Buffer::with_capacity(SEGMENT_LEN)?),
+                self.compression,
+            );
             self.compressing
-                .push_back((self.current, pool.post(move |_| Part::compress(&plain, compression))));
+                .push_back((self.current, pool.post(move |_| Segment::compress(&plain, compression))));
         }
-        self.append_parts(pool, pool.backlog())
+        self.append_segments(pool, pool.backlog())
     }
 
-    /// Appends compressed parts until at most `leave` are outstanding.
-    fn append_parts(&mut self, pool: &ThreadPool, leave: usize) -> Result<()> {
-        while self.compressing.len() > leave
+    /// Appends compressed segments until at most `max_pending` are pending.
+    fn append_segments(&mut self, pool: &ThreadPool, max_pending: usize) -> Result<()> {
+        while self.compressing.len() > max_pending
             && let Some((number, task)) = self.compressing.pop_front()
         {
-            let part = pool.wait(task)?;
-            self.shards[number].envelope.add(&part);
-            self.append(number, &part.deflated)?;
+            let segment = pool.wait(task)?;
+            self.shards[number].envelope.add(&segment);
+            self.append(number, &segment.deflated)?;
         }
         Ok(())
     }
@@ -159,8 +163,8 @@ impl ShardWriter {
 
     /// Completes every file and syncs it to storage.
     pub fn finish(mut self, pool: &mut ThreadPool) -> Result<()> {
-        self.end_part(pool)?;
-        self.append_parts(pool, 0)?;
+        self.end_segment(pool)?;
+        self.append_segments(pool, 0)?;
         for number in 0..self.shards.len() {
             self.append(number, &self.shards[number].envelope.trailer())?;
             self.file(number)?.sync_all()?;

@@ -16,7 +16,7 @@ const TASK_BYTES: usize = 512 << 10;
 
 /// The innermost values of a [`SourceColumn`].
 pub enum SourceValues {
-    /// None, and no kind is known.
+    /// No values, and the kind is unknown.
     Kindless,
     /// Integers.
     Ints(Shared<i64>),
@@ -26,23 +26,23 @@ pub enum SourceValues {
     Strings(Strings),
 }
 
-/// One feature of some rows. A layer that is `None` is not there.
+/// One feature of some rows. `None` means that the column does not have that layer.
 pub struct SourceColumn {
     /// The feature's key.
     pub key: String,
     /// The values, flat.
     pub values: SourceValues,
-    /// How many values make an entry.
+    /// The number of values in each entry.
     pub width: usize,
     /// Where each Feature's entries start. Without it, each has one entry.
     pub item_splits: Option<Shared<i64>>,
-    /// Which Features exist. A missing step has no kind.
+    /// Which Features exist. A missing step is written with no kind.
     pub presence: Option<Shared<u8>>,
-    /// Where each row's steps start, which makes this a feature list.
+    /// Where each row's steps start. If it is set, the column is a feature list.
     pub step_splits: Option<Shared<i64>>,
     /// Which rows have the feature list.
     pub list_presence: Option<Shared<u8>>,
-    /// Whether a missing plain Feature is written with no kind, instead of being left out.
+    /// Whether a missing Feature outside a feature list is written with no kind, instead of being left out.
     pub keep_key: bool,
 }
 
@@ -50,11 +50,11 @@ fn slice<T>(shared: &Shared<T>) -> &[T] {
     (**shared).as_ref()
 }
 
-/// A column with its memory looked up once.
+/// A column's arrays as plain slices, so that they are not looked up again for each row.
 struct View<'a> {
     column: &'a SourceColumn,
     /// Set if each row has at most one number.
-    lone_key: Option<ScalarKey>,
+    scalar_key: Option<ScalarKey>,
     integers: &'a [i64],
     floats: &'a [f32],
     item_splits: Option<&'a [i64]>,
@@ -63,18 +63,18 @@ struct View<'a> {
     list_presence: Option<&'a [u8]>,
 }
 
-/// What `outer` covers in the layer beneath `splits`.
+/// The range of the next inner layer that `outer` covers, according to `splits`.
 #[inline(always)]
-fn beneath(splits: Option<&[i64]>, outer: Range<usize>) -> Range<usize> {
+fn inner_range(splits: Option<&[i64]>, outer: Range<usize>) -> Range<usize> {
     splits.map_or(outer.clone(), |splits| splits[outer.start] as usize..splits[outer.end] as usize)
 }
 
 impl SourceColumn {
     fn view(&self) -> View<'_> {
-        let is_lone = self.width == 1 && self.item_splits.is_none() && self.step_splits.is_none();
+        let is_scalar = self.width == 1 && self.item_splits.is_none() && self.step_splits.is_none();
         View {
             column: self,
-            lone_key: ScalarKey::new(&self.key).filter(|_| is_lone),
+            scalar_key: ScalarKey::new(&self.key).filter(|_| is_scalar),
             integers: if let SourceValues::Ints(integers) = &self.values { slice(integers) } else { &[] },
             floats: if let SourceValues::Floats(floats) = &self.values { slice(floats) } else { &[] },
             item_splits: self.item_splits.as_ref().map(slice),
@@ -84,22 +84,23 @@ impl SourceColumn {
         }
     }
 
-    /// Fails unless each layer fits the one above it, the outermost having `rows` rows.
+    /// Fails unless each layer matches the one above it, and the outermost layer has `rows` rows.
     pub fn check(&self, rows: usize) -> Result<()> {
         let view = self.view();
-        let descend = |count: usize, presence: Option<&[u8]>, splits: Option<&[i64]>| {
-            presence.is_none_or(|presence| presence.len() == count).then_some(())?;
-            splits.map_or(Some(count), |splits| {
-                (splits.len() == count + 1 && splits[0] == 0 && splits.is_sorted())
-                    .then(|| splits[count] as usize)
-            })
+        let inner_count = |count: usize, presence: Option<&[u8]>, splits: Option<&[i64]>| {
+            if presence.is_some_and(|presence| presence.len() != count) {
+                return None;
+            }
+            let Some(splits) = splits else { return Some(count) };
+            let is_valid = splits.len() == count + 1 && splits[0] == 0 && splits.is_sorted();
+            is_valid.then(|| splits[count] as usize)
         };
         let values = match &self.values {
             SourceValues::Strings(strings) => strings.spans().len(),
             _ => view.integers.len() + view.floats.len(),
         };
-        let features = descend(rows, view.list_presence, view.step_splits);
-        let entries = features.and_then(|features| descend(features, view.presence, view.item_splits));
+        let features = inner_count(rows, view.list_presence, view.step_splits);
+        let entries = features.and_then(|features| inner_count(features, view.presence, view.item_splits));
         match entries.and_then(|entries| entries.checked_mul(self.width)) {
             Some(expected) if expected == values => Ok(()),
             _ => Err(Error::schema("the column's row_splits or presence do not fit its values.")
@@ -107,12 +108,12 @@ impl SourceColumn {
         }
     }
 
-    /// Adds this column's part of `row` to `record`.
+    /// Adds this column's feature of `row` to `record`.
     pub fn encode(&self, row: usize, record: &mut RecordBuilder) -> Result<()> {
         self.view().encode(row, record)
     }
 
-    /// Fails if a file behind the strings has shrunk. Ask after encoding.
+    /// Fails if a mapped file that holds the strings has shrunk. Call it after encoding.
     pub fn check_intact(&self) -> Result<()> {
         if let SourceValues::Strings(strings) = &self.values { strings.check_intact() } else { Ok(()) }
     }
@@ -121,7 +122,7 @@ impl SourceColumn {
 impl<'a> View<'a> {
     #[inline(always)]
     fn values(&self, features: Range<usize>) -> Range<usize> {
-        let entries = beneath(self.item_splits, features);
+        let entries = inner_range(self.item_splits, features);
         entries.start * self.column.width..entries.end * self.column.width
     }
 
@@ -146,8 +147,11 @@ impl<'a> View<'a> {
 
     #[inline(always)]
     fn encode(&self, row: usize, record: &mut RecordBuilder) -> Result<()> {
-        match (self.lone_key.as_ref().filter(|_| self.has(row)), self.integers.get(row), self.floats.get(row))
-        {
+        match (
+            self.scalar_key.as_ref().filter(|_| self.has(row)),
+            self.integers.get(row),
+            self.floats.get(row),
+        ) {
             (Some(key), Some(integer), _) => record.lone_int(key, *integer),
             (Some(key), _, Some(float)) => record.lone_float(key, *float),
             _ => self.encode_any(row, record),
@@ -159,7 +163,7 @@ impl<'a> View<'a> {
         let encoded = match self.step_splits {
             None if self.has(row) || self.column.keep_key => record.feature(key, self.list(row)),
             Some(_) if self.list_presence.is_none_or(|presence| presence[row] != 0) => {
-                beneath(self.step_splits, row..row + 1)
+                inner_range(self.step_splits, row..row + 1)
                     .try_for_each(|step| record.step(self.list(step)))
                     .and_then(|()| record.end_steps(key))
             }
@@ -170,7 +174,7 @@ impl<'a> View<'a> {
 
     /// About how many bytes `rows` take when encoded.
     fn encoded_len(&self, rows: Range<usize>) -> usize {
-        let features = beneath(self.step_splits, rows.clone());
+        let features = inner_range(self.step_splits, rows.clone());
         let values = self.values(features.clone());
         let value_bytes = match &self.column.values {
             SourceValues::Strings(strings) => {
@@ -186,14 +190,16 @@ impl<'a> View<'a> {
 pub struct Table {
     columns: Vec<SourceColumn>,
     rows: usize,
-    /// The number that errors give the first row.
+    /// The number of the first row in error messages.
     first_row: u64,
 }
 
 impl Table {
     /// Fails unless every column has `rows` rows.
     pub fn new(columns: Vec<SourceColumn>, rows: usize, first_row: u64) -> Result<Arc<Self>> {
-        columns.iter().try_for_each(|column| column.check(rows))?;
+        for column in &columns {
+            column.check(rows)?;
+        }
         Ok(Arc::new(Self { columns, rows, first_row }))
     }
 

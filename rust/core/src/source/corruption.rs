@@ -1,18 +1,18 @@
-//! What to tell the user when the chain of frames breaks.
+//! Error messages for corrupt frames, truncated files and files of other formats.
 
 use super::Compression;
 use crate::Error;
 use crate::framing::Stop;
 use crate::records::BAD_PAYLOAD;
 
-/// Describes the frame at `offset`, where a walk stopped. The file has `left` bytes from there on,
-/// which begin with `bytes`.
+/// Describes the frame at `offset`, where a walk stopped. `left` is the number of bytes from `offset` to the
+/// end of the file, and `bytes` holds the first of them.
 pub(super) fn describe(stop: Stop, offset: u64, bytes: &[u8], left: u64) -> Error {
-    const CUT: &str = "Its writer was not closed, or a copy is incomplete.";
+    const TRUNCATION_CAUSES: &str = "Its writer was not closed, or a copy is incomplete.";
     let foreign = if offset == 0 { foreign_format(bytes) } else { None };
     let message = match (stop, foreign) {
         (Stop::PartialFrame(len), _) => {
-            format!("the file is truncated: it ends {left} bytes into a record of {len}. {CUT}")
+            format!("the file is truncated: it ends {left} bytes into a record of {len}. {TRUNCATION_CAUSES}")
         }
         (Stop::BadPayload, _) => BAD_PAYLOAD.to_owned(),
         (_, Some(format)) => format!("not a TFRecord file: {format}"),
@@ -28,13 +28,13 @@ pub(super) fn describe(stop: Stop, offset: u64, bytes: &[u8], left: u64) -> Erro
                 .to_owned()
         }
         (Stop::PartialHeader | Stop::RangeEnd, _) => {
-            format!("the file is truncated: it ends {left} bytes into a record's header. {CUT}")
+            format!("the file is truncated: it ends {left} bytes into a record's header. {TRUNCATION_CAUSES}")
         }
     };
     Error::corrupt(message).at_offset(offset)
 }
 
-/// Names what people mistake for a TFRecord file.
+/// Recognises formats that are often mistaken for TFRecord, and says what to do.
 fn foreign_format(head: &[u8]) -> Option<&'static str> {
     const KNOWN: [(&[u8], &str); 7] = [
         (b"version https://git-lfs", "it is a Git LFS pointer. Run `git lfs pull` to fetch the data."),
