@@ -1,4 +1,4 @@
-//! Lending memory between Rust and Python without copying it.
+//! Shares memory between Rust and Python without copying it.
 #![allow(unsafe_code)]
 
 use std::ffi::c_int;
@@ -13,11 +13,11 @@ use pyo3::prelude::*;
 use rapidrec_core::column::{self, Span};
 use rapidrec_core::memory::{Buffer, Shared};
 
-/// The base of an array: it keeps the buffer, untouched, until NumPy is done with it.
+/// The `base` object of a NumPy array. It keeps the buffer alive, and never accesses it.
 #[pyclass(frozen, module = "rapidrec._native")]
 struct Memory(#[expect(dead_code)] Buffer);
 
-/// A writable array of `entries` entries of `shape`, which takes over `buffer`.
+/// A writable array of shape `(entries, *shape)`, which takes ownership of `buffer`.
 pub fn into_array<'py>(
     mut buffer: Buffer,
     dtype: &Bound<'py, PyArrayDescr>,
@@ -33,7 +33,7 @@ pub fn into_array<'py>(
     let data = buffer.as_mut_ptr();
     let base = Bound::new(py, Memory(buffer))?;
     // SAFETY: `data` is exactly as long as the array, and the dtype holds no pointers. It points to the
-    // heap, so moving the buffer into `base` left it valid, and no Rust code reaches it there. Both
+    // heap, so moving the buffer into `base` left it valid, and no Rust code accesses it there. Both
     // calls steal the reference that they are given, even when they fail.
     unsafe {
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
@@ -55,7 +55,7 @@ pub fn into_array<'py>(
     }
 }
 
-/// A one-dimensional array of `T`, which takes over `buffer`.
+/// A one-dimensional array of `T`, which takes ownership of `buffer`.
 pub fn into_vector<T: Element>(py: Python<'_>, buffer: Buffer) -> PyResult<Bound<'_, PyAny>> {
     let entries = buffer.len() / size_of::<T>();
     into_array(buffer, &T::get_dtype(py), entries, &[])
@@ -99,28 +99,29 @@ pub fn with_elements<T: Element, R>(
 }
 
 /// The elements of an array, for threads that do not hold the GIL.
-struct Lent<T> {
+struct BorrowedArray<T> {
     elements: *const [T],
     _array: Py<PyAny>,
 }
 
 // SAFETY: the elements are only read, and `Py` may be sent, shared and dropped anywhere.
-unsafe impl<T: Sync> Send for Lent<T> {}
+unsafe impl<T: Sync> Send for BorrowedArray<T> {}
 // SAFETY: as for `Send`.
-unsafe impl<T: Sync> Sync for Lent<T> {}
+unsafe impl<T: Sync> Sync for BorrowedArray<T> {}
 
 /// Borrows a contiguous, aligned array of `T`.
 pub fn lend<T: Element + Pod + Sync>(array: &Bound<'_, PyAny>) -> PyResult<Shared<T>> {
     let elements = with_elements(array, ptr::from_ref::<[T]>);
     let elements = elements.ok_or_else(|| PyValueError::new_err("expected a contiguous, aligned array"))?;
-    Ok(Box::new(Lent { elements, _array: array.clone().unbind() }))
+    Ok(Box::new(BorrowedArray { elements, _array: array.clone().unbind() }))
 }
 
-impl<T> AsRef<[T]> for Lent<T> {
+impl<T> AsRef<[T]> for BorrowedArray<T> {
     fn as_ref(&self) -> &[T] {
-        // SAFETY: our reference keeps the array's memory alive, and NumPy refuses to resize it unless
-        // redact not to check. A Python thread that writes to it meanwhile races, as with any NumPy call that
-        // releases the GIL. `lend` takes only `Pod`, and no unsafe code relies on the values.
+        // SAFETY: our reference keeps the array's memory alive, and NumPy refuses to resize it unless the
+        // caller passes `refcheck=False`. A Python thread that writes to the array at the same time causes a
+        // data race, as with any NumPy call that releases the GIL. `lend` takes only `Pod`, and no unsafe
+        // code relies on the values.
         unsafe { &*self.elements }
     }
 }

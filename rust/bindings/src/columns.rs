@@ -1,4 +1,4 @@
-//! Columns from Python, on their way to being encoded.
+//! Converts columns from Python into the form that the core encodes.
 
 use pyo3::prelude::*;
 use rapidrec_core::pipeline::ThreadPool;

@@ -14,7 +14,7 @@ use crate::converter::ColumnConverter;
 use crate::errors::{OrRaise, unknown};
 use crate::strings::Strings;
 
-/// A codec, with the dtype and the shape of an entry of what it decodes.
+/// A codec, with the dtype of its decoded column and the shape of one entry in that column.
 #[pyclass(frozen, module = "rapidrec._native")]
 pub struct Codec {
     pub codec: media::Codec,
@@ -102,15 +102,15 @@ impl Codec {
         self.converter(py, Some(assemble)).convert(py, column)
     }
 
-    /// The place of the first of `stored` that plainly is not what this codec stores, and why.
+    /// The index of the first value in `stored` that fails this codec's check, and the reason.
     fn first_misfit(&self, py: Python<'_>, stored: &Strings) -> Option<(usize, String)> {
-        let misfit =
-            |(place, string)| self.codec.check(string).err().map(|error| (place, error.message.clone()));
-        py.detach(|| stored.0.iter().enumerate().find_map(misfit))
+        let failure =
+            |(index, string)| self.codec.check(string).err().map(|error| (index, error.message.clone()));
+        py.detach(|| stored.0.iter().enumerate().find_map(failure))
     }
 
-    /// Encodes arrays whose elements are `Strings`, or memory as uint8. `shapes` holds the rank and sizes of each.
-    /// An error's `record` is the array's place.
+    /// Encodes arrays. `elements` is a `Strings`, or the arrays' memory as uint8. For each array, `shapes`
+    /// holds the number of dimensions and then their sizes. An error's `record` is the array's index.
     fn encode(
         &self,
         py: Python<'_>,

@@ -1,7 +1,7 @@
 //! Encoding a dict as a record.
 //!
-//! Python settles what each key holds, and leaves a [`Rule`] for it. A plain value that keeps to its rule
-//! is encoded here. Any other value goes back to Python, which converts it or says what is wrong.
+//! Python decides the type of each key, and stores a [`Rule`] for it. A plain value that matches its rule
+//! is encoded here. Any other value goes back to Python, which converts it or raises an error.
 
 use numpy::Element;
 use pyo3::prelude::*;
@@ -13,19 +13,19 @@ use crate::arrays::with_elements;
 use crate::columns::Lowered;
 use crate::errors::OrRaise;
 
-/// The values that a key certainly accepts.
+/// The values of one key that can be encoded without calling Python.
 #[pyclass(frozen, module = "rapidrec._native")]
 pub struct Rule {
     key: String,
     accepts: Accepts,
-    /// The number of values is this, or with `any_multiple` a multiple of it.
+    /// The required number of values. With `any_multiple`, any multiple of it is allowed.
     count: usize,
     any_multiple: bool,
 }
 
 enum Accepts {
     Ints(std::ops::RangeInclusive<i64>),
-    /// `rounded` says whether a double may lose digits without Python hearing of it.
+    /// `rounded` says whether a float64 may be rounded to float32 without calling Python.
     Floats {
         rounded: bool,
     },
@@ -84,7 +84,7 @@ impl RowEncoder {
         })
     }
 
-    /// Adds `row`, the writer's row `number`, to `frames`. On an error it adds nothing.
+    /// Adds `row` to `frames`, or adds nothing if it fails. `number` is the row's number in error messages.
     pub fn encode(
         &mut self,
         row: &Bound<'_, PyAny>,
@@ -102,8 +102,8 @@ impl RowEncoder {
             return frames.push(payload.as_bytes()).map_err(|error| error.at_record(number)).or_raise();
         }
         self.record.clear();
-        // A copy of the items, because converting a value can run code that changes the dict.
         let row = row.cast_into::<PyDict>()?;
+        // Copy the items, because converting a value can run code that changes the dict.
         let items: Vec<_> = row.iter().collect();
         for (key, value) in items {
             let rule = self.rules.bind(py).get_item(&key)?;
@@ -126,7 +126,7 @@ impl RowEncoder {
         self.record.finish(frames).map_err(|error| error.at_record(number)).or_raise()
     }
 
-    /// `None` if `value` is not one that the rule certainly accepts.
+    /// Encodes `value` if it matches `rule`. `None` means that Python must convert it.
     fn encode_plain(&mut self, rule: &Rule, value: &Bound<'_, PyAny>) -> Option<rapidrec_core::Result<()>> {
         let (record, key) = (&mut self.record, &rule.key);
         match &rule.accepts {
@@ -208,14 +208,14 @@ fn integer(item: &Bound<'_, PyAny>) -> Option<i64> {
         || item.is_exact_instance_of::<PyBool>()
         || is_numpy_scalar::<i64>(item)
         || is_numpy_scalar::<i32>(item);
-    is_integer.then(|| item.extract().ok())?
+    if is_integer { item.extract().ok() } else { None }
 }
 
 fn float(item: &Bound<'_, PyAny>, rounded: bool) -> Option<f64> {
     let is_float = item.is_exact_instance_of::<PyFloat>()
         || is_numpy_scalar::<f32>(item)
         || rounded && is_numpy_scalar::<f64>(item);
-    is_float.then(|| item.extract().ok())?
+    if is_float { item.extract().ok() } else { None }
 }
 
 fn string<'a>(item: &'a Bound<'_, PyAny>, text_only: bool) -> Option<&'a [u8]> {

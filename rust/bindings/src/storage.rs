@@ -1,4 +1,4 @@
-//! Buckets and servers.
+//! Bindings for remote storage: object stores and HTTP servers.
 
 use std::path::PathBuf;
 
@@ -29,7 +29,7 @@ fn finish<T: Send + 'static>(py: Python<'_>, mut pending: Pending<T>) -> PyResul
     wait_for(py, move |timeout| pending.poll(timeout))
 }
 
-/// A client, for the process that made it. `rapidrec_remote::Store` documents the methods.
+/// A client, valid only in the process that created it. `rapidrec_remote::Store` documents the methods.
 #[pyclass(frozen, module = "rapidrec._native")]
 pub struct Store(pub &'static rapidrec_remote::Store);
 
@@ -44,7 +44,7 @@ impl Store {
         retries: usize,
         secrets: Vec<String>,
     ) -> PyResult<Self> {
-        // With the GIL held, so that no fork can copy the runtime half-made.
+        // Keep the GIL, so that a fork cannot copy a partly initialised runtime.
         let settings = Settings { root, environment, options, headers, retries, secrets };
         rapidrec_remote::Store::connect(settings).map(Self).or_raise()
     }
@@ -74,7 +74,7 @@ impl Store {
     }
 }
 
-/// Files on their way into a store. `rapidrec_remote::Uploads` documents the methods.
+/// Uploads of files to a store. `rapidrec_remote::Uploads` documents the methods.
 #[pyclass(frozen, module = "rapidrec._native")]
 pub struct Uploads(rapidrec_remote::Uploads);
 

@@ -14,7 +14,7 @@ use crate::errors::OrRaise;
 #[pyclass(frozen, module = "rapidrec._native")]
 pub struct Strings(pub column::Strings);
 
-/// `value` as `bytes`, if it is text or bytes of some sort. Text becomes UTF-8.
+/// `value` as `bytes`, if it is a `str`, `bytes`, `bytearray` or `memoryview`. Text becomes UTF-8.
 pub fn as_bytes<'py>(value: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyBytes>>> {
     if let Ok(bytes) = value.cast::<PyBytes>() {
         Ok(Some(bytes.clone()))
@@ -37,19 +37,19 @@ impl Strings {
 impl Strings {
     #[new]
     fn new(values: &Bound<'_, PyAny>) -> PyResult<Self> {
-        let mut held = Vec::new();
+        let mut strings = Vec::new();
         for value in values.try_iter()? {
             let value = value?;
             let Some(bytes) = as_bytes(&value)? else {
                 let found = value.get_type().name()?;
                 return Err(PyTypeError::new_err(format!(
                     "value {} is {found}, not bytes or str",
-                    held.len()
+                    strings.len()
                 )));
             };
-            held.push(bytes);
+            strings.push(bytes);
         }
-        column::Strings::copy_of(held.iter().map(|bytes| bytes.as_bytes())).map(Self).or_raise()
+        column::Strings::copy_of(strings.iter().map(|bytes| bytes.as_bytes())).map(Self).or_raise()
     }
 
     /// The inverse of `pack`.
@@ -63,7 +63,7 @@ impl Strings {
         column::Strings::copy_of(strings.flatten()).map(Self).or_raise()
     }
 
-    /// The strings end to end, as Arrow lays them out: int64 offsets, and uint8 data.
+    /// The concatenated strings in Arrow's layout: int64 offsets, and uint8 data.
     fn pack<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
         let pack = || {
             let mut offsets = Buffer::with_capacity(8 * (self.0.spans().len() + 1))?;
@@ -83,7 +83,7 @@ impl Strings {
         self.0.spans().len()
     }
 
-    /// The bytes in all the strings.
+    /// The total number of bytes in all the strings.
     fn total_len(&self) -> usize {
         self.0.iter().map(<[u8]>::len).sum()
     }

@@ -1,4 +1,4 @@
-//! Rows and columns into numbered files.
+//! Writes rows and columns to numbered files.
 
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
@@ -16,7 +16,7 @@ use crate::files::compression;
 use crate::rows::RowEncoder;
 use crate::strings::Strings;
 
-/// Rows are collected until they come to about this many bytes for each shard that shares them.
+/// Rows are buffered until there are about this many bytes for each shard that will receive them.
 const ROW_BYTES_PER_SHARD: usize = 512 << 10;
 const MAX_ROW_BYTES: usize = 32 << 20;
 
@@ -25,38 +25,39 @@ struct Output {
     pool: ThreadPool,
     /// Rows that have been encoded and not yet written.
     rows: Frames,
-    /// Whether rows are shared out among all shards, instead of going to the selected one.
-    dealing: bool,
+    /// Whether rows are spread over all shards, instead of going to the selected one.
+    spread_rows: bool,
 }
 
 impl Output {
     fn flush_rows(&mut self) -> rapidrec_core::Result<()> {
-        let (count, shares) = (self.rows.count(), self.shares());
-        for share in (0..shares).filter(|_| count > 0) {
-            if self.dealing {
+        let (count, slices) = (self.rows.count(), self.slice_count());
+        for slice in (0..slices).filter(|_| count > 0) {
+            if self.spread_rows {
                 self.files.select(&mut self.pool, self.files.emptiest())?;
             }
-            let bound = |share: usize| (count * share).div_ceil(shares);
-            self.files.write(&mut self.pool, &self.rows, bound(share)..bound(share + 1))?;
+            let bound = |slice: usize| (count * slice).div_ceil(slices);
+            self.files.write(&mut self.pool, &self.rows, bound(slice)..bound(slice + 1))?;
         }
         self.rows.clear();
         Ok(())
     }
 
-    fn shares(&self) -> usize {
-        if self.dealing { self.files.shards() } else { 1 }
+    /// The number of slices that the buffered rows are divided into: one for each receiving shard.
+    fn slice_count(&self) -> usize {
+        if self.spread_rows { self.files.shards() } else { 1 }
     }
 
     fn is_full(&self) -> bool {
         self.rows.slice(0..self.rows.count()).len()
-            >= (self.shares() * ROW_BYTES_PER_SHARD).min(MAX_ROW_BYTES)
+            >= (self.slice_count() * ROW_BYTES_PER_SHARD).min(MAX_ROW_BYTES)
     }
 }
 
 /// Writes the files `0`, `1`, … in a folder.
 #[pyclass(module = "rapidrec._native")]
 pub struct Writer {
-    /// `None` once it has finished, or has failed part-way through writing.
+    /// `None` after the writer has finished, or after a write has failed.
     output: Mutex<Option<Output>>,
     row_encoder: RowEncoder,
     has_schema: bool,
@@ -75,7 +76,7 @@ impl Writer {
         self.output.get_mut().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Runs `work` without the GIL, after any waiting rows. A failure ends the writer.
+    /// Writes the buffered rows and then runs `work`, without the GIL. A failure closes the writer.
     fn with_files(
         &mut self,
         py: Python<'_>,
@@ -105,7 +106,7 @@ impl Writer {
             files,
             pool: ThreadPool::new(threads),
             rows: Frames::with_capacity(0).or_raise()?,
-            dealing: false,
+            spread_rows: false,
         };
         let (row_encoder, has_schema) = (RowEncoder::new(encoder)?, encoder.getattr("schema")?.is_truthy()?);
         Ok(Self {
@@ -117,15 +118,15 @@ impl Writer {
         })
     }
 
-    /// Whether it can go on.
+    /// Whether the writer is still open and has not failed.
     fn is_usable(&mut self) -> bool {
         self.output().is_some()
     }
 
-    /// Sends what follows to one shard or, with `None`, deals rows out among all.
+    /// Sends later rows to `shard`. With `None`, spreads them over all shards.
     fn select(&mut self, py: Python<'_>, shard: Option<usize>) -> PyResult<()> {
         self.with_files(py, |output| {
-            output.dealing = shard.is_none();
+            output.spread_rows = shard.is_none();
             shard.map_or(Ok(()), |shard| output.files.select(&mut output.pool, shard))
         })
     }
@@ -138,7 +139,7 @@ impl Writer {
         if output.is_full() { self.with_files(row.py(), |_| Ok(())) } else { Ok(()) }
     }
 
-    /// Writes up to `limit` rows, and returns how many there were.
+    /// Writes up to `limit` rows, and returns how many were written.
     fn write_rows(&mut self, rows: Bound<'_, PyIterator>, limit: usize) -> PyResult<usize> {
         let py = rows.py();
         rows.take(limit).try_fold(0, |count, row| {
@@ -178,7 +179,7 @@ impl Writer {
         py.detach(|| files.finish(&mut pool)).or_raise().map(|()| shards)
     }
 
-    /// Closes the files as they are.
+    /// Closes the files without completing them.
     fn abandon(&mut self) {
         *self.output() = None;
     }

@@ -1,4 +1,4 @@
-//! The columnar decoder against prost, on records in usual, unusual and damaged layouts.
+//! Compares the columnar decoder with prost, on usual, unusual and corrupt records.
 
 mod oracle;
 
@@ -21,34 +21,34 @@ fn field(number: u8, content: &[u8]) -> Vec<u8> {
     [&[number << 3 | 2][..], &varint(content.len() as u64), content].concat()
 }
 
-/// Writes records, straying from the usual layout once in `oddness` choices.
-struct Maker {
+/// Generates random records. On average, one in `unusual_one_in` choices gives an unusual layout.
+struct Generator {
     rng: Rng,
-    oddness: u32,
-    /// Whether all records get the same layout, and differ only in their values.
-    rigid: Option<u64>,
+    unusual_one_in: u32,
+    /// If set, all records get their layout from this seed, and differ only in their values.
+    layout_seed: Option<u64>,
 }
 
-impl Maker {
-    fn odd(&mut self) -> bool {
-        self.rng.u32(..self.oddness) == 0
+impl Generator {
+    fn pick_unusual(&mut self) -> bool {
+        self.rng.u32(..self.unusual_one_in) == 0
     }
 
     fn message(&mut self, mut fields: Vec<Vec<u8>>) -> Vec<u8> {
-        if self.odd() {
+        if self.pick_unusual() {
             let extra =
                 if fields.is_empty() || self.rng.bool() { vec![9 << 3, 1] } else { fields[0].clone() };
             fields.push(extra);
         }
-        if self.odd() {
+        if self.pick_unusual() {
             self.rng.shuffle(&mut fields);
         }
         fields.concat()
     }
 
     fn feature(&mut self, key: usize, shape: &mut Rng) -> Vec<u8> {
-        let kind = if self.odd() { self.rng.usize(..4) } else { key % 3 };
-        let count = if key < 6 && !self.odd() { 1 + key / 3 * (key % 2) } else { shape.usize(..40) };
+        let kind = if self.pick_unusual() { self.rng.usize(..4) } else { key % 3 };
+        let count = if key < 6 && !self.pick_unusual() { 1 + key / 3 * (key % 2) } else { shape.usize(..40) };
         let values = (0..count).map(|_| match kind {
             0 => field(1, &vec![self.rng.u8(..); shape.usize(..9).pow(2)]),
             1 => self.rng.u32(..).to_le_bytes().to_vec(),
@@ -58,7 +58,7 @@ impl Maker {
         let fields = match kind {
             3 => return Vec::new(),
             0 => values,
-            _ if self.odd() => values
+            _ if self.pick_unusual() => values
                 .iter()
                 .map(|value| [&[if kind == 1 { 0x0d } else { 0x08 }][..], value].concat())
                 .collect(),
@@ -69,8 +69,9 @@ impl Maker {
     }
 
     fn map(&mut self, has_steps: bool, shape: &mut Rng) -> Vec<u8> {
-        let mut keys: Vec<usize> =
-            (0..if self.rigid.is_some() { 6 } else { KEYS.len() }).filter(|_| shape.u8(..8) > 0).collect();
+        let mut keys: Vec<usize> = (0..if self.layout_seed.is_some() { 6 } else { KEYS.len() })
+            .filter(|_| shape.u8(..8) > 0)
+            .collect();
         shape.shuffle(&mut keys);
         let entries = keys.into_iter().map(|key| {
             let value = match has_steps {
@@ -87,13 +88,13 @@ impl Maker {
     }
 
     fn record(&mut self) -> Vec<u8> {
-        let mut shape = Rng::with_seed(self.rigid.unwrap_or_else(|| self.rng.u64(..)));
+        let mut shape = Rng::with_seed(self.layout_seed.unwrap_or_else(|| self.rng.u64(..)));
         let mut sections = vec![field(1, &self.map(false, &mut shape))];
-        if self.rigid.is_none() && shape.bool() {
+        if self.layout_seed.is_none() && shape.bool() {
             sections.push(field(2, &self.map(true, &mut shape)));
         }
         let mut record = self.message(sections);
-        if self.rng.u32(..self.oddness / 20 + 1) == 0 {
+        if self.rng.u32(..self.unusual_one_in / 20 + 1) == 0 {
             let place = self.rng.usize(..record.len());
             record[place] ^= 1 << self.rng.u8(..8);
         }
@@ -103,28 +104,28 @@ impl Maker {
 
 #[test]
 fn columns_equal_what_prost_decodes() {
-    let (mut accepted, mut refused) = (0, 0);
+    let (mut accepted, mut rejected) = (0, 0);
     for seed in 0..600 {
-        let mut maker = Maker {
+        let mut generator = Generator {
             rng: Rng::with_seed(seed),
-            oddness: [40, 400, 4000][seed as usize % 3],
-            rigid: (seed % 4 == 0).then_some(seed),
+            unusual_one_in: [40, 400, 4000][seed as usize % 3],
+            layout_seed: (seed % 4 == 0).then_some(seed),
         };
-        let fields = random_fields(&mut maker.rng);
-        let records: Vec<Vec<u8>> = (0..80).map(|_| maker.record()).collect();
-        // A failure shows the last of these.
+        let fields = random_fields(&mut generator.rng);
+        let records: Vec<Vec<u8>> = (0..80).map(|_| generator.record()).collect();
+        // After a failure, the last line printed names the seed.
         println!("seed {seed}");
         let (valid, invalid) = compare_with_prost(&records, &fields);
-        (accepted, refused) = (accepted + valid, refused + invalid);
+        (accepted, rejected) = (accepted + valid, rejected + invalid);
     }
-    assert!(accepted > 20_000 && refused > 3_000, "{accepted} accepted, {refused} refused");
+    assert!(accepted > 20_000 && rejected > 3_000, "{accepted} accepted, {rejected} rejected");
 }
 
 #[test]
-fn a_survey_counts_what_prost_decodes() {
+fn schema_stats_count_what_prost_decodes() {
     for seed in 0..200 {
-        let mut maker = Maker { rng: Rng::with_seed(seed), oddness: 300, rigid: None };
-        let records: Vec<Vec<u8>> = (0..40).map(|_| maker.record()).collect();
+        let mut generator = Generator { rng: Rng::with_seed(seed), unusual_one_in: 300, layout_seed: None };
+        let records: Vec<Vec<u8>> = (0..40).map(|_| generator.record()).collect();
         let parsed = records.iter().filter_map(|record| {
             Some((&record[..], SequenceExample::parse(record, Scope::Everything).ok()?))
         });
@@ -148,7 +149,7 @@ fn a_survey_counts_what_prost_decodes() {
         let counted = stats
             .features
             .into_iter()
-            .map(|stats| ((stats.key, stats.is_list), (stats.records, stats.kindless)));
+            .map(|feature| ((feature.key, feature.is_list), (feature.records, feature.kindless)));
         assert_eq!(counted.collect::<std::collections::BTreeMap<_, _>>(), expected, "seed {seed}");
     }
 }

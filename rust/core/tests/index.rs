@@ -10,7 +10,7 @@ use rapidrec_core::source::ReadOptions;
 use support::{framed, save};
 
 #[test]
-fn a_frame_past_the_end_is_refused_before_memory_is_taken_for_it() {
+fn a_frame_past_the_end_is_rejected_before_memory_is_allocated() {
     let folder = tempfile::tempdir().unwrap();
     for mmap in [true, false] {
         let file = save(folder.path(), &[framed(&[vec![0; 100_000]])]).remove(0);

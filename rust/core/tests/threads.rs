@@ -11,7 +11,7 @@ use rapidrec_core::source::{ReadOptions, SourceFile};
 use rapidrec_core::{Error, ErrorKind};
 use support::{framed, noise, payloads_of, save};
 
-/// Several windows' worth of payloads, many of which hold frames that would fool a guess.
+/// About `total` bytes of payloads. Many contain valid frames, which mislead a search for a frame's start.
 fn tricky_payloads(rng: &mut Rng, total: usize) -> Vec<Vec<u8>> {
     let (longest, mut payloads, mut len) = ([60, 3_000, 200_000, 5_000_000][rng.usize(..4)], Vec::new(), 0);
     while len < total {
@@ -71,13 +71,14 @@ fn batches_do_not_depend_on_threads() {
 }
 
 #[test]
-fn damage_anywhere_is_reported_after_exactly_the_records_before_it() {
+fn corruption_anywhere_is_reported_after_exactly_the_records_before_it() {
     for seed in 0..24 {
         let (mut rng, folder) = (Rng::with_seed(seed), tempfile::tempdir().unwrap());
         let payloads = tricky_payloads(&mut rng, 6_000_000);
-        let (victim, mut content) = (rng.usize(..payloads.len()), framed(&payloads));
-        let offset = framed(&payloads[..victim]).len();
-        let within = if rng.bool() { rng.usize(1..12) } else { rng.usize(1..payloads[victim].len() + 16) };
+        let (corrupt_record, mut content) = (rng.usize(..payloads.len()), framed(&payloads));
+        let offset = framed(&payloads[..corrupt_record]).len();
+        let within =
+            if rng.bool() { rng.usize(1..12) } else { rng.usize(1..payloads[corrupt_record].len() + 16) };
         match seed % 2 {
             0 => content[offset + within] ^= 1 << rng.u8(..8),
             _ => content.truncate(offset + within),
@@ -86,14 +87,14 @@ fn damage_anywhere_is_reported_after_exactly_the_records_before_it() {
             save(folder.path(), &[if seed % 3 == 0 { gzip(&content) } else { content }, framed(&["later"])]);
         for (threads, mmap) in [(1, false), (5, true)] {
             let (batches, failure) = read(&files, 77, threads, mmap);
-            let failure = failure.expect("the damage is reported");
+            let failure = failure.expect("the corruption is reported");
             assert!(matches!(failure.kind, ErrorKind::Corrupt), "seed {seed}: {failure}");
             assert_eq!(
                 (failure.record, failure.offset),
-                (Some(victim as u64), Some(offset as u64)),
+                (Some(corrupt_record as u64), Some(offset as u64)),
                 "seed {seed}"
             );
-            assert!(batches.concat() == payloads[..victim], "seed {seed}, {threads} threads");
+            assert!(batches.concat() == payloads[..corrupt_record], "seed {seed}, {threads} threads");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The columnar decoder accepts, decodes and refuses as prost does.
+//! The columnar decoder accepts, decodes and rejects the same records as prost.
 #![no_main]
 
 #[path = "../../core/tests/oracle/mod.rs"]
@@ -8,13 +8,13 @@ use arbitrary::Arbitrary;
 use rapidrec_core::example::StatsCollector;
 use rapidrec_core::pipeline::Scheduler;
 
-/// Lengths and keys come out right unless the fuzzer chooses otherwise.
+/// A piece of a protobuf message. All variants except `Bytes` get correct lengths and known keys.
 #[derive(Arbitrary, Debug)]
 enum Wire {
     Bytes(Vec<u8>),
     Field(u8, Vec<Wire>),
     Entry(u8, Vec<Wire>),
-    /// An entry whose Feature is of its key's kind.
+    /// A map entry whose Feature has the kind that the schema expects for its key.
     List(u8, Vec<Wire>),
 }
 
@@ -27,25 +27,25 @@ fn field(number: u8, content: &[u8]) -> Vec<u8> {
     [&[number << 3 | 2][..], &len, content].concat()
 }
 
-fn encoded(parts: &[Wire]) -> Vec<u8> {
+fn encoded(pieces: &[Wire]) -> Vec<u8> {
     let place = |key: &u8| usize::from(*key) % oracle::KEYS.len();
     let entry = |key, value: &[u8]| {
         field(1, &[field(1, oracle::KEYS[place(key)].as_bytes()), field(2, value)].concat())
     };
-    let each = parts.iter().flat_map(|part| match part {
+    let bytes = pieces.iter().flat_map(|piece| match piece {
         Wire::Bytes(bytes) => bytes.clone(),
         Wire::Field(number, inner) => field(1 + number % 4, &encoded(inner)),
         Wire::Entry(key, value) => entry(key, &encoded(value)),
         Wire::List(key, values) => entry(key, &field(1 + place(key) as u8 % 3, &field(1, &encoded(values)))),
     });
-    each.collect()
+    bytes.collect()
 }
 
 libfuzzer_sys::fuzz_target!(|input: (u16, u8, Vec<Vec<Wire>>)| {
     let (seed, copies, records) = input;
     let fields = oracle::random_fields(&mut fastrand::Rng::with_seed(seed.into()));
     let records: Vec<Vec<u8>> = records.iter().take(6).map(|record| encoded(record)).collect();
-    // Copies of the first make the decoder expect its layout.
+    // Copies of the first record make the decoder use its fast path for a repeated layout.
     let copies = records.iter().take(1).cycle().take(usize::from(copies % 2) * 10);
     let records: Vec<Vec<u8>> = copies.chain(&records).cloned().collect();
     oracle::compare_with_prost(&records, &fields);

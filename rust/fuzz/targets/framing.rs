@@ -1,4 +1,4 @@
-//! Reading gives the frames before the first damage, and an error if there is any.
+//! Reading gives the frames before the first corrupt one, and then an error if there is one.
 #![no_main]
 
 use rapidrec_core::source::ReadOptions;
@@ -17,6 +17,6 @@ libfuzzer_sys::fuzz_target!(|pieces: Vec<Piece>| {
         failure.map(|error| error.offset),
         (!rest.is_empty()).then_some(Some((bytes.len() - rest.len()) as u64))
     );
-    // Unverified and perhaps inflated, the bytes may give anything but a crash.
+    // Without checksums, and with compression detection, any result is allowed except a crash.
     read(&bytes, ReadOptions { compression: None, verify: false, ..PLAIN });
 });

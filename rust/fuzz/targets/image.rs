@@ -3,8 +3,8 @@
 
 use rapidrec_core::media::{Codec, Fit, Image, ImageFormat, Sample};
 
-/// A panic inside a decoding library becomes an error that names the record, so only our own are findings.
-fn overlook_library_panics() {
+/// A panic inside a decoding library becomes an error that names the record, so only our own panics are bugs.
+fn ignore_library_panics() {
     let abort = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         if !panic.location().is_some_and(|location| location.file().contains("registry")) {
@@ -13,7 +13,7 @@ fn overlook_library_panics() {
     }));
 }
 
-libfuzzer_sys::fuzz_target!(init: overlook_library_panics(), |stored: &[u8]| {
+libfuzzer_sys::fuzz_target!(init: ignore_library_panics(), |stored: &[u8]| {
     let Some((&choice, stored)) = stored.split_last() else { return };
     let image = Image {
         size: Some((9, 7)),

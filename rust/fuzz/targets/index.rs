@@ -1,4 +1,4 @@
-//! Whatever an index file says, a row is the valid frame that it points to, or an error.
+//! For any offsets in an index, reading a row gives the valid frame at its offset, or an error.
 #![no_main]
 
 use rapidrec_core::pipeline::Scheduler;

@@ -1,4 +1,4 @@
-//! Skipping accounts for every byte: each is in a valid record that was delivered, or in a reported skipped.
+//! When corrupt data is skipped, every byte is either in a record that was read or in a reported range.
 #![no_main]
 
 use rapidrec_core::source::ReadOptions;
@@ -16,9 +16,9 @@ libfuzzer_sys::fuzz_target!(|pieces: Vec<Piece>| {
                 at + payload.len() + 16
             }
             None => {
-                let skipped = skipped.next().expect("damage is reported");
-                assert!(skipped.error.offset == Some(at as u64) && skipped.end > skipped.error.offset);
-                skipped.end.unwrap() as usize
+                let range = skipped.next().expect("corrupt data is reported");
+                assert!(range.error.offset == Some(at as u64) && range.end > range.error.offset);
+                range.end.unwrap() as usize
             }
         };
     }

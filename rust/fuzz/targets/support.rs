@@ -1,4 +1,4 @@
-//! What the targets share: files in memory, and plain twins of the readers.
+//! Helpers for the fuzz targets: files in memory, and a simple reference reader.
 
 use std::ops::Range;
 use std::path::Path;
@@ -15,14 +15,14 @@ use rapidrec_core::records::Records;
 use rapidrec_core::source::{Completion, Compression, ReadOptions, Remote, SourceFile};
 use rapidrec_core::{Error, Skipped};
 
-/// A fuzzer cannot guess checksums, so it builds files out of these.
+/// A fuzzer cannot guess checksums, so it builds files from these pieces.
 #[derive(Arbitrary, Debug)]
 pub enum Piece {
     Bytes(Vec<u8>),
     Frame(Vec<Piece>),
     /// A valid header that declares this length.
     Header(u64),
-    /// Changes a byte of what comes before.
+    /// Flips bits in one of the earlier bytes.
     Flip(u16, u8),
     Cut(u8),
 }
@@ -53,8 +53,8 @@ pub fn framed(payload: &[u8]) -> Vec<u8> {
 }
 
 fn checksum(bytes: &[u8]) -> [u8; 4] {
-    let step = |crc: u32, _| crc >> 1 ^ ((crc & 1) * 0x82f6_3b78);
-    let crc = !bytes.iter().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), step));
+    let shift_bit = |crc: u32, _| crc >> 1 ^ ((crc & 1) * 0x82f6_3b78);
+    let crc = !bytes.iter().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), shift_bit));
     crc.rotate_right(15).wrapping_add(0xa282_ead8).to_le_bytes()
 }
 
@@ -97,7 +97,7 @@ pub fn payloads_of(batch: &Batch) -> Vec<Vec<u8>> {
     strings.iter().map(<[u8]>::to_vec).collect()
 }
 
-/// The payloads, the damage that was skipped, and the error that ended the pass.
+/// The payloads, the skipped ranges, and the error that ended the read.
 pub fn read(bytes: &[u8], options: ReadOptions) -> (Vec<Vec<u8>>, Vec<Skipped>, Option<Error>) {
     let order = Box::new(Sequential::new(vec![file_of(bytes)], options));
     let mut reader = Reader::start(ReadPlan::new(order, 1), Arc::new(Payloads)).unwrap();

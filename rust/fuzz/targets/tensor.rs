@@ -1,4 +1,4 @@
-//! No TensorProto crashes its decoder, or takes memory out of proportion.
+//! No TensorProto crashes its decoder, or makes it allocate too much memory.
 #![no_main]
 
 use rapidrec_core::media::{Codec, Element, Pattern, Tensor};

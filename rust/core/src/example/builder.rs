@@ -1,4 +1,4 @@
-//! The second pass: one column at a time, from located features to values.
+//! The second pass: decodes the located features into values, one column at a time.
 
 use std::sync::Arc;
 
@@ -11,16 +11,16 @@ use crate::column::{Column, DType, Kind, Layer, Number, Span, Strings, Values, w
 use crate::memory::{Buffer, Storage};
 use crate::simd::{self, Simd, VARINT_SLACK};
 
-/// A record that has been through the first pass.
+/// A record whose features have been located.
 #[derive(Clone, Copy)]
 pub(super) struct Row<'a> {
     /// The payload, and whatever follows it in memory.
     pub bytes: &'a [u8],
-    /// The span of the payload, from which those of its strings are derived.
+    /// The span of the payload. The spans of its strings are computed from it.
     pub span: Span,
 }
 
-/// Why a feature did not go into its column.
+/// Why a feature could not be added to its column.
 #[derive(Debug)]
 pub(super) enum Problem {
     /// The fast path does not know the layout.
@@ -40,10 +40,10 @@ impl From<Error> for Problem {
     }
 }
 
-/// A problem, and the step of a feature list at which it arose.
+/// A problem, with its step number if it is in a feature list.
 pub(super) type StepProblem = (Option<usize>, Problem);
 
-/// Constants in the form that a column's values take, so that filling is copying.
+/// Default and padding values, in the column's memory format so that they can be copied directly.
 #[derive(Default)]
 pub(super) struct Fillers {
     pub default: Vec<u8>,
@@ -56,9 +56,9 @@ pub(super) struct Builder<'a> {
     simd: Simd,
     /// Numbers, or the spans of strings.
     values: Buffer,
-    /// Features so far: one for each record, or for each step.
+    /// The number of Features added: one for each record, or for each step.
     features: usize,
-    /// Items so far, where a Feature holds any number.
+    /// The number of items added, if Features vary in length.
     items: usize,
     item_splits: Option<Buffer>,
     presence: Option<Buffer>,
@@ -125,7 +125,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Adds the leading `rows` whose feature is a scalar number of the column's own type, and counts them.
+    /// Adds `rows` until a feature is not one number of the column's dtype. Returns how many were added.
     #[inline]
     pub fn push_scalars(&mut self, rows: &[Row], slots: &[Slot], stride: usize) -> Result<usize, Error> {
         let count = match (self.field.dtype, &self.field.arity, &self.field.steps) {
@@ -134,7 +134,7 @@ impl<'a> Builder<'a> {
             }
             (DType::Int64, Arity::Exactly(1), None) => {
                 let count = scalars(&mut self.values, rows, slots, stride, scalar::septets)?;
-                self.join_last(count)
+                self.join_last_septets(count)
             }
             _ => return Ok(0),
         };
@@ -164,8 +164,12 @@ impl<'a> Builder<'a> {
                 let number = self.features - features;
                 (self.features, self.items) = (features, items);
                 self.values.truncate(value_bytes);
-                self.item_splits.iter_mut().for_each(|splits| splits.truncate(8 * (features + 1)));
-                self.presence.iter_mut().for_each(|presence| presence.truncate(features));
+                if let Some(splits) = &mut self.item_splits {
+                    splits.truncate(8 * (features + 1));
+                }
+                if let Some(presence) = &mut self.presence {
+                    presence.truncate(features);
+                }
                 return Err((Some(number), problem));
             }
         }
@@ -174,7 +178,7 @@ impl<'a> Builder<'a> {
             .map_err(|error| (None, error.into()))
     }
 
-    /// Adds the leading steps that are a fixed number of floats or a scalar integer, and returns the rest.
+    /// Adds steps while each holds a fixed number of floats, or one integer. Returns the remaining steps.
     #[inline]
     fn push_uniform_steps<'s>(&mut self, row: &Row, mut steps: &'s [u8]) -> Result<&'s [u8], Error> {
         let mut count = 0;
@@ -188,20 +192,20 @@ impl<'a> Builder<'a> {
                 else {
                     return Ok(steps);
                 };
-                let (stride, lead) = (steps.len() - rest.len(), wire::position(body, steps));
-                let leading_bytes = |step: &[u8]| {
+                let (stride, prefix_len) = (steps.len() - rest.len(), wire::position(body, steps));
+                let prefix_of = |step: &[u8]| {
                     let word = row.bytes[wire::position(step, row.bytes)..].first_chunk()?;
-                    Some(u128::from_le_bytes(*word) << (128 - 8 * lead.min(16)))
+                    Some(u128::from_le_bytes(*word) << (128 - 8 * prefix_len.min(16)))
                 };
-                let Some(expected) = leading_bytes(steps).filter(|_| lead <= 16) else { return Ok(steps) };
+                let Some(expected) = prefix_of(steps).filter(|_| prefix_len <= 16) else { return Ok(steps) };
                 let targets =
                     self.values.spare::<u8>(steps.len() / stride * body.len())?.chunks_exact_mut(body.len());
                 for (target, step) in targets.zip(steps.chunks_exact(stride)) {
-                    if leading_bytes(step) != Some(expected) {
+                    if prefix_of(step) != Some(expected) {
                         break;
                     }
                     simd::prefetch_beyond(target);
-                    target.copy_from_slice(&step[lead..]);
+                    target.copy_from_slice(&step[prefix_len..]);
                     count += 1;
                 }
                 self.values.advance::<f32>(count * width);
@@ -219,7 +223,7 @@ impl<'a> Builder<'a> {
                     (*target, steps, count) = (value, &feature[usize::from(len)..], count + 1);
                 }
                 self.values.advance::<u64>(count);
-                self.join_last(count);
+                self.join_last_septets(count);
             }
             _ => {}
         }
@@ -228,13 +232,13 @@ impl<'a> Builder<'a> {
 
     /// Turns the last `count` values from [`scalar::septets`] into integers.
     #[inline]
-    fn join_last(&mut self, count: usize) -> usize {
+    fn join_last_septets(&mut self, count: usize) -> usize {
         let start = self.values.len() - 8 * count;
         self.simd.join_all(bytemuck::cast_slice_mut(&mut self.values[start..]));
         count
     }
 
-    /// Accounts for `count` Features whose values have been added.
+    /// Counts `count` more Features as present. Their values have already been added.
     #[inline]
     fn add_present(&mut self, count: usize) -> Result<(), Error> {
         self.features += count;
@@ -272,7 +276,7 @@ impl<'a> Builder<'a> {
         Ok(push_to(&mut self.presence, u8::from(list.kind.is_some()))?)
     }
 
-    /// Adds what stands in for a missing Feature, and returns the number of values.
+    /// Adds the fill values for a missing Feature, and returns their number.
     fn push_absent(&mut self) -> Result<usize, Problem> {
         let count = match self.field.absence {
             Absence::Fail => return Err(Problem::Absent),
@@ -288,7 +292,7 @@ impl<'a> Builder<'a> {
         match self.field.dtype {
             DType::Float32 => {
                 let room = self.values.append_spare(body.len())?;
-                // In pieces, so that prefetching overlaps with copying.
+                // Copy in chunks, so that prefetching overlaps with copying.
                 for (target, floats) in room.chunks_mut(1024).zip(body.chunks(1024)) {
                     simd::prefetch_beyond(target);
                     target.copy_from_slice(floats);
@@ -359,7 +363,7 @@ fn fill(values: &mut Buffer, pattern: &[u8], len: usize) -> Result<(), Error> {
     let spare: &mut [u8] = values.spare(len)?;
     match pattern.len() {
         0 => spare.fill(0),
-        period => spare.chunks_mut(period).for_each(|part| part.copy_from_slice(&pattern[..part.len()])),
+        period => spare.chunks_mut(period).for_each(|chunk| chunk.copy_from_slice(&pattern[..chunk.len()])),
     }
     values.advance::<u8>(len);
     Ok(())
@@ -378,8 +382,8 @@ fn convert<S: Copy + ToString, T: Number>(
         *target = narrowed.unwrap_or_else(T::zeroed);
     }
     if !exact {
-        let culprit = stored.into_iter().find(|value| narrow(*value).is_none());
-        return Err(Problem::Inexact(culprit.map(|value| value.to_string()).unwrap_or_default()));
+        let first_inexact = stored.into_iter().find(|value| narrow(*value).is_none());
+        return Err(Problem::Inexact(first_inexact.map(|value| value.to_string()).unwrap_or_default()));
     }
     values.advance::<T>(stored.len());
     Ok(stored.len())
@@ -395,7 +399,7 @@ fn scalars<T: bytemuck::Pod>(
 ) -> Result<usize, Error> {
     let mut count = 0;
     for (target, row) in values.spare(rows.len())?.iter_mut().zip(rows) {
-        // An absent slot has length 0, which no scalar number has.
+        // An absent slot has length 0, so `read` rejects it.
         let slot = slots[count * stride];
         let feature = row.bytes.get(slot.start as usize..).and_then(<[u8]>::first_chunk);
         let Some(value) = feature.and_then(|feature| read(feature, slot.len)) else { break };
@@ -403,7 +407,7 @@ fn scalars<T: bytemuck::Pod>(
         count += 1;
     }
     values.advance::<T>(count);
-    // A tile writes to too many columns for the processor to see the next write coming.
+    // A tile writes to more columns than the hardware prefetcher can track.
     values.prefetch_spare(count * size_of::<T>() + 64);
     Ok(count)
 }

@@ -1,7 +1,7 @@
-//! Records to columns, a tile at a time.
+//! Decodes records into columns, one tile at a time.
 //!
-//! A tile is a few records that fit the cache. Each is verified and its features are located; then
-//! every column takes its values from the whole tile in one loop.
+//! A tile is a few records that fit in the CPU cache. The first pass verifies each record and locates its
+//! features. In the second pass, each column takes its values from the whole tile in one loop.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -23,7 +23,7 @@ use crate::{Error, Result};
 
 const TILE_ROWS: usize = 64;
 const TILE_BYTES: usize = 32 << 10;
-/// How many records ahead of the one being located are on their way into the cache.
+/// How many records ahead of the current one to prefetch.
 const PREFETCH_DISTANCE: usize = 4;
 
 /// A schema, resolved once for any number of batches and threads.
@@ -34,22 +34,22 @@ pub struct Decoder {
     constants: Arc<Storage>,
     locator: Locator,
     simd: Simd,
-    /// The most value bytes that each column has lately needed for a record, to size the next batch's.
+    /// Each column's value bytes per row in the latest batch. It is used to size the next batch's buffers.
     row_bytes: Vec<AtomicUsize>,
 }
 
 impl Decoder {
-    /// With `closed`, a key that `fields` lack is an error.
+    /// If `closed` is true, a key that is not in `fields` is an error.
     pub fn new(fields: Vec<Field>, closed: bool, simd: Simd) -> Self {
         let mut constants = Vec::new();
         let fillers = fields.iter().map(|field| Fillers {
             default: if let Absence::Default(value) = &field.absence {
-                pattern(value, &mut constants)
+                fill_pattern(value, &mut constants)
             } else {
                 Vec::new()
             },
             padding: if let Arity::Padded { fill, .. } = &field.arity {
-                pattern(fill, &mut constants)
+                fill_pattern(fill, &mut constants)
             } else {
                 Vec::new()
             },
@@ -73,7 +73,7 @@ impl Decoder {
         let (field, rows) = (&self.fields[column], records.items.len());
         let value_bytes = match (&field.arity, &field.steps) {
             (Arity::Exactly(_), None) => rows.saturating_mul(min_row_bytes(field)),
-            // Some room to spare saves copying a full buffer for the sake of the last few rows.
+            // Extra capacity avoids copying the whole buffer when the last few rows do not fit.
             _ => (rows + rows / 8)
                 .saturating_mul(self.row_bytes[column].load(Relaxed).max(min_row_bytes(field))),
         };
@@ -85,8 +85,8 @@ fn min_row_bytes(field: &Field) -> usize {
     field.width().filter(|_| field.steps.is_none()).unwrap_or(0).saturating_mul(field.dtype.size())
 }
 
-/// `value` as column memory. Strings become spans of `constants`.
-fn pattern(value: &Constant, constants: &mut Vec<u8>) -> Vec<u8> {
+/// `value` in a column's memory format. Strings are appended to `constants`, and become spans of it.
+fn fill_pattern(value: &Constant, constants: &mut Vec<u8>) -> Vec<u8> {
     let once = match value {
         Constant::Numbers(memory) => memory.clone(),
         Constant::Strings(strings) => {
@@ -97,7 +97,7 @@ fn pattern(value: &Constant, constants: &mut Vec<u8>) -> Vec<u8> {
             bytemuck::cast_slice(&spans.collect::<Vec<_>>()).to_vec()
         }
     };
-    // A longer pattern fills in fewer copies.
+    // A longer pattern needs fewer copies to fill a buffer.
     once.repeat(1024_usize.div_ceil(once.len().max(1)))
 }
 
@@ -107,7 +107,7 @@ impl Stage for Decoder {
     fn process(&self, records: &Records, scheduler: &Scheduler) -> Result<Batch, Fault> {
         let (columns, rows) = (self.fields.len(), records.items.len());
         let chunks = records.chunks.iter().map(|chunk| Arc::clone(&chunk.storage));
-        let mut run = Run {
+        let mut batch = BatchDecoder {
             decoder: self,
             records,
             builders: (0..columns).map(|column| self.builder(column, records)).collect::<Result<_>>()?,
@@ -126,12 +126,12 @@ impl Stage for Decoder {
                 let number = first + tile.len();
                 records.prefetch(number + PREFETCH_DISTANCE);
                 let (bytes, len) = records.verified(number)?;
-                let own_slots = &mut slots[tile.len() * columns..][..columns];
+                let row_slots = &mut slots[tile.len() * columns..][..columns];
                 match layout.as_ref().filter(|layout| self.simd.vectorized(|| layout.fits(&bytes[..len]))) {
-                    Some(layout) => own_slots.copy_from_slice(&layout.slots),
+                    Some(layout) => row_slots.copy_from_slice(&layout.slots),
                     None => {
-                        own_slots.fill(Slot::default());
-                        unusual = self.locator.locate(bytes, len, own_slots).is_none();
+                        row_slots.fill(Slot::default());
+                        unusual = self.locator.locate(bytes, len, row_slots).is_none();
                     }
                 }
                 if number == 0
@@ -139,7 +139,7 @@ impl Stage for Decoder {
                     && rows > 8
                     && records.items[..4].iter().all(|other| other.len as usize == len)
                 {
-                    layout = Layout::of(&bytes[..len], own_slots);
+                    layout = Layout::of(&bytes[..len], row_slots);
                 }
                 if !unusual {
                     let record = records.items[number];
@@ -150,52 +150,52 @@ impl Stage for Decoder {
                     tile_bytes += len;
                 }
             }
-            run.push_tile(first, &tile, &slots)?;
+            batch.push_tile(first, &tile, &slots)?;
             first += tile.len();
             tile.clear();
             if unusual {
-                let rewritten = run.rewrite(first)?;
-                (0..columns).try_for_each(|column| run.push_rewritten(first, &rewritten, column))?;
+                let rewritten = batch.rewrite(first)?;
+                (0..columns).try_for_each(|column| batch.push_rewritten(first, &rewritten, column))?;
                 first += 1;
             }
         }
 
-        for (builder, row_bytes) in run.builders.iter().zip(&self.row_bytes) {
-            // One long record says little about a whole batch.
+        for (builder, row_bytes) in batch.builders.iter().zip(&self.row_bytes) {
+            // Cap the estimate, because one long record does not predict a whole batch.
             row_bytes.store(builder.value_bytes().div_ceil(rows.max(1)).min(1 << 16), Relaxed);
         }
         Ok(Batch {
             rows,
-            columns: run.builders.into_iter().map(|builder| builder.finish(&run.owners)).collect(),
+            columns: batch.builders.into_iter().map(|builder| builder.finish(&batch.owners)).collect(),
         })
     }
 
     fn bytes_per_row(&self) -> usize {
-        let each = self
+        let per_column = self
             .fields
             .iter()
             .zip(&self.row_bytes)
-            .map(|(field, seen)| seen.load(Relaxed).max(min_row_bytes(field)));
-        each.fold(0, usize::saturating_add)
+            .map(|(field, latest)| latest.load(Relaxed).max(min_row_bytes(field)));
+        per_column.fold(0, usize::saturating_add)
     }
 }
 
-/// The decoding of one batch.
-struct Run<'a> {
+/// The state for decoding one batch.
+struct BatchDecoder<'a> {
     decoder: &'a Decoder,
     records: &'a Records,
     builders: Vec<Builder<'a>>,
     owners: Vec<Arc<Storage>>,
 }
 
-/// A record that prost has put into the usual layout.
+/// A record that prost has encoded again in the usual layout.
 struct Rewritten {
     storage: Arc<Storage>,
     owner: u32,
     slots: Vec<Slot>,
 }
 
-impl Run<'_> {
+impl BatchDecoder<'_> {
     fn push_tile(&mut self, first: usize, tile: &[Row], slots: &[Slot]) -> Result<(), Fault> {
         let columns = self.builders.len();
         let mut rewritten: Vec<Option<Rewritten>> = Vec::new();
@@ -210,7 +210,7 @@ impl Run<'_> {
                 if row < tile.len()
                     && self.builders[column].push(&tile[row], slots[row * columns + column]).is_err()
                 {
-                    // prost has the last word, both on unusual layouts and on what is wrong.
+                    // Fall back to prost, which handles unusual layouts and decides what the error is.
                     rewritten.resize_with(tile.len(), || None);
                     let record = match &mut rewritten[row] {
                         Some(record) => record,
@@ -248,7 +248,7 @@ impl Run<'_> {
         if let Problem::Failed(error) = problem {
             return Err(error.into());
         }
-        // The feature lists may be what explains the problem, even if the schema asks for none.
+        // Parse the feature lists even if the schema has none, because they may explain the problem.
         let message =
             self.message(number, Scope::Sequence).or_else(|_| self.message(number, Scope::Features))?;
         Err(self

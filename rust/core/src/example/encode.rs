@@ -21,7 +21,7 @@ pub enum List<'a, S> {
 
 /// The start of a map entry with a short key, prepared once for features that hold one number.
 pub(crate) struct ScalarKey {
-    /// The entry up to its value, but for the entry's length.
+    /// The bytes of the entry before its value. The entry's length is filled in later.
     start: [u8; 32],
     len: u8,
 }
@@ -37,7 +37,7 @@ impl ScalarKey {
 
 /// Builds records feature by feature. Keys are written in the order they are given.
 pub struct RecordBuilder {
-    /// The encoded values of the Feature in hand.
+    /// The encoded values of the current Feature.
     body: Buffer,
     steps: Buffer,
     features: Buffer,
@@ -51,10 +51,12 @@ impl RecordBuilder {
         Ok(Self { body: scratch()?, steps: scratch()?, features: scratch()?, lists: scratch()? })
     }
 
-    /// Forgets the record in hand.
+    /// Discards the current record.
     #[inline]
     pub fn clear(&mut self) {
-        [&mut self.steps, &mut self.features, &mut self.lists].into_iter().for_each(|part| part.truncate(0));
+        self.steps.truncate(0);
+        self.features.truncate(0);
+        self.lists.truncate(0);
     }
 
     /// Adds a plain feature.
@@ -66,13 +68,13 @@ impl RecordBuilder {
         Ok(())
     }
 
-    /// As [`Self::feature`] for one integer, in a few whole-word stores.
+    /// A faster [`Self::feature`] for one integer. It needs only a few whole-word stores.
     #[inline(always)]
     pub(crate) fn lone_int(&mut self, key: &ScalarKey, value: i64) -> Result<()> {
         self.scalar(key, FIELD_3, |room| put_varint(value as u64, room))
     }
 
-    /// The same, for one float.
+    /// A faster [`Self::feature`] for one float.
     #[inline(always)]
     pub(crate) fn lone_float(&mut self, key: &ScalarKey, value: f32) -> Result<()> {
         self.scalar(key, FIELD_2, |room| {
@@ -92,7 +94,7 @@ impl RecordBuilder {
         Ok(())
     }
 
-    /// Adds a step to the feature list in hand.
+    /// Adds a step to the current feature list.
     #[inline]
     pub fn step<'a>(&mut self, list: List<'a, impl Iterator<Item = &'a [u8]>>) -> Result<()> {
         let feature = Feature::of(list, &mut self.body)?;
@@ -102,14 +104,14 @@ impl RecordBuilder {
         Ok(())
     }
 
-    /// Adds the steps so far as a feature list.
+    /// Adds the current feature list to the record under `key`, and starts a new list.
     pub fn end_steps(&mut self, key: &str) -> Result<()> {
         entry(&mut self.lists, key, self.steps.len())?.put(&self.steps);
         self.steps.truncate(0);
         Ok(())
     }
 
-    /// Adds the record in hand to `frames`, and starts the next.
+    /// Adds the current record to `frames`, and starts a new record.
     #[inline]
     pub fn finish(&mut self, frames: &mut Frames) -> Result<()> {
         let lists_len = if self.lists.is_empty() { 0 } else { field_len(self.lists.len()) };
@@ -127,7 +129,7 @@ impl RecordBuilder {
     }
 }
 
-/// Appends a map entry, and gives the room for its value.
+/// Appends a map entry, and returns a cursor for writing its value.
 #[inline(always)]
 fn entry<'a>(map: &'a mut Buffer, key: &str, value_len: usize) -> Result<Cursor<'a>> {
     let entry_len = field_len(key.len()) + field_len(value_len);
@@ -206,9 +208,9 @@ impl<'a> Feature<'a> {
 /// Appends `integers` as varints.
 #[inline(always)]
 fn pack(integers: &[i64], packed: &mut Buffer) -> Result<()> {
-    for part in integers.chunks(4096) {
+    for chunk in integers.chunks(4096) {
         framing::check_payload_len(packed.len())?;
-        let used = Simd::best().encode_varints(part, packed.spare(10 * part.len())?);
+        let used = Simd::best().encode_varints(chunk, packed.spare(10 * chunk.len())?);
         packed.advance::<u8>(used);
     }
     Ok(())
@@ -220,7 +222,7 @@ fn field_len(len: usize) -> usize {
     len + if len < 0x80 { 2 } else { 1 + varint_len(len as u64) }
 }
 
-/// Room that is exactly as long as what will be written to it.
+/// Writes into a slice that has exactly the length of the output.
 struct Cursor<'a>(&'a mut [u8]);
 
 impl<'a> Cursor<'a> {

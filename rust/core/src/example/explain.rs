@@ -1,4 +1,4 @@
-//! What to tell the user when a record does not fit the schema.
+//! Error messages for a record that does not match the schema.
 
 use super::builder::Problem;
 use super::messages::SequenceExample;
@@ -9,7 +9,7 @@ use crate::error::quoted;
 const SAMPLE_ADVICE: &str = "The schema was inferred from a sample that this record contradicts. \
      Pass schema=rapidrec.infer_schema(source, sample_bytes=None), or describe the feature in `overrides`.";
 
-/// For a record that holds a key which a closed schema lacks.
+/// The error for a record with a key that is not in a closed schema.
 pub(super) fn new_key(fields: &[Field], record: &SequenceExample) -> Error {
     let features = record.context.feature.keys().map(|key| (key, false));
     let lists = record.feature_lists.feature_list.keys().map(|key| (key, true));

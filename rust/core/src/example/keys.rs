@@ -1,6 +1,6 @@
-//! Finds a key's column without guessing, since real files change key order from record to record.
+//! A hash table from key to column. Key order cannot be predicted: in real files it changes between records.
 
-/// Keys up to this long are redact apart by their [`Signature`] alone.
+/// A key of at most this length is identified by its [`Signature`] alone.
 pub(super) const SHORT_KEY: usize = 16;
 
 /// A short key's first and last eight bytes, or a long key's hash.
@@ -12,7 +12,7 @@ pub(super) struct Signature {
 }
 
 impl Signature {
-    /// For the short key that is the first `len` of `bytes`.
+    /// The signature of the short key `bytes[..len]`.
     #[inline(always)]
     pub fn short(bytes: &[u8; SHORT_KEY], len: usize) -> Self {
         const MASKS: [u64; SHORT_KEY + 1] = {
@@ -33,7 +33,7 @@ impl Signature {
         match key.last_chunk() {
             Some(tail) if key.len() > SHORT_KEY => {
                 let mix = |hash: u64, word: &[u8; 8]| {
-                    (hash ^ u64::from_le_bytes(*word)).wrapping_mul(ODD).rotate_left(29)
+                    (hash ^ u64::from_le_bytes(*word)).wrapping_mul(HASH_MULTIPLIER).rotate_left(29)
                 };
                 let head = key.as_chunks().0.iter().fold(0, mix);
                 Self { head, tail: u64::from_le_bytes(*tail), len: key.len() as u32 }
@@ -53,7 +53,7 @@ impl Signature {
     }
 }
 
-const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 const VACANT: u32 = u32::MAX;
 
 #[derive(Clone, Copy)]
@@ -70,7 +70,7 @@ pub(super) struct KeyTable {
     buckets: Vec<Bucket>,
     multiplier: u64,
     shift: u32,
-    /// Each column's key, to confirm a long key's hash.
+    /// Each column's key. A long key is compared in full after its hash matches.
     keys: Vec<Box<[u8]>>,
 }
 
@@ -86,12 +86,12 @@ impl KeyTable {
         let mut table = Self {
             buckets: vec![vacant; len],
             shift: u64::BITS - len.ilog2(),
-            multiplier: ODD,
+            multiplier: HASH_MULTIPLIER,
             keys: keys.iter().map(|key| key.unwrap_or_default().as_bytes().into()).collect(),
         };
         table.choose_multiplier(&signatures);
         for (signature, column) in signatures {
-            let mut place = table.home(signature);
+            let mut place = table.first_bucket(signature);
             while table.buckets[place].len != VACANT {
                 place = (place + 1) % table.buckets.len();
             }
@@ -101,14 +101,14 @@ impl KeyTable {
         table
     }
 
-    /// Every collision is a mispredicted branch in every record, so a few hashes are tried.
+    /// Tries several multipliers, because each collision costs a mispredicted branch in every record.
     fn choose_multiplier(&mut self, signatures: &[(Signature, u32)]) {
-        let mut best = (usize::MAX, ODD);
+        let mut best = (usize::MAX, HASH_MULTIPLIER);
         for _ in 0..(4096 / (signatures.len() + 1)).max(2) {
-            self.multiplier = self.multiplier.wrapping_mul(ODD).rotate_left(23) | 1;
+            self.multiplier = self.multiplier.wrapping_mul(HASH_MULTIPLIER).rotate_left(23) | 1;
             let mut taken = vec![false; self.buckets.len()];
             let collides = |(signature, _): &&(Signature, u32)| {
-                std::mem::replace(&mut taken[self.home(*signature)], true)
+                std::mem::replace(&mut taken[self.first_bucket(*signature)], true)
             };
             best = best.min((signatures.iter().filter(collides).count(), self.multiplier));
             if best.0 == 0 {
@@ -119,7 +119,7 @@ impl KeyTable {
     }
 
     #[inline(always)]
-    fn home(&self, signature: Signature) -> usize {
+    fn first_bucket(&self, signature: Signature) -> usize {
         let key = signature.head.wrapping_add(signature.tail.rotate_left(31));
         // The product's high bits depend on the whole key.
         (key.wrapping_mul(self.multiplier) >> self.shift) as usize
@@ -127,7 +127,7 @@ impl KeyTable {
 
     #[inline(always)]
     fn probe(&self, signature: Signature, confirm: impl Fn(usize) -> bool) -> Option<usize> {
-        let mut place = self.home(signature);
+        let mut place = self.first_bucket(signature);
         loop {
             let bucket = self.buckets.get(place)?;
             if bucket.len == signature.len

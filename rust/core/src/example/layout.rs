@@ -1,4 +1,4 @@
-//! Records that differ only in their values, as those of fixed-width tables do.
+//! A fast path for records that differ only in their values, such as the rows of a fixed-width table.
 //!
 //! Comparing such a record with an earlier one finds all its features at once.
 
@@ -6,18 +6,19 @@ use super::locate::Slot;
 use super::wire::{self, List};
 use crate::column::Kind;
 
-/// With entries longer than this on average, hopping between them is quicker than comparing bytes.
+/// If the mean map entry is longer than this, parsing the entries is faster than comparing all bytes.
 const MAX_MEAN_ENTRY: usize = 64;
 
-/// A record that has been located, and which of its bits gave it its structure.
+/// A record whose features have been located, to compare later records with.
 pub(super) struct Layout {
     payload: Vec<u8>,
+    /// A mask of the bits in `payload` that are tags, lengths or keys, or that show where a varint ends.
     structure: Vec<u8>,
     pub slots: Vec<Slot>,
 }
 
 impl Layout {
-    /// The layout of a `payload` whose features are at `slots`, if it is worth remembering.
+    /// The layout of `payload`, whose features are at `slots`. `None` if it is unusual or would save no time.
     pub fn of(payload: &[u8], slots: &[Slot]) -> Option<Self> {
         let (mut features, _) = wire::sections(payload)?;
         let (mut values, mut entries) = (Vec::new(), 0);
@@ -25,7 +26,9 @@ impl Layout {
             let list = List::of(wire::take_entry(&mut features)?.1)?;
             match list.kind {
                 Some(Kind::Bytes) => {
-                    wire::repeated(list.body).flatten().for_each(|string| values.push((string, 0)))
+                    for string in wire::repeated(list.body).flatten() {
+                        values.push((string, 0));
+                    }
                 }
                 // A varint's high bits say where it ends.
                 Some(Kind::Int) => values.push((list.body, 0x80)),
@@ -33,13 +36,14 @@ impl Layout {
             }
             entries += 1;
         }
-        (payload.len() <= entries * MAX_MEAN_ENTRY).then(|| {
-            let mut structure = vec![0xff; payload.len()];
-            for (value, bits) in values {
-                structure[wire::position(value, payload)..][..value.len()].fill(bits);
-            }
-            Self { payload: payload.to_vec(), structure, slots: slots.to_vec() }
-        })
+        if payload.len() > entries * MAX_MEAN_ENTRY {
+            return None;
+        }
+        let mut structure = vec![0xff; payload.len()];
+        for (value, bits) in values {
+            structure[wire::position(value, payload)..][..value.len()].fill(bits);
+        }
+        Some(Self { payload: payload.to_vec(), structure, slots: slots.to_vec() })
     }
 
     #[inline(always)]

@@ -1,4 +1,4 @@
-//! The first pass over a record: where is each wanted feature?
+//! The first pass over a record: finds the position of each wanted feature.
 //!
 //! No branch here depends on which wanted key comes next or on its kind, so shuffled keys cost no more
 //! than ordered ones. Unwanted features are checked, as protobuf would check them, but not decoded.
@@ -8,7 +8,7 @@ use super::messages::Scope;
 use super::schema::Field;
 use super::wire::{self, FIELD_1, FIELD_2, FIELD_3, List};
 
-/// Where a record holds one field's Feature or FeatureList.
+/// The location of one field's Feature or FeatureList in a record.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Slot {
     /// Its position in the payload, or 0 if the key is absent.
@@ -23,19 +23,21 @@ impl Slot {
     }
 }
 
-/// Enough for any entry with a one-byte length, so that reading one needs a single bounds check.
+/// Larger than any map entry with a one-byte length, so that reading such an entry needs one bounds check.
 const WINDOW: usize = 160;
 
-/// How a short Feature begins if it is certainly valid: by its length, by whether its last byte has the
-/// high bit, and by two bits of its tag. Other combinations hold a value that cannot match.
-static PASSABLE: [[[u32; 4]; 2]; 128] = {
+/// The first four bytes of a short Feature that is valid with no further checks.
+///
+/// The indexes are the Feature's length, the high bit of its last byte, and two bits of its tag.
+/// Combinations that need further checks hold a value that no Feature matches.
+static VALID_PREFIXES: [[[u32; 4]; 2]; 128] = {
     let mut table = [[[u32::MAX, 0, 0, 0]; 2]; 128];
     let mut len = 4;
     while len < 128 {
         let [string, floats, integers] = [
             wire::short_prefix(FIELD_1, len as u32),
             if len % 4 == 0 { wire::short_prefix(FIELD_2, len as u32) } else { 0 },
-            // Ten bytes cannot hide a varint that is too long.
+            // A body of at most ten bytes cannot contain a varint that is too long.
             if len <= 14 { wire::short_prefix(FIELD_3, len as u32) } else { 0 },
         ];
         table[len] = [[u32::MAX, string, floats, integers], [u32::MAX, string, floats, 0]];
@@ -51,7 +53,7 @@ pub(super) struct Locator {
 }
 
 impl Locator {
-    /// With `closed`, a record may hold no key but those of `fields`.
+    /// If `closed` is true, a record may hold only the keys of `fields`.
     pub fn new(fields: &[Field], closed: bool) -> Self {
         let table = |steps: bool| {
             let keys =
@@ -66,7 +68,7 @@ impl Locator {
         Self { features: table(false), lists: table(true), scope }
     }
 
-    /// Fills the empty `slots` from the payload in the first `len` of `bytes`. `None` leaves it to prost.
+    /// Fills the empty `slots` from the payload `bytes[..len]`. `None` means that prost must decode it.
     #[inline]
     pub fn locate(&self, bytes: &[u8], len: usize, slots: &mut [Slot]) -> Option<()> {
         let (features, mut lists) = wire::sections(&bytes[..len])?;
@@ -84,14 +86,14 @@ impl Locator {
         while self.scope != Scope::Features && !lists.is_empty() {
             let (key, steps) = wire::take_entry(&mut lists)?;
             match self.lists.find(key) {
-                Some(column) => claim(slots, column, wire::position(steps, bytes), steps.len())?,
-                None => self.pass_over(key, wire::repeated(steps))?,
+                Some(column) => set_slot(slots, column, wire::position(steps, bytes), steps.len())?,
+                None => self.check_unwanted(key, wire::repeated(steps))?,
             }
         }
         (at == end).then_some(())
     }
 
-    /// Takes entries with a short key and a short value, and returns where the first other one starts.
+    /// Reads map entries while their key and value are short. Returns the position of the first unread entry.
     #[inline(never)]
     fn short_entries<const CLOSED: bool>(
         &self,
@@ -115,11 +117,12 @@ impl Locator {
             }
             let signature = Signature::short(entry[4..].first_chunk()?, key_len);
             if let Some(column) = self.features.find_short(signature) {
-                claim(slots, column, at + 6 + key_len, len)?;
+                set_slot(slots, column, at + 6 + key_len, len)?;
             } else {
                 let (prefix, last_byte) = (word(6 + key_len), entry[(entry_len & 0x7f) + 1]);
-                let passable = PASSABLE[len & 0x7f][usize::from(last_byte >> 7)][prefix as usize >> 3 & 3];
-                if CLOSED || prefix != passable || !signature.is_ascii() {
+                let valid_prefix =
+                    VALID_PREFIXES[len & 0x7f][usize::from(last_byte >> 7)][prefix as usize >> 3 & 3];
+                if CLOSED || prefix != valid_prefix || !signature.is_ascii() {
                     break;
                 }
             }
@@ -128,26 +131,33 @@ impl Locator {
         Some(at)
     }
 
-    /// Takes the first entry of `map`, and returns where it ends.
+    /// Reads the first entry of `map`, and returns where it ends.
     #[inline]
     fn any_entry(&self, bytes: &[u8], mut map: &[u8], slots: &mut [Slot]) -> Option<usize> {
         let (key, feature) = wire::take_entry(&mut map)?;
         match self.features.find(key) {
-            Some(column) => claim(slots, column, wire::position(feature, bytes), feature.len())?,
-            None => self.pass_over(key, [Some(feature)].into_iter())?,
+            Some(column) => set_slot(slots, column, wire::position(feature, bytes), feature.len())?,
+            None => self.check_unwanted(key, [Some(feature)].into_iter())?,
         }
         Some(wire::position(map, bytes))
     }
 
-    fn pass_over<'a>(&self, key: &[u8], mut features: impl Iterator<Item = Option<&'a [u8]>>) -> Option<()> {
-        (self.scope != Scope::Everything && (key.is_ascii() || str::from_utf8(key).is_ok())).then_some(())?;
+    /// Checks an entry that no field wants. `None` means that prost must decode the record.
+    fn check_unwanted<'a>(
+        &self,
+        key: &[u8],
+        mut features: impl Iterator<Item = Option<&'a [u8]>>,
+    ) -> Option<()> {
+        if self.scope == Scope::Everything || !(key.is_ascii() || str::from_utf8(key).is_ok()) {
+            return None;
+        }
         features.try_for_each(|feature| List::of(feature?)?.count().map(drop))
     }
 }
 
-/// Notes where a column's value is. A repeated key is left to prost.
+/// Stores the location of a column's value. Returns `None` for a duplicate key, which prost must handle.
 #[inline(always)]
-fn claim(slots: &mut [Slot], column: usize, start: usize, len: usize) -> Option<()> {
+fn set_slot(slots: &mut [Slot], column: usize, start: usize, len: usize) -> Option<()> {
     let earlier = std::mem::replace(slots.get_mut(column)?, Slot { start: start as u32, len: len as u32 });
     (earlier.start == 0).then_some(())
 }

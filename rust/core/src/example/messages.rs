@@ -60,7 +60,7 @@ pub struct FeatureLists {
     pub feature_list: BTreeMap<String, FeatureList>,
 }
 
-/// An Example is one of these with no feature lists.
+/// An Example is decoded as a SequenceExample with no feature lists.
 #[derive(Clone, PartialEq, Message)]
 pub struct SequenceExample {
     #[prost(message, required, tag = "1")]
@@ -76,21 +76,21 @@ pub enum Scope {
     Features,
     /// Its features and feature lists. Unknown fields are skipped.
     Sequence,
-    /// All of it: an unknown field means that it is some other message.
+    /// The whole record. An unknown field is an error, because it suggests another type of message.
     Everything,
 }
 
 impl SequenceExample {
-    /// Decodes `payload` as protobuf defines.
+    /// Decodes `payload` by the rules of protobuf.
     pub fn parse(payload: &[u8], scope: Scope) -> Result<Self> {
         let mut message = Self::default();
         let merged = fields(payload).try_for_each(|field| match field? {
             (1, Some(map)) => {
-                check(map, Shape::Map(&Shape::Feature), scope)?;
+                check(map, MessageKind::Map(&MessageKind::Feature), scope)?;
                 message.context.merge(map).map_err(|error| error.to_string())
             }
             (2, Some(map)) if scope != Scope::Features => {
-                check(map, Shape::Map(&Shape::Steps), scope)?;
+                check(map, MessageKind::Map(&MessageKind::Steps), scope)?;
                 message.feature_lists.merge(map).map_err(|error| error.to_string())
             }
             (number, _) => unknown(number, scope),
@@ -110,29 +110,29 @@ fn unknown(number: usize, scope: Scope) -> Result<(), String> {
 
 /// The kinds of message within a record.
 #[derive(Clone, Copy)]
-enum Shape {
-    Map(&'static Shape),
-    Entry(&'static Shape),
+enum MessageKind {
+    Map(&'static MessageKind),
+    Entry(&'static MessageKind),
     Steps,
     Feature,
     Values,
 }
 
-/// Finds what prost would pass over in silence: unknown fields, and lengths that protobuf forbids.
-fn check(message: &[u8], shape: Shape, scope: Scope) -> Result<(), String> {
-    fields(message).try_for_each(|field| match (shape, field?) {
-        (Shape::Map(value), (1, Some(entry))) => check(entry, Shape::Entry(value), scope),
-        (Shape::Entry(value), (2, Some(content))) => check(content, *value, scope),
-        (Shape::Steps, (1, Some(feature))) => check(feature, Shape::Feature, scope),
-        (Shape::Feature, (1..=3, Some(list))) => check(list, Shape::Values, scope),
-        (Shape::Entry(_) | Shape::Values, (1, _)) => Ok(()),
-        // Protobuf libraries disagree on whether such an entry is kept, and TensorFlow refuses it.
-        (Shape::Entry(_), (number, _)) => unknown(number, Scope::Everything),
+/// Checks for problems that prost ignores: unknown fields, and lengths that protobuf forbids.
+fn check(message: &[u8], kind: MessageKind, scope: Scope) -> Result<(), String> {
+    fields(message).try_for_each(|field| match (kind, field?) {
+        (MessageKind::Map(value), (1, Some(entry))) => check(entry, MessageKind::Entry(value), scope),
+        (MessageKind::Entry(value), (2, Some(content))) => check(content, *value, scope),
+        (MessageKind::Steps, (1, Some(feature))) => check(feature, MessageKind::Feature, scope),
+        (MessageKind::Feature, (1..=3, Some(list))) => check(list, MessageKind::Values, scope),
+        (MessageKind::Entry(_) | MessageKind::Values, (1, _)) => Ok(()),
+        // Protobuf libraries disagree about a map entry with an unknown field, and TensorFlow rejects it.
+        (MessageKind::Entry(_), (number, _)) => unknown(number, Scope::Everything),
         (_, (number, _)) => unknown(number, scope),
     })
 }
 
-/// The number of each field, with its content if it is length-delimited. Stop at the first error.
+/// Each field's number, and its content if it is length-delimited. The caller must stop at the first error.
 fn fields(mut message: &[u8]) -> impl Iterator<Item = Result<(usize, Option<&[u8]>), String>> {
     std::iter::from_fn(move || {
         (!message.is_empty())

@@ -1,7 +1,8 @@
 //! Example and SequenceExample payloads, to and from columns.
 //!
-//! The fast path understands the layout that protobuf libraries write, in any key order. prost decodes
-//! every other layout and writes it again in that one, so columns are filled in only one way.
+//! The fast path reads the *usual layout*: the one that protobuf libraries write, in any key order.
+//! prost decodes a record in any other layout and encodes it again in the usual layout, so the same code
+//! fills the columns in both cases.
 
 mod builder;
 mod decoder;

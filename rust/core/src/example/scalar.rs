@@ -1,6 +1,6 @@
-//! Features that hold one number, which most features of most files do.
+//! A fast path for Features that hold one number. Most features of most files do.
 //!
-//! Each function takes the first twelve bytes at a Feature and its length, which may be less.
+//! Each function takes twelve bytes from the start of a Feature, and the Feature's length, which may be less.
 
 use bytemuck::pod_read_unaligned;
 
@@ -14,35 +14,41 @@ pub(super) fn float(feature: &[u8; 12], len: u32) -> Option<u32> {
     (len == 8 && prefix == short_prefix(FIELD_2, 8)).then_some(bits)
 }
 
-/// What a Feature of some length looks like if it holds one varint.
+/// The bit pattern of a Feature of a given length that holds one varint.
 #[derive(Clone, Copy)]
-struct Form {
+struct VarintPattern {
     prefix: u32,
-    /// The high bit of each of the varint's bytes, and those of them that are set.
+    /// A mask of the high bit of each of the varint's bytes.
     high_bits: u64,
+    /// The high bits that must be set: all except the last.
     continued: u64,
-    /// The other bits of its bytes.
+    /// A mask of the low seven bits (the septet) of each of the varint's bytes.
     septets: u64,
 }
 
-/// By length. A varint of more than eight bytes, or of none, gets a form that nothing matches.
-static FORMS: [Form; 13] = {
-    let mut forms = [Form { prefix: 0, high_bits: 0, continued: 1, septets: 0 }; 13];
+/// Indexed by Feature length. If the varint would be empty or longer than eight bytes, nothing matches.
+static VARINT_PATTERNS: [VarintPattern; 13] = {
+    let mut patterns = [VarintPattern { prefix: 0, high_bits: 0, continued: 1, septets: 0 }; 13];
     let mut len = 5;
-    while len < forms.len() {
-        let own_bytes = u64::MAX >> (8 * (12 - len));
-        let (high_bits, septets) = (own_bytes & HIGH_BITS, own_bytes & !HIGH_BITS);
-        forms[len] =
-            Form { prefix: short_prefix(FIELD_3, len as u32), high_bits, continued: high_bits >> 8, septets };
+    while len < patterns.len() {
+        let varint_bytes = u64::MAX >> (8 * (12 - len));
+        let (high_bits, septets) = (varint_bytes & HIGH_BITS, varint_bytes & !HIGH_BITS);
+        patterns[len] = VarintPattern {
+            prefix: short_prefix(FIELD_3, len as u32),
+            high_bits,
+            continued: high_bits >> 8,
+            septets,
+        };
         len += 1;
     }
-    forms
+    patterns
 };
 
-/// The bytes of a scalar integer below 2^56, without their high bits. Joining them is left to a vector loop.
+/// The varint bytes of a scalar integer below 2^56, without their high bits. A SIMD loop joins them later.
 #[inline(always)]
 pub(super) fn septets(feature: &[u8; 12], len: u32) -> Option<u64> {
-    let form = FORMS.get(len as usize)?;
+    let pattern = VARINT_PATTERNS.get(len as usize)?;
     let (prefix, word): (u32, u64) = (pod_read_unaligned(&feature[..4]), pod_read_unaligned(&feature[4..]));
-    (prefix == form.prefix && word & form.high_bits == form.continued).then_some(word & form.septets)
+    (prefix == pattern.prefix && word & pattern.high_bits == pattern.continued)
+        .then_some(word & pattern.septets)
 }

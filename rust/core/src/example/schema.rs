@@ -14,22 +14,22 @@ pub enum Constant {
 /// How many values one Feature holds.
 #[derive(Clone, Debug)]
 pub enum Arity {
-    /// This many.
+    /// Exactly this many values.
     Exactly(usize),
-    /// Any number of items, each of this many values (at least one).
+    /// Any number of items. Each item has this many values, at least one.
     Items(usize),
-    /// As `Items`, then cut or filled to a fixed number of values.
+    /// Like `Items`, but truncated or padded to a fixed number of values.
     Padded {
         /// Values in an item.
         item: usize,
         /// Values in the result.
         total: usize,
-        /// What follows the stored values.
+        /// The padding that follows the stored values.
         fill: Constant,
     },
 }
 
-/// What becomes of an absent key or a Feature with no kind.
+/// How to handle an absent key, or a Feature with no kind.
 #[derive(Clone, Debug)]
 pub enum Absence {
     /// It is an error.
@@ -38,7 +38,7 @@ pub enum Absence {
     Empty,
     /// It is marked in a presence layer.
     Null,
-    /// This value stands in for it.
+    /// This value replaces it.
     Default(Constant),
 }
 
@@ -49,11 +49,11 @@ pub struct Field {
     pub key: String,
     /// The type of its column.
     pub dtype: DType,
-    /// The values in its Feature, or in each step's.
+    /// The number of values in its Feature, or in each step.
     pub arity: Arity,
-    /// What an absent Feature, or step, becomes.
+    /// How to handle an absent Feature or step.
     pub absence: Absence,
-    /// For a feature list, what an absent list becomes.
+    /// How to handle an absent feature list. `None` if the field is a plain feature.
     pub steps: Option<Absence>,
     /// Whether it was inferred from a sample, which changes the advice that errors give.
     pub inferred: bool,

@@ -1,4 +1,4 @@
-//! What records hold, counted so that a schema can be inferred.
+//! Statistics about the features of records, from which a schema is inferred.
 
 use foldhash::HashMap;
 use prost::Message;
@@ -10,52 +10,54 @@ use crate::pipeline::Scheduler;
 use crate::records::{Fault, Records, Stage};
 use crate::{Error, Result};
 
-/// A table with more columns than this is a mistake, and would take long to find out.
+/// More distinct keys than this are probably a mistake, and collecting them all would take a long time.
 const MAX_KEYS: usize = 100_000;
 
-/// What was seen under one key. For a feature list, all but `records` describe its steps.
+/// Statistics for one key. For a feature list, `records` counts lists and the other fields describe steps.
 #[derive(Debug)]
 pub struct FeatureStats {
     /// The key.
     pub key: String,
     /// Whether it names a feature list.
     pub is_list: bool,
-    /// Records that have the key.
+    /// The number of records that have the key.
     pub records: u64,
-    /// Features with no kind.
+    /// The number of Features with no kind.
     pub kindless: u64,
-    /// The kind of the others.
+    /// The kind of the first Feature that has one.
     pub kind: Option<Kind>,
-    /// The fewest and the most values in those.
+    /// The minimum and maximum number of values, over the Features that have a kind.
     pub lengths: Option<(usize, usize)>,
     /// Whether every string is text: UTF-8, without the control codes below tab.
     pub is_text: bool,
-    /// The first Feature of another kind, as the error to raise if this key is wanted.
+    /// An error that locates the first Feature of a different kind. It is raised if this key is wanted.
     pub conflict: Option<Error>,
-    /// Where `kind` was first seen, which makes the conflict when two surveys disagree.
+    /// An error that locates the first Feature of `kind`. A merge with another kind makes it `conflict`.
     origin: Option<Error>,
-    /// The last record of the batch that had the key, plus one.
+    /// One more than the last row of the batch that had the key. It detects a duplicate key in a record.
     last_row: usize,
 }
 
 impl FeatureStats {
-    fn widen(&mut self, (fewest, most): (usize, usize)) {
-        self.lengths =
-            Some(self.lengths.map_or((fewest, most), |(low, high)| (low.min(fewest), high.max(most))));
+    fn add_lengths(&mut self, (min, max): (usize, usize)) {
+        self.lengths = Some(self.lengths.map_or((min, max), |(low, high)| (low.min(min), high.max(max))));
     }
 
     #[inline]
     fn add(&mut self, kind: Option<Kind>, count: usize, locate: impl FnOnce(Error) -> Error) {
-        let Some(kind) = kind else { return self.kindless += 1 };
-        self.widen((count, count));
+        let Some(kind) = kind else {
+            self.kindless += 1;
+            return;
+        };
+        self.add_lengths((count, count));
         if self.kind != Some(kind) && self.conflict.is_none() {
             let error =
                 locate(Error::schema(format!("it holds {} values here,", kind.name())).in_feature(&self.key));
-            self.meet_kind(kind, error);
+            self.add_kind(kind, error);
         }
     }
 
-    fn meet_kind(&mut self, kind: Kind, origin: Error) {
+    fn add_kind(&mut self, kind: Kind, origin: Error) {
         match self.kind {
             None => (self.kind, self.origin) = (Some(kind), Some(origin)),
             Some(earlier) if earlier == kind || self.conflict.is_some() => {}
@@ -69,49 +71,53 @@ impl FeatureStats {
     }
 }
 
-/// What was seen in some records.
+/// Statistics for every key in a set of records.
 #[derive(Default)]
 pub struct SchemaStats {
-    /// How many records.
+    /// The number of records.
     pub records: u64,
     /// Every key, in no particular order.
     pub features: Vec<FeatureStats>,
-    /// Places in `features`, for plain features and for feature lists.
-    places: [HashMap<Box<[u8]>, usize>; 2],
+    /// Each key's index in `features`: one map for plain features, and one for feature lists.
+    indexes: [HashMap<Box<[u8]>, usize>; 2],
 }
 
 impl SchemaStats {
-    /// Adds what was seen in later records.
+    /// Adds the statistics of later records.
     pub fn merge(&mut self, later: Self) -> Result<()> {
         self.records += later.records;
         for more in later.features {
-            let place = self.place(more.key.as_bytes(), more.is_list)?.expect("keys are UTF-8");
-            let stats = &mut self.features[place];
+            let index = self.index_of(more.key.as_bytes(), more.is_list)?.expect("keys are UTF-8");
+            let stats = &mut self.features[index];
             stats.records += more.records;
             stats.kindless += more.kindless;
             stats.is_text &= more.is_text;
-            more.lengths.into_iter().for_each(|lengths| stats.widen(lengths));
-            more.kind.zip(more.origin).into_iter().for_each(|(kind, origin)| stats.meet_kind(kind, origin));
+            if let Some(lengths) = more.lengths {
+                stats.add_lengths(lengths);
+            }
+            if let (Some(kind), Some(origin)) = (more.kind, more.origin) {
+                stats.add_kind(kind, origin);
+            }
             stats.conflict = stats.conflict.take().or(more.conflict);
         }
         Ok(())
     }
 
-    /// Where `key` is counted, or `None` if it is not UTF-8.
+    /// The index of `key` in `features`, or `None` if it is not UTF-8. A new key is added.
     #[inline]
-    fn place(&mut self, key: &[u8], is_list: bool) -> Result<Option<usize>> {
-        let places = &mut self.places[usize::from(is_list)];
-        if let Some(place) = places.get(key) {
-            return Ok(Some(*place));
+    fn index_of(&mut self, key: &[u8], is_list: bool) -> Result<Option<usize>> {
+        let indexes = &mut self.indexes[usize::from(is_list)];
+        if let Some(index) = indexes.get(key) {
+            return Ok(Some(*index));
         }
-        // Copied first, because mapped bytes can change after they are checked.
+        // Copy before checking, because mapped bytes can change after the check.
         let Ok(owned) = String::from_utf8(key.to_vec()) else { return Ok(None) };
         if self.features.len() == MAX_KEYS {
             return Err(Error::schema(format!(
                 "there are more than {MAX_KEYS} distinct keys, the limit for inference. Pass a schema with those you need."
             )));
         }
-        places.insert(key.into(), self.features.len());
+        indexes.insert(key.into(), self.features.len());
         let (kind, lengths, conflict, origin) = Default::default();
         self.features.push(FeatureStats {
             key: owned,
@@ -128,46 +134,51 @@ impl SchemaStats {
         Ok(Some(self.features.len() - 1))
     }
 
-    /// Lists what a record in the usual layout holds, counting nothing yet. False leaves it to prost.
-    fn list(&mut self, payload: &[u8], row: usize, found: &mut Found) -> Result<bool> {
+    /// Lists a record's keys and Features in `found`, without counting them.
+    /// Returns false if the layout is unusual, so that prost must decode the record.
+    fn scan(&mut self, payload: &[u8], row: usize, found: &mut RecordContent) -> Result<bool> {
         found.keys.clear();
         found.features.clear();
         let Some((features, lists)) = wire::sections(payload) else { return Ok(false) };
         for (mut map, is_list) in [(features, false), (lists, true)] {
             while !map.is_empty() {
                 let Some((key, value)) = wire::take_entry(&mut map) else { return Ok(false) };
-                let Some(place) = self.place(key, is_list)? else { return Ok(false) };
-                let was_text = self.features[place].is_text;
-                let mut note = |feature: Option<&[u8]>| {
+                let Some(index) = self.index_of(key, is_list)? else { return Ok(false) };
+                let was_text = self.features[index].is_text;
+                let mut add_feature = |feature: Option<&[u8]>| {
                     let list = List::of(feature?)?;
                     let is_text = list.kind != Some(Kind::Bytes)
                         || was_text && wire::repeated(list.body).flatten().all(is_text);
-                    found.features.push((place, list.kind, list.count()?, is_text));
+                    found.features.push((index, list.kind, list.count()?, is_text));
                     Some(())
                 };
-                let noted =
-                    if is_list { wire::repeated(value).try_for_each(note) } else { note(Some(value)) };
-                if noted.is_none()
-                    || std::mem::replace(&mut self.features[place].last_row, row + 1) == row + 1
+                let added = if is_list {
+                    wire::repeated(value).try_for_each(add_feature)
+                } else {
+                    add_feature(Some(value))
+                };
+                if added.is_none()
+                    || std::mem::replace(&mut self.features[index].last_row, row + 1) == row + 1
                 {
                     return Ok(false);
                 }
-                found.keys.push(place);
+                found.keys.push(index);
             }
         }
         Ok(true)
     }
 }
 
-/// Arrays of small numbers are valid UTF-8 too, but are full of low bytes.
+/// An array of small numbers is valid UTF-8 too, so bytes below tab also rule out text.
 fn is_text(string: &[u8]) -> bool {
     str::from_utf8(string).is_ok() && string.iter().fold(true, |text, byte| text & (*byte >= b'\t'))
 }
 
-/// The content of one record, as places in a stats.
+/// The content of one record. Keys are given as indexes into `SchemaStats::features`.
 #[derive(Default)]
-struct Found {
+struct RecordContent {
     keys: Vec<usize>,
+    /// Each Feature's key, kind and number of values, and whether it is text.
     features: Vec<(usize, Option<Kind>, usize, bool)>,
 }
 
@@ -178,26 +189,30 @@ impl Stage for StatsCollector {
     type Output = SchemaStats;
 
     fn process(&self, records: &Records, scheduler: &Scheduler) -> Result<SchemaStats, Fault> {
-        let (mut stats, mut found) =
-            (SchemaStats { records: records.items.len() as u64, ..SchemaStats::default() }, Found::default());
+        let mut stats = SchemaStats { records: records.items.len() as u64, ..SchemaStats::default() };
+        let mut found = RecordContent::default();
         for row in 0..records.items.len() {
             scheduler.check_cancelled()?;
             let (bytes, len) = records.verified(row)?;
             let fault = |error| records.fault(row, error);
-            if !stats.list(&bytes[..len], row, &mut found).map_err(fault)? {
-                found.keys.iter().for_each(|place| stats.features[*place].last_row = 0);
+            if !stats.scan(&bytes[..len], row, &mut found).map_err(fault)? {
+                for &index in &found.keys {
+                    stats.features[index].last_row = 0;
+                }
                 let message = SequenceExample::parse(&bytes[..len], Scope::Everything).map_err(fault)?;
-                stats.list(&message.encode_to_vec(), row, &mut found).map_err(fault)?;
+                stats.scan(&message.encode_to_vec(), row, &mut found).map_err(fault)?;
             }
-            found.keys.iter().for_each(|place| stats.features[*place].records += 1);
-            for &(place, kind, count, is_text) in &found.features {
-                stats.features[place].is_text &= is_text;
-                stats.features[place].add(kind, count, |error| fault(error).error);
+            for &index in &found.keys {
+                stats.features[index].records += 1;
+            }
+            for &(index, kind, count, is_text) in &found.features {
+                stats.features[index].is_text &= is_text;
+                stats.features[index].add(kind, count, |error| fault(error).error);
             }
         }
-        // A key may have been met only in a layout that prost then read differently.
-        stats.features.retain(|stats| stats.records > 0);
-        stats.places = Default::default();
+        // A failed scan can add a key that prost then does not find in the record.
+        stats.features.retain(|feature| feature.records > 0);
+        stats.indexes = Default::default();
         Ok(stats)
     }
 }

@@ -1,6 +1,6 @@
-//! The protobuf layout that real writers emit: one-byte tags, keys before values, packed numbers.
+//! Parses the usual protobuf layout: one-byte tags, keys before values, and packed numbers.
 //!
-//! Everything here answers `None` for any other layout, valid or not, and leaves the verdict to prost.
+//! These functions return `None` for any other layout. prost then decides whether the record is valid.
 
 use crate::column::Kind;
 use crate::simd;
@@ -10,11 +10,11 @@ pub(super) const FIELD_1: u8 = 0x0a;
 pub(super) const FIELD_2: u8 = 0x12;
 pub(super) const FIELD_3: u8 = 0x1a;
 
-/// Splits a length-delimited field with `tag` off the front of `bytes`, and gives its content.
+/// Splits a length-delimited field with `tag` off the front of `bytes`, and returns its content.
 #[inline(always)]
 pub(super) fn take_field<'a>(bytes: &mut &'a [u8], tag: u8) -> Option<&'a [u8]> {
     let (len, rest) = match **bytes {
-        // Lengths near 128 take one byte or two at random, so this does not branch on which.
+        // Lengths near 128 take one byte or two, unpredictably, so both cases share one branch.
         [found, low, high, ..] if found == tag && low & high < 0x80 => {
             let wide = usize::from(low >> 7);
             (usize::from(low & 0x7f) | (usize::from(high) << 7 & wide.wrapping_neg()), &bytes[2 + wide..])
@@ -27,7 +27,7 @@ pub(super) fn take_field<'a>(bytes: &mut &'a [u8], tag: u8) -> Option<&'a [u8]> 
     Some(content)
 }
 
-/// A varint of at most five bytes, which is all that protobuf allows a tag or a length, and what follows.
+/// Reads a tag or a length, and returns it with the remaining bytes. Protobuf allows it at most five bytes.
 pub(super) fn long_length(bytes: &[u8]) -> Option<(usize, &[u8])> {
     let (varint, rest) = bytes.split_at(bytes.iter().take(5).position(|byte| *byte < 0x80)? + 1);
     let value = varint.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f));
@@ -43,7 +43,7 @@ fn sole_field(mut message: &[u8], tag: u8) -> Option<&[u8]> {
     take_field(&mut message, tag).filter(|_| message.is_empty())
 }
 
-/// Splits a map entry off the front of `map`, and gives its key and value.
+/// Splits a map entry off the front of `map`, and returns its key and value.
 #[inline(always)]
 pub(super) fn take_entry<'a>(map: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     let mut entry = take_field(map, FIELD_1)?;
@@ -52,7 +52,7 @@ pub(super) fn take_entry<'a>(map: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])>
     Some((key, sole_field(entry, FIELD_2)?))
 }
 
-/// The two maps of a record, in either order: its features, and its feature lists.
+/// A record's map of features and its map of feature lists. They may be stored in either order.
 #[inline(always)]
 pub(super) fn sections(mut record: &[u8]) -> Option<(&[u8], &[u8])> {
     let mut found = [None, None];
@@ -89,7 +89,7 @@ impl<'a> List<'a> {
         Some(Self { kind, body })
     }
 
-    /// The number of values, all of which are checked.
+    /// The number of values, or `None` if any of them is malformed.
     #[inline]
     pub fn count(self) -> Option<usize> {
         match self.kind {
@@ -101,7 +101,7 @@ impl<'a> List<'a> {
     }
 }
 
-/// The strings of a bytes list, or the steps of a feature list. A `None` ends it.
+/// The strings of a bytes list, or the steps of a feature list. A malformed field gives a final `None`.
 #[inline(always)]
 pub(super) fn repeated(mut message: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
     std::iter::from_fn(move || {
@@ -115,7 +115,7 @@ pub(super) fn repeated(mut message: &[u8]) -> impl Iterator<Item = Option<&[u8]>
     })
 }
 
-/// The first four bytes of a Feature of `len` bytes, at most 129, whose list has `tag` and one field.
+/// The first four bytes of a Feature whose list has `tag` and one field. Its length `len` is at most 129.
 #[inline(always)]
 pub(super) const fn short_prefix(tag: u8, len: u32) -> u32 {
     (tag as u32 | (FIELD_1 as u32) << 16)
@@ -123,8 +123,8 @@ pub(super) const fn short_prefix(tag: u8, len: u32) -> u32 {
         .wrapping_add(len.wrapping_sub(4) << 24)
 }
 
-/// Where `part` starts within `whole`.
+/// The offset of the subslice `inner` in `outer`.
 #[inline(always)]
-pub(super) fn position(part: &[u8], whole: &[u8]) -> usize {
-    part.as_ptr().addr() - whole.as_ptr().addr()
+pub(super) fn position(inner: &[u8], outer: &[u8]) -> usize {
+    inner.as_ptr().addr() - outer.as_ptr().addr()
 }

@@ -5,9 +5,9 @@ use std::fmt;
 use crate::column::Span;
 use crate::{Error, Result};
 
-/// No value may decode to more, however short it is.
+/// The maximum size of one decoded value, whatever its stored size.
 pub(super) const MAX_BYTES: usize = i32::MAX as usize;
-/// NumPy 1 allows 32, of which a batch and a list may take one each.
+/// NumPy 1 allows 32 dimensions. The batch and a list can each add one.
 const MAX_DIMENSIONS: usize = 30;
 
 /// The type of an array's elements.
@@ -74,7 +74,7 @@ impl Element {
     pub(super) fn check(self, memory: &[u8]) -> Result<()> {
         if self.name == "bool" && memory.iter().fold(0, |all, byte| all | byte) > 1 {
             return Err(Error::schema(
-                "a byte is neither 0 nor 1, so it is no bool. Use the dtype \"uint8\".",
+                "a byte is neither 0 nor 1, so it is not a bool. Use the dtype \"uint8\".",
             ));
         }
         Ok(())
@@ -111,9 +111,9 @@ impl fmt::Display for Pattern {
     }
 }
 
-/// The memory that an array of `shape` takes, unless that is past the limits.
+/// The size in bytes of an array of `shape`. Fails if it is too large or has too many dimensions.
 pub(super) fn checked_len(shape: &[usize], element_size: usize) -> Result<usize> {
-    // NumPy refuses absurd sizes even beside a zero.
+    // NumPy rejects huge dimensions even if another dimension is zero.
     let bound = shape.iter().fold(element_size, |len, size| len.saturating_mul((*size).max(1)));
     if bound > MAX_BYTES || shape.len() > MAX_DIMENSIONS {
         let shown = Pattern::from(&shape[..shape.len().min(MAX_DIMENSIONS + 1)]);

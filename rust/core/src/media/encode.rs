@@ -1,4 +1,4 @@
-//! Arrays to the byte strings that store them.
+//! Encodes arrays as byte strings.
 
 use std::ops::Range;
 
@@ -10,10 +10,10 @@ use crate::memory::Buffer;
 use crate::records::Fault;
 use crate::{Error, Result};
 
-/// Less than this is not worth starting a thread for.
+/// The minimum input size that is worth a thread.
 const BYTES_PER_THREAD: usize = 64 << 10;
 
-/// The elements of some arrays, end to end.
+/// The elements of several arrays, concatenated.
 #[derive(Clone, Copy)]
 pub enum Arrays<'a> {
     /// The memory of numbers.
@@ -23,7 +23,7 @@ pub enum Arrays<'a> {
 }
 
 impl Codec {
-    /// Encodes each of `arrays`. `shapes` holds the rank and then the sizes of each.
+    /// Encodes `arrays`. For each array, `shapes` holds the number of dimensions and then their sizes.
     pub fn encode(&self, arrays: Arrays, mut shapes: &[usize], threads: usize) -> Result<Strings, Fault> {
         let (unit, available) = match (arrays, self) {
             (Arrays::Strings(strings), _) => (1, strings.spans().len()),
@@ -31,19 +31,19 @@ impl Codec {
             (Arrays::Numbers(memory), Self::Tensor(tensor)) => (tensor.element.size, memory.len()),
             (Arrays::Numbers(memory), Self::Image(image)) => (image.sample.size(), memory.len()),
         };
-        let (mut parts, mut end) = (Vec::new(), 0_usize);
-        while let Some(rank) = shapes.split_off_first() {
-            let (shape, start) = (shapes.split_off(..*rank).ok_or_else(misfit)?, end);
+        let (mut entries, mut end) = (Vec::new(), 0_usize);
+        while let Some(ndim) = shapes.split_off_first() {
+            let (shape, start) = (shapes.split_off(..*ndim).ok_or_else(shape_mismatch)?, end);
             end = end.saturating_add(shape.iter().fold(unit, |len, size| len.saturating_mul(*size)));
-            parts.push((shape, start..end));
+            entries.push((shape, start..end));
         }
         if end != available {
-            return Err(misfit().into());
+            return Err(shape_mismatch().into());
         }
-        let mut stored = vec![Vec::new(); parts.len()];
-        let threads = threads.min(available / BYTES_PER_THREAD).min(parts.len());
+        let mut stored = vec![Vec::new(); entries.len()];
+        let threads = threads.min(available / BYTES_PER_THREAD).min(entries.len());
         threads::try_each(
-            stored.iter_mut().zip(parts).enumerate(),
+            stored.iter_mut().zip(entries).enumerate(),
             threads,
             |(), (row, (target, (shape, range)))| {
                 *target = self.encode_one(arrays, shape, range).map_err(|error| Fault { row, error })?;
@@ -53,7 +53,7 @@ impl Codec {
         Ok(Strings::copy_of(stored.iter().map(Vec::as_slice))?)
     }
 
-    /// Fails if a value that is already encoded could not be read back. Of an image, only the header counts.
+    /// Fails if an already encoded value cannot be decoded. For an image, only the header is checked.
     pub fn check(&self, stored: &[u8]) -> Result<()> {
         let scratch = || Buffer::with_capacity(0);
         match self {
@@ -77,11 +77,11 @@ impl Codec {
                     tensor.encode(shape, &[], strings.spans()[range].iter().map(|span| strings.bytes(*span)));
                 strings.check_intact().map(|()| stored)
             }
-            (_, Arrays::Strings(_)) => Err(misfit()),
+            (_, Arrays::Strings(_)) => Err(shape_mismatch()),
         }
     }
 }
 
-fn misfit() -> Error {
+fn shape_mismatch() -> Error {
     Error::usage("the shapes do not fit the values")
 }

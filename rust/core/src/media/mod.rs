@@ -1,6 +1,7 @@
 //! Arrays that are stored inside byte strings: raw memory, TensorProto, JPEG and PNG.
 //!
-//! They are decoded after the Example around them, from a column of strings that still point into the file.
+//! The Example is decoded first, into a column of strings that point into the file. Then the arrays are
+//! decoded from that column.
 
 mod array;
 mod encode;

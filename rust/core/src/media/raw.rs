@@ -1,4 +1,4 @@
-//! An array's memory as it is, or compressed with zlib.
+//! Arrays stored as their raw memory, optionally compressed with zlib.
 
 use std::io::Write;
 
@@ -22,12 +22,12 @@ pub struct Raw {
 }
 
 impl Raw {
-    /// The length of every array, if they all have one.
+    /// The size of each array in bytes, if the shape is fully known.
     pub(super) fn len(&self) -> Option<usize> {
         self.shape.count().map(|count| count.saturating_mul(self.element.size))
     }
 
-    /// What the length of an array is a multiple of.
+    /// The size in bytes of the known dimensions. An array's size is a multiple of it.
     pub(super) fn item_len(&self) -> usize {
         self.shape.0.iter().flatten().fold(self.element.size, |len, size| len.saturating_mul(*size))
     }
@@ -78,19 +78,19 @@ impl Raw {
     }
 }
 
-/// Appends what `stream` inflates to, which may be at most `most` bytes.
-fn inflate(stream: &[u8], most: usize, values: &mut Buffer) -> Result<()> {
+/// Inflates `stream` and appends the result. Fails if that is more than `max_len` bytes.
+fn inflate(stream: &[u8], max_len: usize, values: &mut Buffer) -> Result<()> {
     let mut inflater = Decompress::new(true);
     loop {
         let (read, written) = (inflater.total_in() as usize, inflater.total_out() as usize);
-        let room = written.max(4 * stream.len()).max(64).min(most + 1 - written);
+        let room = written.max(4 * stream.len()).max(64).min(max_len + 1 - written);
         let status = inflater.decompress(&stream[read..], values.spare(room)?, FlushDecompress::None);
         let total = inflater.total_out() as usize;
         values.advance::<u8>(total - written);
         match status {
-            _ if total > most => {
+            _ if total > max_len => {
                 return Err(Error::schema(format!(
-                    "the value inflates to more than {most} bytes. Correct the dtype or the shape."
+                    "the value inflates to more than {max_len} bytes. Correct the dtype or the shape."
                 )));
             }
             Ok(Status::StreamEnd) => return Ok(()),

@@ -1,4 +1,4 @@
-//! Turns the columns of strings that a stage gives into columns of arrays.
+//! Decodes a stage's columns of strings into columns of arrays.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -11,27 +11,28 @@ use crate::pipeline::Scheduler;
 use crate::records::{Fault, Records, Stage};
 use crate::{Error, ErrorKind, Result};
 
-/// What a record is taken to decode to until a batch has shown it.
+/// The estimated size of a decoded row, until the first batch has been decoded.
 const ASSUMED_ROW_BYTES: usize = 256 << 10;
 
-struct Media {
+struct MediaColumn {
     column: usize,
     key: String,
     codec: Codec,
-    /// What a record of the latest batch decoded to.
+    /// The mean size of a decoded row in the latest batch.
     row_bytes: AtomicUsize,
 }
 
 /// A stage, followed by the decoding of some of its columns.
 pub struct WithMedia<S> {
     inner: S,
-    media: Vec<Media>,
+    media: Vec<MediaColumn>,
 }
 
 impl<S> WithMedia<S> {
-    /// `codecs` gives the place, key and codec of each column of strings that is to be decoded.
+    /// `codecs` gives the index, key and codec of each column of strings to decode.
     pub fn new(inner: S, codecs: impl IntoIterator<Item = (usize, String, Codec)>) -> Self {
-        let media = |(column, key, codec)| Media { column, key, codec, row_bytes: ASSUMED_ROW_BYTES.into() };
+        let media =
+            |(column, key, codec)| MediaColumn { column, key, codec, row_bytes: ASSUMED_ROW_BYTES.into() };
         Self { inner, media: codecs.into_iter().map(media).collect() }
     }
 }
@@ -46,7 +47,7 @@ impl<S: Stage<Output = Batch>> Stage for WithMedia<S> {
             let Values::Strings(strings) = &column.values else {
                 unreachable!("arrays are stored in strings")
             };
-            let stored = Stored::of(strings, column, &media.key, records, scheduler);
+            let stored = StoredColumn::of(strings, column, &media.key, records, scheduler);
             let (values, layer) = match &media.codec {
                 Codec::Raw(raw) => stored.raw(raw),
                 Codec::Tensor(tensor) => stored.tensors(tensor),
@@ -65,26 +66,27 @@ impl<S: Stage<Output = Batch>> Stage for WithMedia<S> {
     }
 
     fn bytes_per_row(&self) -> usize {
-        let each = self.media.iter().map(|media| media.row_bytes.load(Relaxed));
-        each.fold(self.inner.bytes_per_row(), usize::saturating_add)
+        let per_column = self.media.iter().map(|media| media.row_bytes.load(Relaxed));
+        per_column.fold(self.inner.bytes_per_row(), usize::saturating_add)
     }
 }
 
-/// The elements of arrays. If those vary in shape: the layer that parts them, and the entries beneath it.
+/// The elements of the decoded arrays. If their shapes vary, also the layer that separates the arrays, and
+/// the number of entries below that layer.
 type Decoded = Result<(Values, Option<(Layer, usize)>), Fault>;
 
 /// One column of stored arrays.
-struct Stored<'a> {
+struct StoredColumn<'a> {
     strings: &'a Strings,
     layers: &'a [Layer],
-    /// Which strings are not stand-ins for a missing value, if any may be.
+    /// For a nullable column, one byte for each string: 0 if the value is missing.
     present: Option<&'a [u8]>,
     key: &'a str,
     records: &'a Records,
     scheduler: &'a Scheduler,
 }
 
-impl<'a> Stored<'a> {
+impl<'a> StoredColumn<'a> {
     fn of(
         strings: &'a Strings,
         column: &'a Column,
@@ -111,8 +113,8 @@ impl<'a> Stored<'a> {
             .then(|| self.strings.bytes(self.strings.spans()[entry]))
     }
 
-    /// The record that holds `entry`, and the entry's place in the outermost list there.
-    fn place(&self, entry: usize) -> (usize, Option<usize>) {
+    /// The row that holds `entry`, and the entry's index in that row's outermost list.
+    fn locate(&self, entry: usize) -> (usize, Option<usize>) {
         self.layers.iter().fold((entry, None), |(entry, within), layer| {
             let Layer::Splits(splits) = layer else { return (entry, within) };
             let splits = splits.values::<i64>();
@@ -121,16 +123,16 @@ impl<'a> Stored<'a> {
         })
     }
 
-    /// Runs `decode` for `entry`, and says where any error is.
+    /// Runs `decode` for `entry`, and adds the entry's location to any error.
     #[inline]
-    fn at<T>(&self, entry: usize, decode: impl FnOnce() -> Result<T>) -> Result<T, Fault> {
+    fn decode_entry<T>(&self, entry: usize, decode: impl FnOnce() -> Result<T>) -> Result<T, Fault> {
         self.scheduler.check_cancelled()?;
         decode().map_err(|error| self.fault(entry, error))
     }
 
     #[cold]
     fn fault(&self, entry: usize, mut error: Error) -> Fault {
-        let (row, within) = self.place(entry);
+        let (row, within) = self.locate(entry);
         if let Some(within) = within {
             error = error.adding(&format!("It is item {within} of the record's list."));
         }
@@ -151,7 +153,7 @@ impl<'a> Stored<'a> {
         let (len, item_len) = (raw.len(), raw.item_len().max(1));
         for entry in 0..self.len() {
             match self.get(entry) {
-                Some(stored) => self.at(entry, || raw.decode(stored, &mut values))?,
+                Some(stored) => self.decode_entry(entry, || raw.decode(stored, &mut values))?,
                 None => values.append_spare(len.unwrap_or(0))?.fill(0),
             }
             if len.is_none() {
@@ -169,7 +171,7 @@ impl<'a> Stored<'a> {
         for entry in 0..self.len() {
             let shape = if self.get(entry).is_some() {
                 let stored = self.strings.shared(self.strings.spans()[entry]);
-                self.at(entry, || tensor.decode(stored, &mut values, &mut text))?
+                self.decode_entry(entry, || tensor.decode(stored, &mut values, &mut text))?
             } else {
                 values.append_spare(count.unwrap_or(0).saturating_mul(size))?.fill(0);
                 tensor
@@ -194,7 +196,7 @@ impl<'a> Stored<'a> {
     fn images(&self, image: &Image) -> Decoded {
         let shape_of = |entry| match (image.shape(), self.get(entry)) {
             (Some(shape), _) => Ok(shape),
-            (None, Some(stored)) => self.at(entry, || image.measure(stored)),
+            (None, Some(stored)) => self.decode_entry(entry, || image.measure(stored)),
             (None, None) => Ok([0, 0, image.channels.unwrap_or(0)]),
         };
         let shapes = (0..self.len()).map(shape_of).collect::<Result<Vec<_>, Fault>>()?;
@@ -203,7 +205,7 @@ impl<'a> Stored<'a> {
         let mut values = Buffer::with_capacity(total)?;
         let mut unfilled = values.append_spare(total)?;
         let targets = shapes.iter().map_while(|shape| unfilled.split_off_mut(..len_of(shape)));
-        // A batch that takes the memory of several workers' batches leaves their cores idle.
+        // A batch that uses the memory budget of several threads leaves their cores idle, so use them here.
         let limits = self.scheduler.limits;
         let threads = (total / (limits.bytes / limits.threads)).min(limits.threads).min(self.len());
         threads::try_each(targets.enumerate(), threads, |workspace: &mut Workspace, (entry, target)| {
@@ -211,8 +213,8 @@ impl<'a> Stored<'a> {
                 target.fill(0);
                 return Ok(());
             };
-            let seed = self.records.seed_of(self.place(entry).0);
-            self.at(entry, || image.decode(stored, seed, target, workspace))
+            let seed = self.records.seed_of(self.locate(entry).0);
+            self.decode_entry(entry, || image.decode(stored, seed, target, workspace))
         })?;
         let mut layer = Buffer::with_capacity(0)?;
         shapes.iter().try_for_each(|shape| push_shape(&mut layer, shape))?;

@@ -1,4 +1,4 @@
-//! TensorFlow's `TensorProto`, which holds its elements either as memory or in a list of their type.
+//! TensorFlow's `TensorProto`, which holds its elements either as raw memory or in a typed list.
 
 use bytemuck::Pod;
 use prost::Message;
@@ -70,14 +70,14 @@ impl Tensor {
     /// Strings are appended to `text`, and their spans to `values`.
     pub(super) fn decode(&self, stored: Bytes, values: &mut Buffer, text: &mut Buffer) -> Result<Vec<usize>> {
         let tensor = TensorProto::decode(stored).ok().filter(|tensor| tensor.dtype != 0);
-        let tensor = tensor.ok_or_else(|| malformed("it is cut short, or is something else"))?;
+        let tensor = tensor.ok_or_else(|| malformed("it is truncated, or has another format"))?;
         let shape = self.shape_of(&tensor)?;
         let len = checked_len(&shape, self.element.size)?;
         let content = &tensor.tensor_content;
         if self.element.is_string() {
             let strings = match content.is_empty() {
                 true => tensor.string_val.iter().map(|string| &string[..]).collect(),
-                false => unpack(content, len / self.element.size).ok_or_else(misfit)?,
+                false => unpack(content, len / self.element.size).ok_or_else(shape_mismatch)?,
             };
             let spans = strings.into_iter().map(|string| {
                 if self.element.name == "str" && str::from_utf8(string).is_err() {
@@ -94,7 +94,7 @@ impl Tensor {
             self.element.check(content)?;
             values.extend(content)?;
         } else {
-            return Err(misfit());
+            return Err(shape_mismatch());
         }
         Ok(shape)
     }
@@ -121,7 +121,7 @@ impl Tensor {
         }
     }
 
-    /// The memory of the elements that `tensor` lists.
+    /// The elements in the typed list of `tensor`, as raw memory.
     fn listed(&self, tensor: &TensorProto) -> Vec<u8> {
         fn memory<T: Pod>(list: &[T]) -> Vec<u8> {
             bytemuck::cast_slice(list).to_vec()
@@ -143,9 +143,10 @@ impl Tensor {
         }
     }
 
-    /// As in TensorFlow, a long list is cut, a short one repeats its last element, and none gives zeros.
+    /// Appends `listed`, resized to `len` bytes as TensorFlow does: a long list is truncated, a short list
+    /// repeats its last element, and an empty list gives zeros.
     fn fill(&self, values: &mut Buffer, len: usize, listed: &[u8]) -> Result<()> {
-        /// Otherwise a few stored bytes could ask for gigabytes.
+        /// Without this limit, a few stored bytes could allocate gigabytes.
         const MAX_FILLED: usize = 16 << 20;
         if len.saturating_sub(listed.len()) > MAX_FILLED {
             return Err(Error::schema(format!(
@@ -164,7 +165,7 @@ impl Tensor {
         Ok(())
     }
 
-    /// What `tf.io.serialize_tensor` gives for numbers in `memory`, or for `strings`.
+    /// Serializes the numbers in `memory`, or `strings`, as `tf.io.serialize_tensor` does.
     pub(super) fn encode<'a>(
         &self,
         shape: &[usize],
@@ -183,7 +184,7 @@ impl Tensor {
     }
 }
 
-/// Strings as content: the length of each, then all their bytes.
+/// Splits a `tensor_content` of `count` strings. It holds all their lengths, and then all their bytes.
 fn unpack(mut content: &[u8], count: usize) -> Option<Vec<&[u8]>> {
     let lengths = (0..count).map(|_| prost::decode_length_delimiter(&mut content).ok());
     let lengths: Vec<usize> = lengths.collect::<Option<_>>()?;
@@ -191,7 +192,7 @@ fn unpack(mut content: &[u8], count: usize) -> Option<Vec<&[u8]>> {
     content.is_empty().then_some(strings)
 }
 
-fn misfit() -> Error {
+fn shape_mismatch() -> Error {
     malformed("its content does not fit its shape")
 }
 

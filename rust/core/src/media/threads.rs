@@ -1,11 +1,11 @@
-//! Sharing the values of one column among threads, since an image costs as much as a whole batch of numbers.
+//! Divides the values of one column among threads, because one image costs as much as a batch of numbers.
 
 use std::sync::Mutex;
 
 use crate::pipeline::lock;
 
-/// Calls `work` with each item, on up to `threads` threads that each have a state of their own.
-/// It stops at the first failure, and reports the earliest.
+/// Calls `work` with each item, on up to `threads` threads. Each thread has its own state `S`.
+/// No item starts after a failure. If several items fail, the error of the earliest item is returned.
 pub(super) fn try_each<T, S: Default, E: Send>(
     items: impl Iterator<Item = T> + Send,
     threads: usize,
@@ -16,23 +16,23 @@ pub(super) fn try_each<T, S: Default, E: Send>(
         (items, None) => items.next(),
         _ => None,
     };
-    let worker = || {
+    let run = || {
         let mut state = S::default();
-        while let Some((place, item)) = next() {
+        while let Some((index, item)) = next() {
             if let Err(error) = work(&mut state, item) {
                 let failure = &mut lock(&queue).1;
-                if failure.as_ref().is_none_or(|(earliest, _)| place < *earliest) {
-                    *failure = Some((place, error));
+                if failure.as_ref().is_none_or(|(earliest, _)| index < *earliest) {
+                    *failure = Some((index, error));
                 }
             }
         }
     };
     std::thread::scope(|scope| {
         for _ in 1..threads {
-            // If the system refuses a thread, those we have do the work.
-            let _ = std::thread::Builder::new().name("rapidrec".into()).spawn_scoped(scope, worker);
+            // If a thread cannot be started, the other threads do its work.
+            let _ = std::thread::Builder::new().name("rapidrec".into()).spawn_scoped(scope, run);
         }
-        worker();
+        run();
     });
     lock(&queue).1.take().map_or(Ok(()), |(_, error)| Err(error))
 }

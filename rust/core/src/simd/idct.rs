@@ -1,4 +1,4 @@
-//! JPEG's inverse DCT, factored after Loeffler, Ligtenberg and Moschytz and rounded as libjpeg rounds it.
+//! JPEG's inverse DCT, by the algorithm of Loeffler, Ligtenberg and Moschytz, with libjpeg's rounding.
 
 /// The coefficients of 8 by 8 pixels, row by row.
 pub(crate) type Block = [i16; 64];
@@ -9,22 +9,22 @@ pub(super) const SECOND_SHIFT: i32 = 18;
 /// Rounds the second pass, and centres it on grey.
 pub(super) const SECOND_BIAS: i32 = 257 << (SECOND_SHIFT - 1);
 
-/// One dimension of the transform, plus `$bias`, in whatever arithmetic it is given.
+/// One dimension of the transform, plus `$bias`. The caller supplies scalar or vector arithmetic.
 macro_rules! transform {
-    ($input:expr, $bias:expr, $add:expr, $sub:expr, $times:expr) => {{
-        let ([x0, x1, x2, x3, x4, x5, x6, x7], add, sub, times) = ($input, $add, $sub, $times);
-        let rotated = times(add(x2, x6), 4433);
-        let (outer, inner) = (add(rotated, times(x2, 6270)), sub(rotated, times(x6, 15137)));
-        let (sum, difference) = (add(times(add(x0, x4), 8192), $bias), add(times(sub(x0, x4), 8192), $bias));
+    ($input:expr, $bias:expr, $add:expr, $sub:expr, $mul:expr) => {{
+        let ([x0, x1, x2, x3, x4, x5, x6, x7], add, sub, mul) = ($input, $add, $sub, $mul);
+        let rotated = mul(add(x2, x6), 4433);
+        let (outer, inner) = (add(rotated, mul(x2, 6270)), sub(rotated, mul(x6, 15137)));
+        let (sum, difference) = (add(mul(add(x0, x4), 8192), $bias), add(mul(sub(x0, x4), 8192), $bias));
         let even = [add(sum, outer), add(difference, inner), sub(difference, inner), sub(sum, outer)];
-        let shared = times(add(add(x7, x3), add(x5, x1)), 9633);
-        let (x73, x51) = (sub(shared, times(add(x7, x3), 16069)), sub(shared, times(add(x5, x1), 3196)));
-        let (x71, x53) = (times(add(x7, x1), -7373), times(add(x5, x3), -20995));
+        let shared = mul(add(add(x7, x3), add(x5, x1)), 9633);
+        let (x73, x51) = (sub(shared, mul(add(x7, x3), 16069)), sub(shared, mul(add(x5, x1), 3196)));
+        let (x71, x53) = (mul(add(x7, x1), -7373), mul(add(x5, x3), -20995));
         let odd = [
-            add(times(x1, 12299), add(x71, x51)),
-            add(times(x3, 25172), add(x53, x73)),
-            add(times(x5, 16819), add(x53, x51)),
-            add(times(x7, 2446), add(x71, x73)),
+            add(mul(x1, 12299), add(x71, x51)),
+            add(mul(x3, 25172), add(x53, x73)),
+            add(mul(x5, 16819), add(x53, x51)),
+            add(mul(x7, 2446), add(x71, x73)),
         ];
         [
             add(even[0], odd[0]),
@@ -41,13 +41,13 @@ macro_rules! transform {
 #[cfg(target_arch = "x86_64")]
 pub(super) use transform;
 
-pub(super) fn plain(block: &Block, steps: &Block, pixels: &mut [u8], stride: usize) {
+pub(super) fn plain(block: &Block, quant_table: &Block, pixels: &mut [u8], stride: usize) {
     let pass = |values: [i32; 8], bias: i32, shift: i32| {
         transform!(values, bias, i32::wrapping_add, i32::wrapping_sub, i32::wrapping_mul)
             .map(|sum| sum >> shift)
     };
     let columns: [[i32; 8]; 8] = std::array::from_fn(|x| {
-        let column = std::array::from_fn(|y| block[8 * y + x].wrapping_mul(steps[8 * y + x]).into());
+        let column = std::array::from_fn(|y| block[8 * y + x].wrapping_mul(quant_table[8 * y + x]).into());
         pass(column, 1 << (FIRST_SHIFT - 1), FIRST_SHIFT)
     });
     for y in 0..8 {

@@ -1,7 +1,7 @@
-//! Routines with vector forms, chosen once at run time. Each has a plain twin.
+//! SIMD routines. The instruction set is chosen once at run time, and each routine has a portable fallback.
 
 #[cfg(all(test, unix))]
-mod fenced;
+mod guarded;
 mod idct;
 mod plain;
 #[cfg(target_arch = "x86_64")]
@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 pub(crate) use idct::Block;
 pub(crate) use plain::{count_varints, put_varint, varint_len};
 
-/// Why a packed list of integers was not decoded.
+/// A packed list of integers is malformed, or does not fit in the output.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct BadVarints;
 
@@ -79,19 +79,19 @@ impl Simd {
         }
     }
 
-    /// Writes the pixels of `block`, whose coefficients count in `steps`, as eight rows that are `stride` apart.
+    /// Dequantizes `block` with `quant_table`, and writes its pixels as eight rows that are `stride` apart.
     #[inline]
-    pub(crate) fn inverse_dct(self, block: &Block, steps: &Block, pixels: &mut [u8], stride: usize) {
+    pub(crate) fn inverse_dct(self, block: &Block, quant_table: &Block, pixels: &mut [u8], stride: usize) {
         match self.0 {
-            Level::Plain => idct::plain(block, steps, pixels, stride),
+            Level::Plain => idct::plain(block, quant_table, pixels, stride),
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2(cpu) => cpu.inverse_dct(block, steps, pixels, stride),
+            Level::Avx2(cpu) => cpu.inverse_dct(block, quant_table, pixels, stride),
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512(cpu) => cpu.avx2().inverse_dct(block, steps, pixels, stride),
+            Level::Avx512(cpu) => cpu.avx2().inverse_dct(block, quant_table, pixels, stride),
         }
     }
 
-    /// The CRC-32C of `bytes`. About as much of `upcoming` starts loading into the cache meanwhile.
+    /// The CRC-32C of `bytes`. Also prefetches about the same number of bytes of `upcoming`.
     #[inline]
     pub(crate) fn crc32c(self, bytes: &[u8], upcoming: &[u8]) -> u32 {
         match self.0 {
@@ -99,7 +99,7 @@ impl Simd {
             Level::Avx512(cpu) => cpu.crc32c(bytes, upcoming),
             _ => {
                 prefetch(&upcoming[..upcoming.len().min(bytes.len() + 64).min(8192)]);
-                // This makes its own choice of hardware instructions, on Arm too.
+                // `crc_fast` selects hardware instructions itself, also on Arm.
                 crc_fast::crc32_iscsi(bytes)
             }
         }
@@ -140,7 +140,7 @@ impl Simd {
     }
 
     /// Decodes all of `packed` and returns the count. Fails if a varint is unfinished or longer than ten
-    /// bytes, or if `out` is too short, which it is not if it has [`VARINT_SLACK`] to spare.
+    /// bytes, or if `out` is too short. The count plus [`VARINT_SLACK`] is always long enough.
     /// Bits past the 64th are dropped, as TensorFlow drops them.
     #[inline]
     pub(crate) fn decode_varints(self, packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
@@ -160,7 +160,8 @@ pub(crate) const VARINT_SLACK: usize = 8;
 /// The continuation bit of each byte in a word.
 pub(crate) const HIGH_BITS: u64 = 0x8080_8080_8080_8080;
 
-/// Joins the low seven bits of each byte of `word`: the value of a varint whose later bytes are zeroed.
+/// Joins the low seven bits (the septet) of each byte of `word`.
+/// This decodes a varint that is followed by zeros.
 #[inline(always)]
 pub(crate) fn join_septets(word: u64) -> u64 {
     let pairs = (word & 0x007f_007f_007f_007f) | (word & 0x7f00_7f00_7f00_7f00) >> 1;
@@ -177,8 +178,8 @@ pub(crate) fn prefetch(bytes: &[u8]) {
     let _ = bytes;
 }
 
-/// Prefetches as many bytes as `target` has, some way past it. A column that is being filled is seldom in the
-/// cache, and its next values go there.
+/// Prefetches `target.len()` bytes, 2 KiB ahead of `target`. A column's next values will be written there,
+/// and that memory is rarely in the cache.
 #[inline(always)]
 pub(crate) fn prefetch_beyond(target: &[u8]) {
     #[cfg(target_arch = "x86_64")]
@@ -190,11 +191,11 @@ pub(crate) fn prefetch_beyond(target: &[u8]) {
 #[cfg(test)]
 mod tests {
     #[cfg(unix)]
-    use super::fenced::Fenced;
+    use super::guarded::Guarded;
     use super::*;
 
-    /// The definition of a varint, a byte at a time.
-    fn obvious(packed: &[u8]) -> Option<Vec<i64>> {
+    /// A simple reference decoder, which reads one byte at a time.
+    fn naive_decode(packed: &[u8]) -> Option<Vec<i64>> {
         let varints = packed.split_inclusive(|byte| *byte < 0x80);
         let value =
             |varint: &[u8]| varint.iter().rev().fold(0, |sum, byte| sum << 7 | i64::from(byte & 0x7f));
@@ -204,8 +205,8 @@ mod tests {
     }
 
     fn bitwise_crc(bytes: &[u8]) -> u32 {
-        let step = |crc: u32, _| crc >> 1 ^ ((crc & 1) * 0x82f6_3b78);
-        !bytes.iter().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), step))
+        let shift_bit = |crc: u32, _| crc >> 1 ^ ((crc & 1) * 0x82f6_3b78);
+        !bytes.iter().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), shift_bit))
     }
 
     #[test]
@@ -230,22 +231,22 @@ mod tests {
     #[cfg(unix)]
     fn no_level_touches_the_pages_around_its_data() {
         let mut rng = fastrand::Rng::with_seed(4);
-        let (mut input, mut output) = (Fenced::new(), Fenced::new());
+        let (mut input, mut output) = (Guarded::new(), Guarded::new());
         for (len, at_end, simd) in (0..400).flat_map(|len| {
             Simd::available().into_iter().flat_map(move |simd| [(len, true, simd), (len, false, simd)])
         }) {
             let bytes: &mut [u8] = input.values(len, at_end);
-            bytes.iter_mut().for_each(|byte| *byte = rng.u8(..if len % 2 == 0 { 0x80 } else { 0xc0 }));
+            bytes.fill_with(|| rng.u8(..if len % 2 == 0 { 0x80 } else { 0xc0 }));
             assert_eq!(simd.crc32c(bytes, bytes), bitwise_crc(bytes));
             let out = output.values(len + VARINT_SLACK, at_end);
             let decoded = simd.decode_varints(bytes, out).ok().map(|count| out[..count].to_vec());
-            assert_eq!(decoded, obvious(bytes));
+            assert_eq!(decoded, naive_decode(bytes));
 
             let integers: &mut [i64] = input.values(len, at_end);
-            integers.iter_mut().for_each(|value| *value = rng.i64(..) >> (len % 64));
+            integers.fill_with(|| rng.i64(..) >> (len % 64));
             let room = output.values(10 * len, at_end);
             let used = simd.encode_varints(integers, room);
-            assert_eq!(obvious(&room[..used]).as_deref(), Some(&*integers));
+            assert_eq!(naive_decode(&room[..used]).as_deref(), Some(&*integers));
 
             let words: &mut [u64] = input.values(len, at_end);
             words.fill(0x0101);
@@ -271,7 +272,7 @@ mod tests {
             for simd in Simd::available() {
                 let mut room = vec![0; 10 * integers.len()];
                 assert_eq!(simd.encode_varints(&integers, &mut room), shortest);
-                assert_eq!(obvious(&room[..shortest]).as_ref(), Some(&integers), "{simd:?}");
+                assert_eq!(naive_decode(&room[..shortest]).as_ref(), Some(&integers), "{simd:?}");
             }
         }
     }
@@ -279,7 +280,7 @@ mod tests {
     #[test]
     fn every_level_decodes_varints_as_defined() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let mut refused = 0;
+        let mut rejected = 0;
         for _ in 0..20_000 {
             let longest = rng.usize(1..=11);
             let mut packed = Vec::new();
@@ -288,8 +289,8 @@ mod tests {
                 packed.push(rng.u8(..0x80));
             }
             packed.truncate(packed.len().saturating_sub(rng.usize(0..8) / 7));
-            let expected = obvious(&packed);
-            refused += usize::from(expected.is_none());
+            let expected = naive_decode(&packed);
+            rejected += usize::from(expected.is_none());
             assert_eq!(count_varints(&packed), expected.as_ref().map(Vec::len));
             for simd in Simd::available() {
                 let mut out = vec![0; expected.as_ref().map_or(packed.len(), Vec::len) + VARINT_SLACK];
@@ -301,6 +302,6 @@ mod tests {
                 }
             }
         }
-        assert!((1_000..10_000).contains(&refused));
+        assert!((1_000..10_000).contains(&rejected));
     }
 }

@@ -5,7 +5,7 @@ use super::{BadVarints, HIGH_BITS, join_septets};
 pub(super) fn decode_varints(mut packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
     let mut count = 0;
     while !packed.is_empty() {
-        // Near the end of the list, a word of continuation bits sends us to the byte loop.
+        // With fewer than eight bytes left, `HIGH_BITS` selects the `bytewise` case below.
         let word = packed.first_chunk().map_or(HIGH_BITS, |bytes| u64::from_le_bytes(*bytes));
         let ends = !word & HIGH_BITS;
         if ends == HIGH_BITS {

@@ -1,4 +1,4 @@
-//! What prost says that the columnar decoder should give. The fuzzer uses it too.
+//! Checks the columnar decoder's results against prost. The fuzzer uses this module too.
 
 use fastrand::Rng;
 use rapidrec_core::column::{Column, DType, Layer, Strings, Values};
@@ -30,7 +30,7 @@ enum Cell {
     List(Vec<Cell>),
 }
 
-/// What prost's message says a feature holds, or `None` if that does not fit the field.
+/// The content of a feature that prost decoded, or `None` if it does not match the field.
 fn expected_feature(feature: Option<&Feature>, field: &Field) -> Option<Cell> {
     let values: Vec<Vec<u8>> = match (feature.and_then(|feature| feature.kind.as_ref()), field.dtype) {
         (None, _) => return Some(Cell::Null),
@@ -108,21 +108,25 @@ pub fn in_memory(payloads: &[&[u8]]) -> Records {
     Records::from(&Strings::copy_of(payloads.iter().copied()).unwrap())
 }
 
-/// prost refuses a tenth varint byte above 1, where we follow TensorFlow and drop the surplus bits.
+/// prost rejects a varint whose tenth byte is above 1. Our decoder drops the extra bits, as TensorFlow does.
 fn may_overflow(record: &[u8]) -> bool {
     record
         .windows(10)
         .any(|bytes| bytes[..9].iter().all(|byte| *byte >= 0x80) && (2..0x80).contains(&bytes[9]))
 }
 
-/// Panics unless every level accepts, decodes and refuses as prost does. Counts the accepted and the refused.
+/// Panics unless every SIMD level accepts, decodes and rejects the same records as prost.
+/// Returns the numbers of accepted and rejected records.
 pub fn compare_with_prost(records: &[Vec<u8>], fields: &[Field]) -> (usize, usize) {
     let scope =
         if fields.iter().any(|field| field.steps.is_some()) { Scope::Sequence } else { Scope::Features };
     let (mut valid, mut rows, mut invalid) = (Vec::new(), Vec::new(), Vec::new());
     for record in records {
         match SequenceExample::parse(record, scope).ok().map(|message| expected_row(&message, fields)) {
-            Some(Some(row)) => (valid.push(&record[..]), rows.push(row)).0,
+            Some(Some(row)) => {
+                valid.push(&record[..]);
+                rows.push(row);
+            }
             None if may_overflow(record) => {}
             _ => invalid.push(&record[..]),
         }

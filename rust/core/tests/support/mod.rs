@@ -10,7 +10,9 @@ use rapidrec_core::source::SourceFile;
 
 pub fn framed<T: AsRef<[u8]>>(payloads: &[T]) -> Vec<u8> {
     let mut frames = Frames::with_capacity(0).unwrap();
-    payloads.iter().for_each(|payload| frames.push(payload.as_ref()).unwrap());
+    for payload in payloads {
+        frames.push(payload.as_ref()).unwrap();
+    }
     frames.slice(0..frames.count()).to_vec()
 }
 
@@ -23,7 +25,9 @@ pub fn noise(rng: &mut fastrand::Rng, len: usize) -> Vec<u8> {
 pub fn save(folder: &Path, contents: &[Vec<u8>]) -> Vec<SourceFile> {
     let paths: Vec<Arc<Path>> =
         (0..contents.len()).map(|number| folder.join(number.to_string()).into()).collect();
-    paths.iter().zip(contents).for_each(|(path, content)| std::fs::write(path, content).unwrap());
+    for (path, content) in paths.iter().zip(contents) {
+        std::fs::write(path, content).unwrap();
+    }
     paths.iter().enumerate().map(|(id, path)| SourceFile::local(id, path, paths.len()).unwrap()).collect()
 }
 

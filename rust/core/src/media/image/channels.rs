@@ -1,7 +1,7 @@
-//! Pixels from one set of channels to another, as Pillow converts them.
+//! Converts pixels between grey, RGB and RGBA, as Pillow does.
 
-/// Converts pixels of `from` channels to pixels of `to`. Of 2 or 4 channels, the last is alpha, which is
-/// dropped without blending, or made opaque.
+/// Converts pixels of `from` channels to pixels of `to`. With 2 or 4 channels, the last one is alpha.
+/// An unwanted alpha is dropped without blending, and an added alpha is opaque.
 pub(super) fn convert<S: Copy, T: TryFrom<u32> + Default + Copy + std::ops::Not<Output = T>>(
     source: &[S],
     from: usize,
@@ -35,7 +35,7 @@ pub(super) fn drop_alpha(source: &[[u8; 4]], target: &mut [u8]) {
 pub(super) fn cmyk_to_rgba(pixels: &mut [u8]) {
     for pixel in pixels.as_chunks_mut::<4>().0 {
         let [red, green, blue] =
-            [0, 1, 2].map(|ink| ((u32::from(pixel[ink]) * u32::from(pixel[3]) + 127) / 255) as u8);
+            [0, 1, 2].map(|channel| ((u32::from(pixel[channel]) * u32::from(pixel[3]) + 127) / 255) as u8);
         *pixel = [red, green, blue, u8::MAX];
     }
 }

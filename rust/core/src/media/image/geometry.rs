@@ -1,11 +1,11 @@
-//! Which part of an image is shown, and whether it is mirrored.
+//! Cropping and mirroring.
 
 use super::Fit;
 use crate::random::mix;
 
-/// The range of a random crop's share of the area, and its widest aspect: the usual recipe for ImageNet.
+/// A random crop's fraction of the image area, and its maximum aspect ratio. Both are standard for ImageNet.
 const AREA: (f64, f64) = (0.08, 1.0);
-const WIDEST: f64 = 4.0 / 3.0;
+const MAX_ASPECT: f64 = 4.0 / 3.0;
 const ATTEMPTS: u64 = 10;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,28 +34,30 @@ impl Region {
         Self { left: 0.0, top: 0.0, width: size.width as f64, height: size.height as f64 }
     }
 
-    /// The part of an image of size `stored` that is to fill one of size `wanted`.
+    /// The region of an image of size `stored` to resize to `wanted`.
     pub fn chosen(fit: Fit, stored: Size, wanted: Size, seed: u64) -> Self {
         let whole = Self::whole(stored);
         match fit {
             Fit::Stretch => whole,
             Fit::CenterCrop => whole.centre(wanted.width as f64 / wanted.height as f64),
-            Fit::RandomCrop => (0..ATTEMPTS)
-                .find_map(|attempt| whole.random_part(mix(seed, 1 + attempt)))
-                .unwrap_or_else(|| whole.centre((whole.width / whole.height).clamp(1.0 / WIDEST, WIDEST))),
+            Fit::RandomCrop => {
+                (0..ATTEMPTS).find_map(|attempt| whole.random_crop(mix(seed, 1 + attempt))).unwrap_or_else(
+                    || whole.centre((whole.width / whole.height).clamp(1.0 / MAX_ASPECT, MAX_ASPECT)),
+                )
+            }
         }
     }
 
-    /// The largest centred part whose width is `aspect` times its height.
+    /// The largest centred region whose width is `aspect` times its height.
     fn centre(self, aspect: f64) -> Self {
         let (width, height) = (self.width.min(self.height * aspect), self.height.min(self.width / aspect));
         Self { left: (self.width - width) / 2.0, top: (self.height - height) / 2.0, width, height }
     }
 
-    /// Uses only arithmetic that IEEE 754 fixes, so that every machine picks the same part.
-    fn random_part(self, seed: u64) -> Option<Self> {
+    /// Uses only operations that IEEE 754 defines exactly, so that every machine picks the same crop.
+    fn random_crop(self, seed: u64) -> Option<Self> {
         let area = self.width * self.height * (AREA.0 + (AREA.1 - AREA.0) * uniform(seed, 0));
-        let stretch = 1.0 + (WIDEST - 1.0) * uniform(seed, 1);
+        let stretch = 1.0 + (MAX_ASPECT - 1.0) * uniform(seed, 1);
         let aspect = if uniform(seed, 2) < 0.5 { stretch } else { 1.0 / stretch };
         let (width, height) =
             ((area * aspect).sqrt().round().max(1.0), (area / aspect).sqrt().round().max(1.0));
@@ -67,11 +69,11 @@ impl Region {
         })
     }
 
-    /// The same part of the image, once that is `times` smaller and has the size `within`.
-    pub fn shrunk(self, times: usize, within: Size) -> Self {
+    /// The same region after the image has been shrunk by `factor`, to the size `within`.
+    pub fn shrunk(self, factor: usize, within: Size) -> Self {
         let [left, top, width, height] =
-            [self.left, self.top, self.width, self.height].map(|edge| edge / times as f64);
-        // The resizer refuses a region that rounding has taken past an edge.
+            [self.left, self.top, self.width, self.height].map(|edge| edge / factor as f64);
+        // Rounding can move the region past an edge, and the resizer would reject it.
         let inside = |start: f64, len: f64, end: usize| {
             if start + len > end as f64 { (end as f64 - start).next_down() } else { len }
         };

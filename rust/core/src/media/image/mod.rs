@@ -1,4 +1,4 @@
-//! JPEG and PNG images, decoded and resized straight into their place in a batch.
+//! JPEG and PNG images, decoded and resized directly into a batch's memory.
 
 mod channels;
 mod geometry;
@@ -19,17 +19,17 @@ use crate::simd::Simd;
 use crate::{Error, Result};
 
 const MAX_PIXELS: usize = 1 << 27;
-/// With `fast`, a JPEG may be decoded so small that it has to be enlarged again by this much.
-const MAX_ENLARGED: f64 = 1.25;
+/// With `fast`, a JPEG may be decoded below the wanted size, and then enlarged by at most this factor.
+const MAX_UPSCALE: f64 = 1.25;
 
-/// How an image is brought to the wanted size.
+/// How an image is resized to the wanted size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fit {
-    /// All of it is scaled, and its aspect may change.
+    /// The whole image is scaled, and its aspect ratio may change.
     Stretch,
-    /// The largest centred part of the wanted aspect is scaled.
+    /// The largest centred region with the wanted aspect ratio is scaled.
     CenterCrop,
-    /// A part of random area and aspect is scaled.
+    /// A region of random area and aspect ratio is scaled.
     RandomCrop,
 }
 
@@ -50,7 +50,7 @@ impl Sample {
     }
 }
 
-/// What images are written as.
+/// The file format in which images are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum ImageFormat {
@@ -61,23 +61,23 @@ pub enum ImageFormat {
 /// A JPEG or a PNG.
 #[derive(Clone, Debug)]
 pub struct Image {
-    /// Height and width, both positive. `None` keeps each image's own.
+    /// Height and width, both positive. `None` keeps each image's stored size.
     pub size: Option<(usize, usize)>,
-    /// 1, 3 or 4. `None`, which needs `size` to be so too, keeps each image's own.
+    /// 1, 3 or 4. `None` keeps each image's stored channels, and requires `size` to be `None` too.
     pub channels: Option<usize>,
-    /// The type of each.
+    /// The type of each channel.
     pub sample: Sample,
-    /// Without it, an image of another size is an error.
+    /// How to resize. With `None`, an image of another size is an error.
     pub fit: Option<Fit>,
-    /// Whether half of all images are mirrored.
+    /// Whether each image is mirrored with probability 0.5.
     pub random_flip: bool,
-    /// Whether exact pixels may be traded for speed.
+    /// Whether to decode faster, with slightly different pixels.
     pub fast: bool,
-    /// What it is written as.
+    /// The format for writing.
     pub format: ImageFormat,
 }
 
-/// What one thread keeps from image to image.
+/// Buffers that one thread reuses between images.
 #[derive(Default)]
 pub(super) struct Workspace(Resizer);
 
@@ -98,7 +98,7 @@ impl<'a> Opened<'a> {
             Err(Error::corrupt("the value is empty, not a JPEG or PNG image. Check how it was written."))
         } else {
             Err(Error::corrupt(format!(
-                "the value is not a JPEG or PNG image: its {} bytes begin with \"{}\". For bare pixels, use Raw.",
+                "the value is not a JPEG or PNG image: its {} bytes begin with \"{}\". For raw pixels, use Raw.",
                 stored.len(),
                 stored[..stored.len().min(8)].escape_ascii()
             )))
@@ -128,14 +128,14 @@ impl<'a> Opened<'a> {
 }
 
 impl Image {
-    /// The shape of every image, if they all have one.
+    /// The shape of every decoded image, if it is fixed.
     pub fn shape(&self) -> Option<[usize; 3]> {
         self.size.zip(self.channels).map(|((height, width), channels)| [height, width, channels])
     }
 
-    /// The height, width and channels that `stored` has, or is converted to, before any resizing.
+    /// The height, width and channels of `stored`, after channel conversion and before resizing.
     pub(super) fn measure(&self, stored: &[u8]) -> Result<[usize; 3]> {
-        contained(|| {
+        catch_panic(|| {
             let image = Opened::new(stored, self.sample)?;
             Ok([image.size().height, image.size().width, self.channels.unwrap_or(image.channels())])
         })
@@ -149,7 +149,7 @@ impl Image {
         target: &mut [u8],
         workspace: &mut Workspace,
     ) -> Result<()> {
-        contained(|| {
+        catch_panic(|| {
             let image = Opened::new(stored, self.sample)?;
             let (found, channels) = (image.size(), self.channels.unwrap_or(image.channels()));
             let wanted = self.size.map_or(found, |(height, width)| Size { height, width });
@@ -177,12 +177,12 @@ impl Image {
         target: &mut [u8],
         Workspace(resizer): &mut Workspace,
     ) -> Result<()> {
-        let mut times = 1;
+        let mut shrink_factor = 1;
         if let (Opened::Jpeg(jpeg), true) = (&mut image, self.fast) {
-            let spare = (region.width / wanted.width as f64).min(region.height / wanted.height as f64);
-            times = jpeg.shrink(1 << ((spare * MAX_ENLARGED) as usize).clamp(1, 8).ilog2());
+            let downscale = (region.width / wanted.width as f64).min(region.height / wanted.height as f64);
+            shrink_factor = jpeg.shrink(1 << ((downscale * MAX_UPSCALE) as usize).clamp(1, 8).ilog2());
         }
-        // Four channels are resized faster than three, and a JPEG gives them at no cost.
+        // Four channels are resized faster than three, and a JPEG decodes to four at no extra cost.
         let is_opaque = matches!(image, Opened::Jpeg(_));
         let padded_len = if is_opaque && channels == 3 { 4 * wanted.pixels() } else { 0 };
         let (size, channels) = (image.size(), if padded_len > 0 { 4 } else { channels });
@@ -201,7 +201,7 @@ impl Image {
             (Sample::Word, _) => PixelType::U16x4,
             (Sample::Float, _) => PixelType::F32,
         };
-        let Region { left, top, width, height } = region.shrunk(times, size);
+        let Region { left, top, width, height } = region.shrunk(shrink_factor, size);
         let options = ResizeOptions::new()
             .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
             .use_alpha(!is_opaque)
@@ -270,8 +270,8 @@ fn undecodable(format: &str, cause: &dyn Display) -> Error {
     ))
 }
 
-/// Blames the image if a decoder panics, so that the record is named and can be skipped.
-fn contained<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Reports a decoder's panic as a corrupt image, so that the error names the record and it can be skipped.
+fn catch_panic<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(decode))
         .unwrap_or_else(|_| Err(undecodable("stored", &"its decoder failed")))
 }

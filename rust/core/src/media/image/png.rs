@@ -1,4 +1,4 @@
-//! PNG.
+//! PNG decoding and encoding.
 
 use std::io::Cursor;
 
@@ -14,7 +14,7 @@ pub(super) const SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
 pub(super) struct Png<'a>(png::Reader<Cursor<&'a [u8]>>);
 
 impl<'a> Png<'a> {
-    /// `check` is asked about the size before anything is allocated for it.
+    /// Calls `check` with the image's size before any pixels are allocated.
     pub fn open(stored: &'a [u8], sample: Sample, check: impl Fn(Size) -> Result<()>) -> Result<Self> {
         let mut decoder = png::Decoder::new(Cursor::new(stored));
         decoder.set_ignore_text_chunk(true);

@@ -1,13 +1,13 @@
 //! CRC-32C by carry-less multiplication, in one forward stream.
 //!
-//! `crc-fast` is as quick on cached bytes, but reads several parts of its input at once, which halves
-//! the speed of memory. Records come from memory.
+//! `crc-fast` is equally fast on cached bytes. But it reads several regions of its input at once, which
+//! halves its speed on bytes that are not in the cache, and records usually are not.
 
 use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-const BLOCK: usize = 128;
+const CHUNK: usize = 128;
 
 /// x to the `power`, modulo the CRC polynomial, bit-reflected.
 const fn x_to_the(mut power: usize) -> u64 {
@@ -19,8 +19,8 @@ const fn x_to_the(mut power: usize) -> u64 {
     remainder as u64
 }
 
-/// What to multiply the halves of four 16-byte lanes by, to move each lane so many lanes on.
-/// A lane that stays where it is gets zeros.
+/// The multipliers for both halves of four 16-byte lanes, which move lane `i` forward by `lanes[i]` lanes.
+/// A lane that does not move gets zeros.
 const fn shifts(lanes: [usize; 4]) -> [u64; 8] {
     let mut factors = [0; 8];
     let mut lane = 0;
@@ -47,13 +47,13 @@ fn fold(lanes: __m512i, factors: [u64; 8], onto: __m512i) -> __m512i {
     _mm512_ternarylogic_epi64::<0x96>(low, high, onto)
 }
 
-/// The CRC of `bytes`. As much of `upcoming` is prefetched along the way.
+/// The CRC of `bytes`. Also prefetches about the same number of bytes of `upcoming`.
 #[target_feature(enable = "avx512f,avx512bw,vpclmulqdq,sse4.2")]
 pub(super) fn folded(mut bytes: &[u8], upcoming: &[u8]) -> u32 {
     let mut state = u32::MAX;
-    // The state is added to the first four bytes, so the leading part has to hold at least four.
+    // The state is added to the first four bytes, so the first chunk must have at least four.
     while let [byte, rest @ ..] = bytes
-        && (1..4).contains(&(bytes.len() % BLOCK))
+        && (1..4).contains(&(bytes.len() % CHUNK))
     {
         (state, bytes) = (_mm_crc32_u8(state, *byte), rest);
     }
@@ -61,15 +61,15 @@ pub(super) fn folded(mut bytes: &[u8], upcoming: &[u8]) -> u32 {
         return !state;
     }
 
-    // Zeros in front change no CRC, so the leading part is padded to a block and there is no tail.
-    let (lead, blocks) = bytes.split_at((bytes.len() - 1) % BLOCK + 1);
-    let padding = BLOCK - lead.len();
-    let (own_bytes, first_four) = (u128::MAX << padding, 0xf_u128 << padding);
+    // Leading zeros do not change a CRC, so the first chunk is padded at the front and all others are full.
+    let (lead, chunks) = bytes.split_at((bytes.len() - 1) % CHUNK + 1);
+    let padding = CHUNK - lead.len();
+    let (lead_mask, first_four) = (u128::MAX << padding, 0xf_u128 << padding);
     let state = _mm512_set1_epi32(state.rotate_left(8 * padding as u32) as i32);
     let [mut front, mut back] = [0, 64].map(|half: usize| {
         let from = lead.as_ptr().wrapping_sub(padding).wrapping_add(half);
         // SAFETY: the mask selects only bytes within `lead`, and the others are not accessed.
-        let data = unsafe { _mm512_maskz_loadu_epi8((own_bytes >> half) as u64, from.cast()) };
+        let data = unsafe { _mm512_maskz_loadu_epi8((lead_mask >> half) as u64, from.cast()) };
         _mm512_xor_si512(data, _mm512_maskz_mov_epi8((first_four >> half) as u64, state))
     });
     let prefetch = |at: usize| {
@@ -79,10 +79,10 @@ pub(super) fn folded(mut bytes: &[u8], upcoming: &[u8]) -> u32 {
         }
     };
     prefetch(0);
-    prefetch(BLOCK);
-    for (number, block) in blocks.as_chunks::<BLOCK>().0.iter().enumerate() {
-        prefetch((number + 2) * BLOCK);
-        let [first, second]: [__m512i; 2] = cast(*block);
+    prefetch(CHUNK);
+    for (number, chunk) in chunks.as_chunks::<CHUNK>().0.iter().enumerate() {
+        prefetch((number + 2) * CHUNK);
+        let [first, second]: [__m512i; 2] = cast(*chunk);
         front = fold(front, const { shifts([8; 4]) }, first);
         back = fold(back, const { shifts([8; 4]) }, second);
     }

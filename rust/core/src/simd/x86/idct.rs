@@ -8,7 +8,7 @@ use crate::simd::idct::{Block, FIRST_SHIFT, SECOND_BIAS, SECOND_SHIFT, transform
 
 #[target_feature(enable = "avx2")]
 #[inline]
-pub(super) fn avx2(block: &Block, steps: &Block, pixels: &mut [u8], stride: usize) {
+pub(super) fn avx2(block: &Block, quant_table: &Block, pixels: &mut [u8], stride: usize) {
     let pass = |values: [__m256i; 8], bias: i32| {
         transform!(
             values,
@@ -18,10 +18,10 @@ pub(super) fn avx2(block: &Block, steps: &Block, pixels: &mut [u8], stride: usiz
             |a, factor| _mm256_mullo_epi32(a, _mm256_set1_epi32(factor))
         )
     };
-    let (block, steps): ([__m128i; 8], [__m128i; 8]) = (cast(*block), cast(*steps));
+    let (block, quant_table): ([__m128i; 8], [__m128i; 8]) = (cast(*block), cast(*quant_table));
     let mut rows = [_mm256_setzero_si256(); 8];
     for y in 0..8 {
-        rows[y] = _mm256_cvtepi16_epi32(_mm_mullo_epi16(block[y], steps[y]));
+        rows[y] = _mm256_cvtepi16_epi32(_mm_mullo_epi16(block[y], quant_table[y]));
     }
     rows = pass(rows, 1 << (FIRST_SHIFT - 1));
     for row in &mut rows {

@@ -11,7 +11,7 @@ use super::{BadVarints, Block};
 
 #[inline(always)]
 pub(super) fn prefetch(address: *const u8) {
-    // SAFETY: SSE is part of x86-64, and a prefetch reads nothing, so any address will do.
+    // SAFETY: SSE is part of x86-64, and a prefetch reads nothing, so any address is safe.
     unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
 }
 
@@ -46,9 +46,9 @@ impl Avx2 {
     }
 
     #[inline]
-    pub(super) fn inverse_dct(self, block: &Block, steps: &Block, pixels: &mut [u8], stride: usize) {
+    pub(super) fn inverse_dct(self, block: &Block, quant_table: &Block, pixels: &mut [u8], stride: usize) {
         // SAFETY: `self` exists only if `detect` found AVX2.
-        unsafe { idct::avx2(block, steps, pixels, stride) }
+        unsafe { idct::avx2(block, quant_table, pixels, stride) }
     }
 
     #[inline]

@@ -1,7 +1,7 @@
-//! Packed varints, a block at a time.
+//! Packed varints, one 64-byte window at a time.
 //!
-//! A block is 64 bytes, and owns the varints that start in its first [`STRIDE`]. Blocks overlap so that
-//! the next one's position never waits for this one's content.
+//! A window decodes the varints that start in its first [`STRIDE`] bytes. Windows overlap, so that the
+//! position of the next window does not depend on the content of this one.
 
 use std::arch::x86_64::*;
 
@@ -9,7 +9,7 @@ use bytemuck::{cast, pod_read_unaligned};
 
 use crate::simd::{BadVarints, HIGH_BITS, VARINT_SLACK, plain, prefetch_beyond};
 
-/// The longest varint, ten bytes, still ends within the block.
+/// A varint has at most ten bytes, so one that starts in the first `STRIDE` bytes ends within the window.
 const STRIDE: usize = 54;
 
 /// The position in a list of varints.
@@ -20,8 +20,9 @@ struct Cursor<'a> {
     count: usize,
 }
 
-/// What one block holds, as a bit for each byte.
-struct Block {
+/// The varints in one window.
+struct Window {
+    /// One bit for each byte, set where a varint starts.
     starts: u64,
     /// Whether some varint has more than eight bytes.
     has_long: bool,
@@ -34,7 +35,7 @@ impl<'a> Cursor<'a> {
         finished.then_some(Self { unread: packed, at_start: 1, count: 0 }).ok_or(BadVarints)
     }
 
-    /// Takes the next block if it is 64 one-byte values, as masks and small labels are.
+    /// Decodes the next window if it holds 64 one-byte values, which is common for masks and small labels.
     #[inline(always)]
     fn take_bytes(
         &mut self,
@@ -42,22 +43,22 @@ impl<'a> Cursor<'a> {
         out: &mut [i64],
         widen: impl Fn([u8; 8]) -> [i64; 8],
     ) -> Result<bool, BadVarints> {
-        let Some((block, rest)) =
+        let Some((window, rest)) =
             self.unread.split_first_chunk::<64>().filter(|_| continued == 0 && self.at_start == 1)
         else {
             return Ok(false);
         };
         let values = out.get_mut(self.count..self.count + 64).ok_or(BadVarints)?;
-        for (group, bytes) in values.as_chunks_mut().0.iter_mut().zip(block.as_chunks().0) {
+        for (group, bytes) in values.as_chunks_mut().0.iter_mut().zip(window.as_chunks().0) {
             store(group, widen(*bytes));
         }
         (self.unread, self.count) = (rest, self.count + 64);
         Ok(true)
     }
 
-    /// Moves past a block whose continuation bits are `continued`.
+    /// Moves past a window whose continuation bits are `continued`.
     #[inline(always)]
-    fn take_block(&mut self, continued: u64) -> Result<Block, BadVarints> {
+    fn take_window(&mut self, continued: u64) -> Result<Window, BadVarints> {
         let twos = continued & continued >> 1;
         let fours = twos & twos >> 2;
         let eights = fours & fours >> 4;
@@ -65,7 +66,7 @@ impl<'a> Cursor<'a> {
         let starts = (!continued << 1 | self.at_start) & u64::MAX >> (64 - owned);
         self.at_start = !continued >> (STRIDE - 1) & 1;
         self.unread = &self.unread[owned..];
-        (eights & eights >> 2 == 0).then_some(Block { starts, has_long: eights != 0 }).ok_or(BadVarints)
+        (eights & eights >> 2 == 0).then_some(Window { starts, has_long: eights != 0 }).ok_or(BadVarints)
     }
 }
 
@@ -97,7 +98,7 @@ pub(super) fn decode_avx2(packed: &[u8], out: &mut [i64]) -> Result<usize, BadVa
         if cursor.take_bytes(continued, out, widen)? {
             continue;
         }
-        let Block { mut starts, has_long } = cursor.take_block(continued)?;
+        let Window { mut starts, has_long } = cursor.take_window(continued)?;
         let count = starts.count_ones() as usize;
         let values = out
             .get_mut(cursor.count..cursor.count + count.next_multiple_of(VARINT_SLACK))
@@ -114,8 +115,8 @@ pub(super) fn decode_avx2(packed: &[u8], out: &mut [i64]) -> Result<usize, BadVa
             };
             let (words, high_bits) = (words_after(0), _mm256_set1_epi64x(HIGH_BITS as i64));
             let stops = _mm256_andnot_si256(words, high_bits);
-            let own_bytes = _mm256_xor_si256(stops, _mm256_sub_epi64(stops, _mm256_set1_epi64x(1)));
-            let mut joined = join_four(_mm256_and_si256(_mm256_andnot_si256(high_bits, words), own_bytes));
+            let varint_bytes = _mm256_xor_si256(stops, _mm256_sub_epi64(stops, _mm256_set1_epi64x(1)));
+            let mut joined = join_four(_mm256_and_si256(_mm256_andnot_si256(high_bits, words), varint_bytes));
             if has_long {
                 let is_long = _mm256_cmpeq_epi64(stops, _mm256_setzero_si256());
                 joined = _mm256_or_si256(joined, _mm256_and_si256(is_long, four_top_bytes(words_after(8))));
@@ -135,7 +136,7 @@ fn join_four(septets: __m256i) -> __m256i {
     _mm256_or_si256(_mm256_and_si256(quads, _mm256_set1_epi64x(0xffff_ffff)), upper)
 }
 
-/// As [`top_byte`].
+/// The AVX2 version of [`top_byte`].
 #[inline]
 #[target_feature(enable = "avx2")]
 fn four_top_bytes(rest: __m256i) -> __m256i {
@@ -150,7 +151,7 @@ pub(super) fn join_all(words: &mut [u64]) {
     plain::join_all(rest);
 }
 
-/// Moves each varint of a block into a 64-bit lane of its own, then joins its septets there.
+/// Moves each varint of a window into a 64-bit lane of its own, then joins its septets there.
 #[target_feature(enable = "avx512f,avx512bw,avx512vbmi,avx512vbmi2,bmi1,bmi2,lzcnt,popcnt")]
 pub(super) fn decode_avx512(packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
     let positions: __m512i = cast::<[u8; 64], _>(std::array::from_fn(|byte| byte as u8));
@@ -169,7 +170,7 @@ pub(super) fn decode_avx512(packed: &[u8], out: &mut [i64]) -> Result<usize, Bad
         if cursor.take_bytes(continued, out, widen)? {
             continue;
         }
-        let Block { starts, has_long } = cursor.take_block(continued)?;
+        let Window { starts, has_long } = cursor.take_window(continued)?;
         let count = starts.count_ones() as usize;
         let values = out
             .get_mut(cursor.count..cursor.count + count.next_multiple_of(VARINT_SLACK))
@@ -181,8 +182,9 @@ pub(super) fn decode_avx512(packed: &[u8], out: &mut [i64]) -> Result<usize, Bad
             let sources = _mm512_add_epi8(_mm512_permutexvar_epi8(ordinals, starts), place_in_lane);
             let words = _mm512_permutexvar_epi8(sources, bytes);
             let stops = _mm512_andnot_si512(words, high_bits);
-            let own_bytes = _mm512_xor_si512(stops, _mm512_sub_epi64(stops, _mm512_set1_epi64(1)));
-            let mut joined = join_eight(_mm512_and_si512(_mm512_andnot_si512(high_bits, words), own_bytes));
+            let varint_bytes = _mm512_xor_si512(stops, _mm512_sub_epi64(stops, _mm512_set1_epi64(1)));
+            let mut joined =
+                join_eight(_mm512_and_si512(_mm512_andnot_si512(high_bits, words), varint_bytes));
             if has_long {
                 let top = top_byte(_mm512_permutexvar_epi8(_mm512_add_epi8(sources, eight), bytes));
                 joined = _mm512_mask_or_epi64(joined, _mm512_testn_epi64_mask(stops, stops), joined, top);
@@ -212,7 +214,7 @@ fn top_byte(rest: __m512i) -> __m512i {
     _mm512_slli_epi64::<56>(_mm512_and_si512(rest, keep))
 }
 
-/// Spreads the septets of eight values over their lanes, then squeezes out the bytes that none needs.
+/// Spreads the septets of eight values over their lanes, then removes the unused bytes.
 #[target_feature(enable = "avx512f,avx512bw,avx512cd,avx512vbmi,avx512vbmi2,popcnt")]
 pub(super) fn encode_avx512(integers: &[i64], room: &mut [u8]) -> usize {
     let septet_starts = _mm512_set1_epi64(0x312a_231c_150e_0700);

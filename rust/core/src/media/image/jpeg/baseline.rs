@@ -1,6 +1,8 @@
-//! The usual JPEG: one sequential scan of grey, or of YCbCr at 4:4:4, 4:2:2 or 4:2:0.
+//! The fast path for common JPEGs: one sequential scan of grey, or of YCbCr at 4:4:4, 4:2:2 or 4:2:0.
 //!
-//! `None` means that the file is anything else, or is damaged. The library then has the last word.
+//! `None` means that the file is of another type, or is corrupt. The caller then falls back to the library.
+//!
+//! An MCU (minimum coded unit) holds the blocks of every component for one rectangle of the image.
 
 use super::huffman::{self, Bits, Table, ZIGZAG};
 use super::planes::Plane;
@@ -10,25 +12,25 @@ use crate::simd::{Block, Simd};
 const END_OF_IMAGE: u8 = 0xd9;
 const FIRST_RESTART: u8 = 0xd0;
 
-/// What comes before the scan.
+/// The segments that come before the scan.
 #[derive(Default)]
 struct Header<'a> {
     frame: Option<&'a [u8]>,
-    steps: [Option<Block>; 4],
-    /// For the first coefficient, and for the others.
-    codes: [[Option<Table>; 4]; 2],
+    quant_tables: [Option<Block>; 4],
+    /// The tables for DC coefficients, and the tables for AC coefficients.
+    huffman_tables: [[Option<Table>; 4]; 2],
     restart_interval: usize,
 }
 
 struct Component<'a> {
-    /// Its blocks in each unit of the scan.
+    /// The component's number of blocks in each MCU, across and down.
     across: usize,
     down: usize,
-    steps: &'a Block,
+    quant_table: &'a Block,
     dc: &'a Table,
     ac: &'a Table,
-    level: i16,
-    /// Those of one row of units.
+    previous_dc: i16,
+    /// The blocks of one row of MCUs.
     blocks: Vec<Block>,
     plane: Plane,
 }
@@ -53,18 +55,18 @@ impl<'a> Header<'a> {
         match marker {
             0xc0 | 0xc1 if self.frame.is_none() => self.frame = Some(segment),
             0xc4 => {
-                while let Some(place) = segment.split_off_first().map(|place| usize::from(*place)) {
+                while let Some(table_id) = segment.split_off_first().map(|table_id| usize::from(*table_id)) {
                     let counts: &[u8; 16] = segment.split_off(..16)?.try_into().ok()?;
                     let symbols = segment.split_off(..counts.iter().copied().map(usize::from).sum())?;
-                    *self.codes.get_mut(place >> 4)?.get_mut(place & 15)? =
-                        Table::new(counts, symbols, place < 16);
+                    *self.huffman_tables.get_mut(table_id >> 4)?.get_mut(table_id & 15)? =
+                        Table::new(counts, symbols, table_id < 16);
                 }
             }
             0xdb => {
-                while let Some(place) = segment.split_off_first() {
-                    let steps = self.steps.get_mut(usize::from(*place))?.insert([0; 64]);
-                    for (step, place) in segment.split_off(..64)?.iter().zip(ZIGZAG) {
-                        steps[usize::from(place)] = (*step).into();
+                while let Some(table_id) = segment.split_off_first() {
+                    let quant_table = self.quant_tables.get_mut(usize::from(*table_id))?.insert([0; 64]);
+                    for (quantizer, index) in segment.split_off(..64)?.iter().zip(ZIGZAG) {
+                        quant_table[usize::from(index)] = (*quantizer).into();
                     }
                 }
             }
@@ -87,8 +89,8 @@ impl<'a> Header<'a> {
             }
             _ => return None,
         };
-        let (units_across, units_down) = (size.width.div_ceil(8 * luma.0), size.height.div_ceil(8 * luma.1));
-        let component = |(number, ([.., steps], [_, codes])): (usize, (&[u8; 3], &[u8; 2]))| {
+        let (mcus_across, mcus_down) = (size.width.div_ceil(8 * luma.0), size.height.div_ceil(8 * luma.1));
+        let component = |(number, ([.., quant_id], [_, huffman_ids])): (usize, (&[u8; 3], &[u8; 2]))| {
             let (across, down) = if number == 0 { luma } else { (1, 1) };
             let size = Size {
                 width: size.width.div_ceil(luma.0 / across),
@@ -97,12 +99,12 @@ impl<'a> Header<'a> {
             Some(Component {
                 across,
                 down,
-                steps: self.steps.get(usize::from(*steps))?.as_ref()?,
-                dc: self.codes[0].get(usize::from(codes >> 4))?.as_ref()?,
-                ac: self.codes[1].get(usize::from(codes & 15))?.as_ref()?,
-                level: 0,
-                blocks: vec![[0; 64]; units_across * across * down],
-                plane: Plane::new(size, 8 * across * units_across, 8 * down * units_down)?,
+                quant_table: self.quant_tables.get(usize::from(*quant_id))?.as_ref()?,
+                dc: self.huffman_tables[0].get(usize::from(huffman_ids >> 4))?.as_ref()?,
+                ac: self.huffman_tables[1].get(usize::from(huffman_ids & 15))?.as_ref()?,
+                previous_dc: 0,
+                blocks: vec![[0; 64]; mcus_across * across * down],
+                plane: Plane::new(size, 8 * across * mcus_across, 8 * down * mcus_down)?,
             })
         };
         described.iter().zip(coded).enumerate().map(component).collect()
@@ -116,38 +118,44 @@ fn read_scan(
     simd: Simd,
 ) -> Option<()> {
     let Component { across, down, plane, .. } = &components[0];
-    let units_across = plane.size.width.div_ceil(8 * across);
-    let units = units_across * plane.size.height.div_ceil(8 * down);
-    let interval = if restart_interval == 0 { units } else { restart_interval };
+    let mcus_across = plane.size.width.div_ceil(8 * across);
+    let mcus = mcus_across * plane.size.height.div_ceil(8 * down);
+    let interval = if restart_interval == 0 { mcus } else { restart_interval };
     let mut coded = Vec::with_capacity(data.len() + 16);
-    for (number, first) in (0..units).step_by(interval).enumerate() {
-        let end = units.min(first + interval);
-        let expected = if end == units { END_OF_IMAGE } else { FIRST_RESTART + (number % 8) as u8 };
-        // As for the library, the last marker may be cut off if every block is there.
-        (huffman::unescape(&mut data, &mut coded).unwrap_or(END_OF_IMAGE) == expected).then_some(())?;
-        components.iter_mut().for_each(|component| component.level = 0);
+    for (number, first) in (0..mcus).step_by(interval).enumerate() {
+        let end = mcus.min(first + interval);
+        let expected = if end == mcus { END_OF_IMAGE } else { FIRST_RESTART + (number % 8) as u8 };
+        // Like the library, accept a missing end marker if every block is present.
+        if huffman::unescape(&mut data, &mut coded).unwrap_or(END_OF_IMAGE) != expected {
+            return None;
+        }
+        for component in components.iter_mut() {
+            component.previous_dc = 0;
+        }
         let mut bits = Bits::new(&coded)?;
-        for unit in first..end {
-            let (row, column) = (unit / units_across, unit % units_across);
+        for mcu in first..end {
+            let (row, column) = (mcu / mcus_across, mcu % mcus_across);
             bits = simd.vectorized(
                 #[inline(always)]
-                || read_unit(components, column, bits),
+                || read_mcu(components, column, bits),
             )?;
-            if column + 1 == units_across {
+            if column + 1 == mcus_across {
                 components.iter_mut().for_each(|component| component.transform_row(row, simd));
             }
         }
-        bits.is_at_end().then_some(())?;
+        if !bits.is_at_end() {
+            return None;
+        }
     }
     Some(())
 }
 
 #[inline(always)]
-fn read_unit<'a>(components: &mut [Component], column: usize, mut bits: Bits<'a>) -> Option<Bits<'a>> {
-    for Component { across, down, dc, ac, level, blocks, plane, .. } in components {
+fn read_mcu<'a>(components: &mut [Component], column: usize, mut bits: Bits<'a>) -> Option<Bits<'a>> {
+    for Component { across, down, dc, ac, previous_dc, blocks, plane, .. } in components {
         for row in 0..*down {
             for block in &mut blocks[row * plane.stride / 8 + column * *across..][..*across] {
-                bits.read_block(dc, ac, level, block)?;
+                bits.read_block(dc, ac, previous_dc, block)?;
             }
         }
     }
@@ -160,7 +168,7 @@ impl Component<'_> {
         let strips = self.plane.samples[8 * self.down * row * stride..].chunks_exact_mut(8 * stride);
         for (blocks, strip) in self.blocks.chunks_exact_mut(stride / 8).zip(strips) {
             for (column, block) in blocks.iter_mut().enumerate() {
-                simd.inverse_dct(block, self.steps, &mut strip[8 * column..], stride);
+                simd.inverse_dct(block, self.quant_table, &mut strip[8 * column..], stride);
             }
             blocks.fill([0; 64]);
         }

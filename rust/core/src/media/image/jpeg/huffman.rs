@@ -3,42 +3,43 @@
 use crate::simd::Block;
 
 const INDEX_BITS: u32 = 11;
-/// The run of an end-of-block code, which no true run reaches.
+/// The run length that marks an end-of-block code. No real run of zeros is this long.
 const END_RUN: u8 = 128;
 
-/// The place in a block of each coefficient in coding order. Past the last one it is 0, which is written last.
+/// Each coefficient's index in a block, in coding order. Entries after the 64th are 0. A write through
+/// them is harmless, because `read_block` writes index 0 last.
 pub(super) const ZIGZAG: [u8; 256] = {
-    let (mut places, mut count, mut diagonal) = ([0; 256], 0, 0_u8);
+    let (mut indexes, mut count, mut diagonal) = ([0; 256], 0, 0_u8);
     while diagonal < 15 {
-        let mut step = 0;
-        while step <= diagonal {
-            let row = if diagonal % 2 == 1 { step } else { diagonal - step };
+        let mut offset = 0;
+        while offset <= diagonal {
+            let row = if diagonal % 2 == 1 { offset } else { diagonal - offset };
             if row < 8 && diagonal - row < 8 {
-                places[count] = 8 * row + diagonal - row;
+                indexes[count] = 8 * row + diagonal - row;
                 count += 1;
             }
-            step += 1;
+            offset += 1;
         }
         diagonal += 1;
     }
-    places
+    indexes
 };
 
-/// What a code stands for. All zeros mean that there is none this short.
+/// The meaning of a Huffman code. In `Table::short`, all zeros mean that no short code matches.
 #[derive(Clone, Copy, Default)]
 #[repr(align(4))]
 struct Symbol {
-    /// The bits of the code and of the value that follows it.
+    /// The number of bits in the code and in the value that follows it.
     total_len: u8,
     code_len: u8,
-    /// The shift that leaves the value, if it starts at the second bit of a word.
+    /// The right shift that extracts the value, when it starts at the second highest bit of a word.
     value_shift: u8,
     zeros_before: u8,
 }
 
 pub(super) struct Table {
     short: Box<[Symbol; 1 << INDEX_BITS]>,
-    /// Each longer code, after the first 16 bits that are past it.
+    /// The codes longer than `INDEX_BITS`, each with the exclusive end of the 16-bit prefixes that match it.
     long: Vec<(u32, Symbol)>,
 }
 
@@ -74,7 +75,7 @@ impl Table {
 }
 
 /// Copies the coded bytes before the next marker to `coded`, without their escapes.
-/// Gives the marker's code, unless the file ends first.
+/// Returns the marker's code, or `None` if the file ends first.
 pub(super) fn unescape(data: &mut &[u8], coded: &mut Vec<u8>) -> Option<u8> {
     coded.clear();
     loop {
@@ -92,13 +93,13 @@ pub(super) fn unescape(data: &mut &[u8], coded: &mut Vec<u8>) -> Option<u8> {
 #[derive(Clone, Copy)]
 pub(super) struct Bits<'a> {
     unread: &'a [u8],
-    /// The next bits, from the top down.
+    /// The next bits, starting at the most significant one.
     word: u64,
     count: u32,
 }
 
 impl<'a> Bits<'a> {
-    /// Lets whole words be loaded up to the last bit.
+    /// Zero bytes after the data, so that whole words can be loaded up to its last bit.
     const PADDING: usize = 16;
 
     pub fn new(coded: &'a [u8]) -> Option<Self> {
@@ -137,17 +138,23 @@ impl<'a> Bits<'a> {
         Some(((magnitude ^ negative).wrapping_sub(negative) as i16, symbol.zeros_before))
     }
 
-    /// Reads into `block`, which is all zeros. `level` is the first coefficient of the block before.
+    /// Reads into `block`, which is all zeros. `previous_dc` is the DC coefficient of the previous block.
     #[inline(always)]
-    pub fn read_block(&mut self, dc: &Table, ac: &Table, level: &mut i16, block: &mut Block) -> Option<()> {
-        *level = level.wrapping_add(self.next(dc)?.0);
+    pub fn read_block(
+        &mut self,
+        dc: &Table,
+        ac: &Table,
+        previous_dc: &mut i16,
+        block: &mut Block,
+    ) -> Option<()> {
+        *previous_dc = previous_dc.wrapping_add(self.next(dc)?.0);
         let mut index = 0_u8;
         while index < 63 {
             let (value, zeros_before) = self.next(ac)?;
             index += zeros_before + 1;
             block[usize::from(ZIGZAG[usize::from(index)] & 63)] = value;
         }
-        block[0] = *level;
+        block[0] = *previous_dc;
         (index == 63 || index > END_RUN).then_some(())
     }
 }

@@ -1,4 +1,5 @@
-//! JPEG, with the pixels that libjpeg-turbo gives. The usual files take a faster path in front of the library.
+//! JPEG, with the same pixels as libjpeg-turbo. Common baseline files take a fast path, and the library
+//! decodes all others.
 
 mod baseline;
 mod huffman;
@@ -17,8 +18,8 @@ pub(super) const SIGNATURE: &[u8] = b"\xff\xd8\xff";
 const MAX_SCANS: usize = 100;
 const QUALITY: u8 = 95;
 
-/// libjpeg does not interpolate chroma in images that are narrower.
-const MIN_SMOOTHED_WIDTH: usize = 5;
+/// libjpeg does not interpolate chroma in images narrower than this.
+const MIN_INTERPOLATED_WIDTH: usize = 5;
 
 pub(super) struct Jpeg<'a> {
     stored: &'a [u8],
@@ -43,11 +44,11 @@ impl<'a> Jpeg<'a> {
         if self.decoder.header().components.len() == 1 { 1 } else { 3 }
     }
 
-    /// Decodes `times` smaller, if the file allows it. Returns how much smaller it will be.
-    pub fn shrink(&mut self, times: usize) -> usize {
+    /// Makes `decode` shrink the image by `factor`, if the file allows it. Returns the actual factor.
+    pub fn shrink(&mut self, factor: usize) -> usize {
         let before = self.size();
-        self.decoder.set_scale(ScalingFactor::try_new(1, times as u32).unwrap_or_default());
-        if self.size() == before { 1 } else { times }
+        self.decoder.set_scale(ScalingFactor::try_new(1, factor as u32).unwrap_or_default());
+        if self.size() == before { 1 } else { factor }
     }
 
     pub fn decode(mut self, channels: usize, sample: Sample, target: &mut [u8]) -> Result<()> {
@@ -58,13 +59,15 @@ impl<'a> Jpeg<'a> {
         if simd.has_vectors() && self.decode_baseline(channels, target, simd).is_some() {
             return Ok(());
         }
-        self.decode_any(channels, target)
+        self.decode_with_library(channels, target)
     }
 
     fn decode_baseline(&self, channels: usize, target: &mut [u8], simd: Simd) -> Option<()> {
         let (header, size) = (self.decoder.header(), self.size());
         let whole = Size { height: header.height.into(), width: header.width.into() };
-        (size.width >= MIN_SMOOTHED_WIDTH && size.height > 1).then_some(())?;
+        if size.width < MIN_INTERPOLATED_WIDTH || size.height <= 1 {
+            return None;
+        }
         let mut planes = baseline::decode(self.stored, whole, simd)?;
         simd.vectorized(
             #[inline(always)]
@@ -78,17 +81,17 @@ impl<'a> Jpeg<'a> {
         Some(())
     }
 
-    fn decode_any(&mut self, channels: usize, target: &mut [u8]) -> Result<()> {
+    fn decode_with_library(&mut self, channels: usize, target: &mut [u8]) -> Result<()> {
         if self.decoder.header().components.len() != 4 {
             self.decoder.set_output_format(format_of(channels));
             return self.decoder.decode_image_into(target).map(drop).map_err(failed);
         }
         let len = 4 * self.size().pixels();
-        let mut inks = Buffer::with_capacity(len)?;
+        let mut cmyk = Buffer::with_capacity(len)?;
         self.decoder.set_output_format(PixelFormat::Cmyk);
-        self.decoder.decode_image_into(inks.append_spare(len)?).map_err(failed)?;
-        channels::cmyk_to_rgba(&mut inks);
-        channels::convert(&inks, 4, target, channels, u32::from);
+        self.decoder.decode_image_into(cmyk.append_spare(len)?).map_err(failed)?;
+        channels::cmyk_to_rgba(&mut cmyk);
+        channels::convert(&cmyk, 4, target, channels, u32::from);
         Ok(())
     }
 }
@@ -126,11 +129,11 @@ mod tests {
     #[test]
     fn the_fast_path_gives_the_pixels_of_the_library() {
         let mut rng = fastrand::Rng::with_seed(1);
-        for turn in 0..600 {
-            let (width, height) = (rng.usize(MIN_SMOOTHED_WIDTH..70), rng.usize(2..70));
-            let (stored_channels, grain) = ([1, 3, 3][turn % 3], rng.u8(1..));
+        for case in 0..600 {
+            let (width, height) = (rng.usize(MIN_INTERPOLATED_WIDTH..70), rng.usize(2..70));
+            let (stored_channels, noise) = ([1, 3, 3][case % 3], rng.u8(1..));
             let pixels: Vec<u8> = (0..width * height * stored_channels)
-                .map(|place| ((place / 7) as u8).wrapping_add(rng.u8(..grain)))
+                .map(|place| ((place / 7) as u8).wrapping_add(rng.u8(..noise)))
                 .collect();
             let sampling = [Subsampling::S444, Subsampling::S422, Subsampling::S420][rng.usize(..3)];
             let format = format_of(stored_channels);
@@ -139,14 +142,14 @@ mod tests {
                     .unwrap();
             let channels = [1, 3, 4][rng.usize(..3)];
             let mut expected = vec![0; width * height * channels];
-            Jpeg::open(&stored).unwrap().decode_any(channels, &mut expected).unwrap();
+            Jpeg::open(&stored).unwrap().decode_with_library(channels, &mut expected).unwrap();
             for simd in Simd::available() {
                 let mut found = vec![0; expected.len()];
                 Jpeg::open(&stored)
                     .unwrap()
                     .decode_baseline(channels, &mut found, simd)
-                    .expect("a usual file");
-                assert!(found == expected, "turn {turn}, {}", simd.name());
+                    .expect("a baseline file");
+                assert!(found == expected, "case {case}, {}", simd.name());
             }
         }
     }

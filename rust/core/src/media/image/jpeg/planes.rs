@@ -1,4 +1,4 @@
-//! From planes of luma and chroma to pixels, with libjpeg's arithmetic.
+//! Converts planes of luma and chroma to pixels, with libjpeg's arithmetic.
 //!
 //! The loops are inlined into a caller that lets the compiler vectorise them.
 
@@ -20,13 +20,14 @@ impl Plane {
         Some(Self { samples, size, stride })
     }
 
-    /// Past the last row, it is repeated.
+    /// Row `y`, or the last row if `y` is past the end.
     #[inline(always)]
     fn row(&self, y: usize) -> &[u8] {
         &self.samples[y.min(self.size.height - 1) * self.stride..][..self.size.width]
     }
 
-    /// Averages neighbours until the plane is no larger than `size`, a power of two smaller than the image.
+    /// Averages neighbouring samples until the plane is no larger than `size`, which is the image's size
+    /// divided by a power of two.
     #[inline(always)]
     pub fn shrink_to(&mut self, size: Size) {
         while self.size.width > size.width || self.size.height > size.height {
@@ -41,7 +42,7 @@ impl Plane {
                     *sum = u16::from(*upper) + u16::from(*lower);
                 }
                 sums[width.next_multiple_of(2) - 1] = sums[width - 1];
-                // Rounding down and up in turn keeps the mean.
+                // Rounding down and up on alternate rows preserves the mean.
                 let (target, bias) = (&mut self.samples[y * self.stride..][..width], (y % 2) as u16);
                 if narrows {
                     for (sample, [left, right]) in target.iter_mut().zip(sums.as_chunks().0) {
@@ -58,9 +59,9 @@ impl Plane {
         }
     }
 
-    /// Row `y` at the resolution of an image of `size`. Each sample lends a quarter to its neighbours.
+    /// Row `y`, upsampled to an image of `size`. The nearest sample has weight 3/4, and the next one has 1/4.
     #[inline(always)]
-    fn widened<'a>(&'a self, y: usize, size: Size, sums: &mut [u16], wide: &'a mut [[u8; 2]]) -> &'a [u8] {
+    fn upsampled<'a>(&'a self, y: usize, size: Size, sums: &mut [u16], wide: &'a mut [[u8; 2]]) -> &'a [u8] {
         let width = self.size.width;
         if width == size.width {
             return self.row(y);
@@ -98,8 +99,8 @@ pub(super) fn to_pixels(planes: &[Plane], channels: usize, target: &mut [u8]) {
         }
         let pixels = if channels == 4 { target.as_chunks_mut().0 } else { &mut line[..] };
         if let [_, blue, red] = planes {
-            let blue = blue.widened(y, size, &mut sums, &mut wide_blue);
-            let red = red.widened(y, size, &mut sums, &mut wide_red);
+            let blue = blue.upsampled(y, size, &mut sums, &mut wide_blue);
+            let red = red.upsampled(y, size, &mut sums, &mut wide_red);
             for (((pixel, luma), blue), red) in pixels.iter_mut().zip(luma).zip(blue).zip(red) {
                 *pixel = rgba(*luma, *blue, *red);
             }
