@@ -110,7 +110,7 @@ unsafe impl<T: Sync> Send for BorrowedArray<T> {}
 unsafe impl<T: Sync> Sync for BorrowedArray<T> {}
 
 /// Borrows a contiguous, aligned array of `T`.
-pub fn lend<T: Element + Pod + Sync>(array: &Bound<'_, PyAny>) -> PyResult<Shared<T>> {
+pub fn borrow_array<T: Element + Pod + Sync>(array: &Bound<'_, PyAny>) -> PyResult<Shared<T>> {
     let elements = with_elements(array, ptr::from_ref::<[T]>);
     let elements = elements.ok_or_else(|| PyValueError::new_err("expected a contiguous, aligned array"))?;
     Ok(Box::new(BorrowedArray { elements, _array: array.clone().unbind() }))
@@ -120,7 +120,7 @@ impl<T> AsRef<[T]> for BorrowedArray<T> {
     fn as_ref(&self) -> &[T] {
         // SAFETY: our reference keeps the array's memory alive, and NumPy refuses to resize it unless the
         // caller passes `refcheck=False`. A Python thread that writes to the array at the same time causes a
-        // data race, as with any NumPy call that releases the GIL. `lend` takes only `Pod`, and no unsafe
+        // data race, as with any NumPy call that releases the GIL. `borrow_array` takes only `Pod`, and no unsafe
         // code relies on the values.
         unsafe { &*self.elements }
     }

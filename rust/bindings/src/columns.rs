@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use rapidrec_core::pipeline::ThreadPool;
 use rapidrec_core::write::{SourceColumn, SourceValues, Table};
 
-use crate::arrays::lend;
+use crate::arrays::borrow_array;
 use crate::errors::OrRaise;
 use crate::strings::Strings;
 
@@ -26,18 +26,18 @@ impl Lowered<'_> {
     pub fn into_column(self) -> PyResult<SourceColumn> {
         let values = match self.kind.as_deref() {
             None => SourceValues::Kindless,
-            Some("int64") => SourceValues::Ints(lend(&self.values)?),
-            Some("float32") => SourceValues::Floats(lend(&self.values)?),
-            Some(_) => SourceValues::Strings(self.values.cast::<Strings>()?.get().0.share().or_raise()?),
+            Some("int64") => SourceValues::Ints(borrow_array(&self.values)?),
+            Some("float32") => SourceValues::Floats(borrow_array(&self.values)?),
+            Some(_) => SourceValues::Strings(self.values.cast::<Strings>()?.get().0.try_clone().or_raise()?),
         };
         Ok(SourceColumn {
             key: self.key,
             values,
             width: self.width,
-            item_splits: self.item_splits.as_ref().map(lend).transpose()?,
-            presence: self.presence.as_ref().map(lend).transpose()?,
-            step_splits: self.step_splits.as_ref().map(lend).transpose()?,
-            list_presence: self.list_presence.as_ref().map(lend).transpose()?,
+            item_splits: self.item_splits.as_ref().map(borrow_array).transpose()?,
+            presence: self.presence.as_ref().map(borrow_array).transpose()?,
+            step_splits: self.step_splits.as_ref().map(borrow_array).transpose()?,
+            list_presence: self.list_presence.as_ref().map(borrow_array).transpose()?,
             keep_key: self.keep_key,
         })
     }

@@ -11,7 +11,7 @@ use rapidrec_core::read::{self, Indexer};
 use rapidrec_core::records::Records;
 use rapidrec_core::source::ReadOptions;
 
-use crate::arrays::{into_vector, lend};
+use crate::arrays::{borrow_array, into_vector};
 use crate::decoder::Decoder;
 use crate::errors::{OrRaise, SkippedRange};
 use crate::files::Files;
@@ -69,8 +69,11 @@ impl RecordIndex {
         skipped_entries: Vec<(usize, u64)>,
         mmap: bool,
     ) -> PyResult<Self> {
-        let indexed =
-            files.files.iter().zip(&offsets).map(|(file, offsets)| Ok((file.clone(), lend(offsets)?)));
+        let indexed = files
+            .files
+            .iter()
+            .zip(&offsets)
+            .map(|(file, offsets)| Ok((file.clone(), borrow_array(offsets)?)));
         let options = ReadOptions { mmap: files.options.mmap && mmap, ..files.options };
         let index = read::RecordIndex::new(indexed.collect::<PyResult<_>>()?, &skipped_entries, options);
         Ok(Self(Arc::new(index)))

@@ -9,7 +9,7 @@ use rapidrec_core::pipeline::Scheduler;
 use rapidrec_core::read::Payloads;
 use rapidrec_core::records::Records;
 
-use crate::arrays::lend;
+use crate::arrays::borrow_array;
 use crate::converter::ColumnConverter;
 use crate::errors::{OrRaise, unknown};
 use crate::strings::Strings;
@@ -118,7 +118,7 @@ impl Codec {
         shapes: PyReadonlyArray1<'_, usize>,
         threads: usize,
     ) -> PyResult<Strings> {
-        let (memory, shapes) = (lend::<u8>(elements), shapes.as_array().to_vec());
+        let (memory, shapes) = (borrow_array::<u8>(elements), shapes.as_array().to_vec());
         let arrays = match &memory {
             Ok(memory) => Arrays::Numbers((**memory).as_ref()),
             Err(_) => Arrays::Strings(&elements.cast::<Strings>()?.get().0),

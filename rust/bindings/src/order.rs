@@ -8,7 +8,7 @@ use rapidrec_core::pipeline::lock;
 use rapidrec_core::read::{self, BufferShuffle, Indexed, Rows, Sequential};
 use rapidrec_core::source::ReadOptions;
 
-use crate::arrays::lend;
+use crate::arrays::borrow_array;
 use crate::files::Files;
 use crate::index::RecordIndex;
 
@@ -44,7 +44,7 @@ struct SelectedRows<'py> {
 fn rows_of(selected: Option<SelectedRows<'_>>) -> PyResult<Rows> {
     match selected {
         None => Ok(Rows::All),
-        Some(selected) => Ok(Rows::Selected(lend(&selected.record_ids)?)),
+        Some(selected) => Ok(Rows::Selected(borrow_array(&selected.record_ids)?)),
     }
 }
 

@@ -117,8 +117,8 @@ impl Strings {
 
     /// These strings, then those of `other`.
     fn chain(&self, other: &Self) -> PyResult<Self> {
-        let mut both = self.0.share().or_raise()?;
-        other.0.share().and_then(|more| both.append(more)).or_raise()?;
+        let mut both = self.0.try_clone().or_raise()?;
+        other.0.try_clone().and_then(|more| both.append(more)).or_raise()?;
         Ok(Self(both))
     }
 

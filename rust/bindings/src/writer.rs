@@ -34,7 +34,7 @@ impl Output {
         let (count, slices) = (self.rows.count(), self.slice_count());
         for slice in (0..slices).filter(|_| count > 0) {
             if self.spread_rows {
-                self.files.select(&mut self.pool, self.files.emptiest())?;
+                self.files.select(&mut self.pool, self.files.smallest_shard())?;
             }
             let bound = |slice: usize| (count * slice).div_ceil(slices);
             self.files.write(&mut self.pool, &self.rows, bound(slice)..bound(slice + 1))?;

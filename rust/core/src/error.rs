@@ -108,7 +108,7 @@ impl Error {
         self
     }
 
-    pub(crate) fn adding(mut self, sentence: &str) -> Self {
+    pub(crate) fn with_sentence(mut self, sentence: &str) -> Self {
         self.0.message.push(' ');
         self.0.message.push_str(sentence);
         self

@@ -1,4 +1,4 @@
-//! A batch of undecoded records, each knowing where it came from.
+//! A batch of undecoded records, with the file and offset of each.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::framing::{self, HEADER_LEN};
 use crate::memory::Storage;
 use crate::pipeline::Scheduler;
-use crate::random::mix;
+use crate::random::hash;
 use crate::simd::prefetch;
 use crate::{Error, Result};
 
@@ -57,11 +57,11 @@ pub struct Records {
     pub items: Vec<Record>,
     /// Whether each payload is followed by a checksum that has yet to be verified.
     pub verify: bool,
-    /// Whether the records were found through an index, so that no one has looked at their headers.
+    /// Whether the records were found through an index, in which case their headers are still unchecked.
     pub check_headers: bool,
     /// The id of each row, if the plan asks for them.
     pub row_ids: Option<Vec<i64>>,
-    /// With a record's place in its data set, this decides what is random about its decoding.
+    /// Decides random crops and flips, together with each record's file id and number.
     pub seed: u64,
 }
 
@@ -80,7 +80,7 @@ impl From<Error> for Fault {
     }
 }
 
-/// What workers do with each batch of records.
+/// What a thread does with each batch of records.
 pub trait Stage: Send + Sync + 'static {
     /// What a batch becomes.
     type Output: Send + 'static;
@@ -88,7 +88,7 @@ pub trait Stage: Send + Sync + 'static {
     /// Processes all of `records`, reading each through [`Records::verified`].
     fn process(&self, records: &Records, scheduler: &Scheduler) -> Result<Self::Output, Fault>;
 
-    /// The least memory that one record's output takes.
+    /// The minimum memory that one record's output takes.
     fn bytes_per_row(&self) -> usize {
         0
     }
@@ -124,7 +124,7 @@ impl Records {
     pub fn verified(&self, row: usize) -> Result<(&[u8], usize), Fault> {
         let (bytes, len) = self.unverified(row);
         if self.check_headers {
-            // A prefetch waits for its page to be looked up. Asking for many pages together overlaps that.
+            // Each prefetch waits for a page table lookup. Issuing many together overlaps those waits.
             if row.is_multiple_of(16) {
                 for frame in self.items.iter().skip(row + 8).take(16).map(|record| self.frame(record)) {
                     prefetch(&frame[..1]);
@@ -162,7 +162,7 @@ impl Records {
         &storage[record.start - HEADER_LEN..record.start + record.len as usize + framing::FOOTER_LEN]
     }
 
-    /// Starts loading the beginning of `row`, if there is one and verifying will not.
+    /// Prefetches the start of `row`, if it exists. Verifying does its own prefetching, so then this does not.
     #[inline]
     pub(crate) fn prefetch(&self, row: usize) {
         if !self.verify && row < self.items.len() {
@@ -174,7 +174,7 @@ impl Records {
     /// The seed of `row`, which does not depend on the batch that it is in.
     pub(crate) fn seed_of(&self, row: usize) -> u64 {
         let record = &self.items[row];
-        mix(mix(self.seed, self.chunks[record.chunk as usize].file as u64), record.number)
+        hash(hash(self.seed, self.chunks[record.chunk as usize].file as u64), record.number)
     }
 
     /// A batch of `row` alone.
@@ -184,7 +184,7 @@ impl Records {
         Self { chunks, items: vec![Record { chunk: 0, ..record }], row_ids: None, ..*self }
     }
 
-    /// Gives `error` the place of `row`.
+    /// Adds the file, record number and offset of `row` to `error`.
     #[cold]
     pub(crate) fn fault(&self, row: usize, error: Error) -> Fault {
         let record = &self.items[row];
@@ -196,19 +196,19 @@ impl Records {
         Fault { row, error }
     }
 
-    /// Runs `stage`, and disowns its result if a mapped file shrank meanwhile.
+    /// Runs `stage`, and discards its result if a mapped file shrank meanwhile.
     pub fn process<S: Stage + ?Sized>(&self, stage: &S, scheduler: &Scheduler) -> Result<S::Output, Fault> {
         let result = stage.process(self, scheduler);
         if self.chunks.iter().all(|chunk| chunk.storage.is_intact()) {
             return result;
         }
-        let lost = |record: &Record| !self.chunks[record.chunk as usize].storage.is_intact();
-        self.items.iter().position(lost).map_or(result, |row| Err(self.fault(row, shrank())))
+        let is_gone = |record: &Record| !self.chunks[record.chunk as usize].storage.is_intact();
+        self.items.iter().position(is_gone).map_or(result, |row| Err(self.fault(row, file_shrank())))
     }
 }
 
 /// The error for a file that lost bytes while we were using them.
-pub fn shrank() -> Error {
+pub fn file_shrank() -> Error {
     Error::corrupt(
         "the file shrank, was rewritten in place or became unreadable while in use. \
          Replace files by renaming a new one over them, as rapidrec.write does.",

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use prost::bytes::Bytes;
 
 use crate::memory::{Buffer, Storage};
-use crate::records::shrank;
+use crate::records::file_shrank;
 use crate::{Error, Result};
 
 /// Where one string is. The zero span is the empty string.
@@ -84,7 +84,7 @@ impl Strings {
     }
 
     /// The same strings, sharing their memory.
-    pub fn share(&self) -> Result<Self> {
+    pub fn try_clone(&self) -> Result<Self> {
         let mut spans = Buffer::with_capacity(self.spans.len())?;
         spans.extend(&self.spans)?;
         Ok(Self { spans, owners: self.owners.clone() })
@@ -109,12 +109,16 @@ impl Strings {
 
     /// Fails if a mapped file that holds the strings has shrunk. Call it after reading them.
     pub fn check_intact(&self) -> Result<()> {
-        if self.owners.iter().all(|owner| owner.is_intact()) { Ok(()) } else { Err(shrank()) }
+        if self.owners.iter().all(|owner| owner.is_intact()) { Ok(()) } else { Err(file_shrank()) }
     }
 
     /// Like [`Self::check_intact`], for one string.
     pub fn check_span_intact(&self, span: Span) -> Result<()> {
-        if span.len == 0 || self.owners[span.owner as usize].is_intact() { Ok(()) } else { Err(shrank()) }
+        if span.len == 0 || self.owners[span.owner as usize].is_intact() {
+            Ok(())
+        } else {
+            Err(file_shrank())
+        }
     }
 
     /// Appends `other`. Its strings are copied if their owners use much more heap memory than they do.

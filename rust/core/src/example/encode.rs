@@ -70,13 +70,13 @@ impl RecordBuilder {
 
     /// A faster [`Self::feature`] for one integer. It needs only a few whole-word stores.
     #[inline(always)]
-    pub(crate) fn lone_int(&mut self, key: &ScalarKey, value: i64) -> Result<()> {
+    pub(crate) fn scalar_int(&mut self, key: &ScalarKey, value: i64) -> Result<()> {
         self.scalar(key, FIELD_3, |room| put_varint(value as u64, room))
     }
 
     /// A faster [`Self::feature`] for one float.
     #[inline(always)]
-    pub(crate) fn lone_float(&mut self, key: &ScalarKey, value: f32) -> Result<()> {
+    pub(crate) fn scalar_float(&mut self, key: &ScalarKey, value: f32) -> Result<()> {
         self.scalar(key, FIELD_2, |room| {
             room[..4].copy_from_slice(&value.to_le_bytes());
             4
@@ -105,7 +105,7 @@ impl RecordBuilder {
     }
 
     /// Adds the current feature list to the record under `key`, and starts a new list.
-    pub fn end_steps(&mut self, key: &str) -> Result<()> {
+    pub fn finish_feature_list(&mut self, key: &str) -> Result<()> {
         entry(&mut self.lists, key, self.steps.len())?.put(&self.steps);
         self.steps.truncate(0);
         Ok(())

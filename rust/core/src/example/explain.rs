@@ -15,7 +15,7 @@ pub(super) fn new_key(fields: &[Field], record: &SequenceExample) -> Error {
     let lists = record.feature_lists.feature_list.keys().map(|key| (key, true));
     let known: foldhash::HashSet<_> =
         fields.iter().map(|field| (&field.key, field.steps.is_some())).collect();
-    let error = Error::schema("the record has a key that the schema lacks.").adding(SAMPLE_ADVICE);
+    let error = Error::schema("the record has a key that the schema lacks.").with_sentence(SAMPLE_ADVICE);
     match features.chain(lists).find(|key| !known.contains(key)) {
         Some((key, _)) => error.in_feature(key),
         None => error,

@@ -63,9 +63,11 @@ impl FeatureStats {
             Some(earlier) if earlier == kind || self.conflict.is_some() => {}
             Some(earlier) => {
                 let advice = "Leave it out with `columns`. A mix of numbers can be read as float64 through `overrides`.";
-                self.conflict = Some(
-                    origin.adding(&format!("and {} values in earlier records. {advice}", earlier.name())),
-                );
+                self.conflict =
+                    Some(origin.with_sentence(&format!(
+                        "and {} values in earlier records. {advice}",
+                        earlier.name()
+                    )));
             }
         }
     }

@@ -134,7 +134,7 @@ impl<'a> StoredColumn<'a> {
     fn fault(&self, entry: usize, mut error: Error) -> Fault {
         let (row, within) = self.locate(entry);
         if let Some(within) = within {
-            error = error.adding(&format!("It is item {within} of the record's list."));
+            error = error.with_sentence(&format!("It is item {within} of the record's list."));
         }
         if matches!(error.kind, ErrorKind::Corrupt | ErrorKind::Schema) {
             error = error.skippable();

@@ -62,7 +62,7 @@ impl RecordIndex {
         let files: Vec<IndexedFile> = files
             .into_iter()
             .map(|(source, offsets)| IndexedFile {
-                source: source.released(),
+                source: source.without_handle(),
                 offsets,
                 opened: OnceLock::new(),
             })

@@ -238,8 +238,8 @@ impl FileScan {
                 let error = error.in_file(&self.path).at_record(self.records);
                 self.failure = Some(match self.records {
                     0 => error,
-                    1 => error.adding("1 record comes before this point."),
-                    count => error.adding(&format!("{count} records come before this point.")),
+                    1 => error.with_sentence("1 record comes before this point."),
+                    count => error.with_sentence(&format!("{count} records come before this point.")),
                 });
             }
         }

@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 
 use super::{Compression, Download, Remote};
 use crate::memory::{Buffer, Storage};
-use crate::records::shrank;
+use crate::records::file_shrank;
 use crate::{Error, Result};
 
 /// In a list of at most this many files, all are kept open. A reader can then finish them even if they
@@ -112,7 +112,7 @@ impl SourceFile {
     }
 
     /// The same version of the file, without its open handle.
-    pub(crate) fn released(self) -> Self {
+    pub(crate) fn without_handle(self) -> Self {
         Self { handle: None, ..self }
     }
 
@@ -153,7 +153,7 @@ impl SourceFile {
             return Err(Error::other("the file was replaced after reading began. Start reading again."));
         }
         if now.len < listed.len {
-            return Err(shrank());
+            return Err(file_shrank());
         }
         Ok(opened(Origin::Local(handle)))
     }
@@ -197,7 +197,7 @@ impl OpenFile {
             #[cfg(windows)]
             let outcome = std::os::windows::fs::FileExt::seek_read(&**handle, unfilled, offset);
             match outcome {
-                Ok(0) => return Err(shrank()),
+                Ok(0) => return Err(file_shrank()),
                 Ok(read) => (unfilled, offset) = (&mut unfilled[read..], offset + read as u64),
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => return Err(error.into()),

@@ -9,7 +9,7 @@ use super::{Download, ReadOptions, Scanned, corruption};
 use crate::framing::{self, Check, HEADER_LEN, OVERHEAD, Stop, Walk};
 use crate::memory::{Buffer, Map, Storage};
 use crate::pipeline::Scheduler;
-use crate::records::{Chunk, shrank};
+use crate::records::{Chunk, file_shrank};
 use crate::{Result, Skipped};
 
 /// Reading a smaller file is cheaper than mapping it.
@@ -62,8 +62,9 @@ impl PlainFile {
     /// Appends a copy of the bytes at `offsets` to `buffer`.
     pub fn append_to(&self, buffer: &mut Buffer, offsets: Range<u64>) -> Result<()> {
         match &self.access {
-            Access::Mapped(chunk) => buffer
-                .extend(chunk.storage.get(offsets.start as usize..offsets.end as usize).ok_or_else(shrank)?),
+            Access::Mapped(chunk) => buffer.extend(
+                chunk.storage.get(offsets.start as usize..offsets.end as usize).ok_or_else(file_shrank)?,
+            ),
             Access::Read(file) => {
                 file.append_to(buffer, offsets.start, (offsets.end - offsets.start) as usize)
             }
@@ -135,7 +136,7 @@ impl PlainFile {
                 chunk = self.load(scanned.offsets.end..end + HEADER_LEN as u64)?;
             }
         }
-        if chunk.storage.is_intact() { Ok(scanned) } else { Err(shrank()) }
+        if chunk.storage.is_intact() { Ok(scanned) } else { Err(file_shrank()) }
     }
 
     /// Adds to `scanned` the frames that follow it and start before `end`, up to the first corrupt one.

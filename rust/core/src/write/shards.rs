@@ -68,7 +68,7 @@ impl ShardWriter {
     }
 
     /// The number of the shard with the fewest bytes. In a tie, the lowest number.
-    pub fn emptiest(&self) -> usize {
+    pub fn smallest_shard(&self) -> usize {
         (0..self.shards.len()).min_by_key(|number| self.shards[*number].len).unwrap_or(0)
     }
 

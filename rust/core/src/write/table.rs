@@ -152,8 +152,8 @@ impl<'a> View<'a> {
             self.integers.get(row),
             self.floats.get(row),
         ) {
-            (Some(key), Some(integer), _) => record.lone_int(key, *integer),
-            (Some(key), _, Some(float)) => record.lone_float(key, *float),
+            (Some(key), Some(integer), _) => record.scalar_int(key, *integer),
+            (Some(key), _, Some(float)) => record.scalar_float(key, *float),
             _ => self.encode_any(row, record),
         }
     }
@@ -165,7 +165,7 @@ impl<'a> View<'a> {
             Some(_) if self.list_presence.is_none_or(|presence| presence[row] != 0) => {
                 inner_range(self.step_splits, row..row + 1)
                     .try_for_each(|step| record.step(self.list(step)))
-                    .and_then(|()| record.end_steps(key))
+                    .and_then(|()| record.finish_feature_list(key))
             }
             _ => Ok(()),
         };

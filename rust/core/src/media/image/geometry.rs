@@ -1,7 +1,7 @@
 //! Cropping and mirroring.
 
 use super::Fit;
-use crate::random::mix;
+use crate::random::hash;
 
 /// A random crop's fraction of the image area, and its maximum aspect ratio. Both are standard for ImageNet.
 const AREA: (f64, f64) = (0.08, 1.0);
@@ -41,7 +41,7 @@ impl Region {
             Fit::Stretch => whole,
             Fit::CenterCrop => whole.centre(wanted.width as f64 / wanted.height as f64),
             Fit::RandomCrop => {
-                (0..ATTEMPTS).find_map(|attempt| whole.random_crop(mix(seed, 1 + attempt))).unwrap_or_else(
+                (0..ATTEMPTS).find_map(|attempt| whole.random_crop(hash(seed, 1 + attempt))).unwrap_or_else(
                     || whole.centre((whole.width / whole.height).clamp(1.0 / MAX_ASPECT, MAX_ASPECT)),
                 )
             }
@@ -87,7 +87,7 @@ impl Region {
 }
 
 fn uniform(seed: u64, draw: u64) -> f64 {
-    (mix(seed, draw) >> 11) as f64 / (1_u64 << 53) as f64
+    (hash(seed, draw) >> 11) as f64 / (1_u64 << 53) as f64
 }
 
 pub(super) fn is_mirrored(seed: u64) -> bool {

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::random::mix;
+use crate::random::hash;
 
 const ROUNDS: usize = 3;
 
@@ -22,7 +22,7 @@ pub struct Shuffle {
 impl Shuffle {
     /// A seed for one of the epoch's permutations. Each `purpose` gives an independent one.
     pub(super) fn key(self, purpose: u64) -> u64 {
-        mix(mix(mix(self.seed, 0), self.epoch), purpose)
+        hash(hash(hash(self.seed, 0), self.epoch), purpose)
     }
 }
 
@@ -39,7 +39,7 @@ impl Permutation {
     pub fn new(len: u64, seed: u64) -> Self {
         // Narrower halves would give far from uniform permutations.
         let bits = (u64::BITS - len.saturating_sub(1).leading_zeros()).max(8);
-        let keys = std::array::from_fn(|round| [0, 1].map(|half| mix(seed, 2 * round as u64 + half)));
+        let keys = std::array::from_fn(|round| [0, 1].map(|half| hash(seed, 2 * round as u64 + half)));
         Self { len, low_bits: bits / 2, high_bits: bits - bits / 2, keys }
     }
 
