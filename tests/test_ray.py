@@ -103,8 +103,8 @@ def test_a_worker_that_is_killed_leaves_no_gap_or_duplicate(on_ray, nested, tmp_
 
 def test_a_flipped_byte_fails_the_job_and_nothing_is_written(on_ray, tmp_path):
     rr.write(tmp_path / "in/a", {"id": range(400)}, shards=4)
-    damaged = tmp_path / "in/a-00002-of-00004"
-    damaged.write_bytes(flipped(damaged.read_bytes(), -6))
+    corrupt = tmp_path / "in/a-00002-of-00004"
+    corrupt.write_bytes(flipped(corrupt.read_bytes(), -6))
     with pytest.raises(rr.CorruptRecordError, match="00002-of-00004, record 99"):
         on_ray.write(
             on_ray.read(tmp_path / "in", {"id": rr.Fixed("int64")}, override_num_blocks=2), tmp_path / "out"

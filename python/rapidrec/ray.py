@@ -23,7 +23,7 @@ from ._storage.names import PathLike, Source
 
 __all__ = ["read", "write"]
 
-_MIN_TASK, _MAX_TASK = 1 << 20, 128 << 20
+_MIN_TASK_BYTES, _MAX_TASK_BYTES = 1 << 20, 128 << 20
 _CHUNK_BYTES = 4 << 20
 
 
@@ -36,31 +36,36 @@ def read(
     ray_remote_args: dict[str, Any] | None = None,
     **options: Any,
 ) -> ray_data.Dataset:
-    """The records as a Ray dataset, with the columns that `Dataset.to_arrow` gives.
+    """Reads the records as a Ray dataset, with the columns that `Dataset.to_arrow` gives.
 
     Args:
-        source: As for `rapidrec.Dataset`, or one. Every node must reach the files by the same names.
+        source: A `rapidrec.Dataset`, or any source that it accepts. Every node must reach the files by
+            the same names.
         schema: The features to decode. By default the driver infers it from a sample.
-        override_num_blocks: As for `ray.data.read_datasource`, and so are the next two.
+        override_num_blocks: The number of blocks to read. By default it depends on the size of the data and
+            of the cluster.
+        concurrency: The maximum number of tasks that run at once, as for `ray.data.read_datasource`.
+        ray_remote_args: Arguments of `ray.remote` for the read tasks.
         options: Further arguments of `rapidrec.Dataset`, such as `columns` and `storage_options`.
     """
     datasource = _RapidrecDatasource(plan_for_job(source, schema, **options))
     rows: ray_data.Dataset = ray_data.read_datasource(
         datasource,
-        override_num_blocks=override_num_blocks or _usual_tasks(datasource.estimate_inmemory_data_size()),
+        override_num_blocks=override_num_blocks
+        or _default_task_count(datasource.estimate_inmemory_data_size()),
         concurrency=concurrency,
         ray_remote_args=ray_remote_args,
     )
     return rows
 
 
-def _usual_tasks(size: int) -> int:
-    """Ray would make 200 tasks or more, each of which would take longer to schedule than to read."""
+def _default_task_count(size: int) -> int:
+    """Ray's default is 200 tasks or more. Tasks that small take longer to schedule than to read."""
     ray = require("ray", "ray")
     if not ray.is_initialized():
         ray.init()
     cores = int(ray.cluster_resources().get("CPU", 1))
-    return max(min(2 * cores, size // _MIN_TASK), -(-size // _MAX_TASK), 1)
+    return max(min(2 * cores, size // _MIN_TASK_BYTES), -(-size // _MAX_TASK_BYTES), 1)
 
 
 def write(
@@ -74,12 +79,17 @@ def write(
     concurrency: int | None = None,
     ray_remote_args: dict[str, Any] | None = None,
 ) -> list[str]:
-    """Writes a shard for each task, which all appear at the end, and returns their paths.
+    """Writes a shard for each task, and returns the paths. The shards all appear at the end.
 
     Args:
-        ray_dataset: The rows.
-        path: As for `rapidrec.write`, and so are the next four. A name without a suffix is a folder.
-        concurrency: As for `ray.data.Dataset.write_datasink`, and so is the next.
+        ray_dataset: The rows to write.
+        path: The output path, as for `rapidrec.write`. A name without a suffix is a folder.
+        schema: Specs for some or all columns. Other columns are stored according to their type.
+        compression: "none", "gzip", "zlib", or "auto" to choose by the suffix of `path`.
+        overwrite: Whether to replace existing output.
+        storage_options: Settings for an s3://, gs:// or az:// path, as for `rapidrec.Dataset`.
+        concurrency: The maximum number of tasks that run at once, as for `ray.data.Dataset.write_datasink`.
+        ray_remote_args: Arguments of `ray.remote` for the write tasks.
     """
     output = EngineOutput(path, schema, compression, overwrite, storage_options)
     sink = _RapidrecDatasink(output)
@@ -96,7 +106,7 @@ class _RapidrecDatasource(ray_data.Datasource):
         super().__init__()  # type: ignore[no-untyped-call]
         self._projection, self._splitter = plan.projection(), Splitter(plan)
         self._projection_map: dict[str, str] | None = None
-        # Ray asks for the tasks several times, and planning may walk a file.
+        # Ray asks for the tasks several times, and planning may scan a file.
         self._splits: dict[int, list[Split]] = {}
 
     def get_name(self) -> str:
@@ -114,7 +124,7 @@ class _RapidrecDatasource(ray_data.Datasource):
         if parallelism not in self._splits:
             self._splits[parallelism] = self._splitter.splits(self._splitter.ranges(parallelism))
         known = for_arrow(self._projection).schema
-        # Ray counts rows by their columns, and reports an unknown name itself.
+        # Ray needs at least one column to count rows. It reports an unknown column name itself.
         wanted = (
             None if self._projection_map is None else [key for key in self._projection_map if key in known]
         )
@@ -136,7 +146,7 @@ class _RapidrecDatasource(ray_data.Datasource):
 
 
 def _blocks(split: Split, projection: Projection) -> Iterator[Any]:
-    """Ray takes longer to pass on each chunk of a column than we take to join them."""
+    """Joins batches into larger chunks, which is faster than letting Ray transfer many small ones."""
     batches, size = [], 0
     for batch in record_batches(split, projection):
         batches.append(batch)

@@ -1,4 +1,4 @@
-"""A Spark data source, on Arrow batches in both directions. Needs the `spark` extra."""
+"""A Spark data source that reads and writes Arrow batches. Needs the `spark` extra."""
 
 import json
 import os
@@ -30,7 +30,7 @@ __all__ = ["register"]
 _STORAGE = "storage."
 _READ_OPTIONS = ["path", "paths", "columns", "compression", "on_corrupt", "partitions"]
 _WRITE_OPTIONS = ["path", "compression"]
-_MIN_PARTITION = 16 << 20
+_MIN_PARTITION_BYTES = 16 << 20
 _DTYPES = {
     "boolean": "bool", "tinyint": "int8", "smallint": "int16", "int": "int32", "bigint": "int64",
     "float": "float32", "double": "float64", "string": "str", "binary": "bytes",
@@ -39,12 +39,16 @@ _DTYPES = {
 
 
 def register(spark: Any) -> None:
-    """Lets this `SparkSession` use `spark.read.format("rapidrec")` and `frame.write.format("rapidrec")`."""
+    """Enables `spark.read.format("rapidrec")` and `frame.write.format("rapidrec")`.
+
+    Args:
+        spark: The `SparkSession`.
+    """
     spark.dataSource.register(_Source)
 
 
 class _Source(datasource.DataSource):
-    """Spark pickles it after asking for the schema, so the driver's answer reaches every task."""
+    """Spark pickles this object after calling `schema`, so the inferred schema reaches every task."""
 
     _inferred: tuple[ReadPlan, Projection] | None = None
 
@@ -63,14 +67,14 @@ class _Source(datasource.DataSource):
             plan, projection = self._inferred
         else:
             plan = self._read_plan()
-            stepped = {stats.key for stats in plan.stats(1 << 20).features if stats.is_list}
-            specs = {field.name: _spec_of(field, field.name in stepped) for field in schema.fields}
+            feature_lists = {stats.key for stats in plan.stats(1 << 20).features if stats.is_list}
+            specs = {field.name: _spec_of(field, field.name in feature_lists) for field in schema.fields}
             projection = Projection(specs, specs)
         partitions = self.options.get("partitions")
         return _Reader(plan, projection, schema, None if partitions is None else int(partitions))
 
     def writer(self, schema: types.StructType, overwrite: bool) -> datasource.DataSourceWriter:
-        storage_options = _checked(self.options, _WRITE_OPTIONS)
+        storage_options = _check_options(self.options, _WRITE_OPTIONS)
         compression = self.options.get("compression", "auto")
         try:
             return _Writer(EngineOutput(self.options["path"], None, compression, overwrite, storage_options))
@@ -81,7 +85,7 @@ class _Source(datasource.DataSource):
             raise FileExistsError(error.errno, advice, error.filename) from None
 
     def _read_plan(self) -> ReadPlan:
-        storage_options, columns = _checked(self.options, _READ_OPTIONS), self.options.get("columns")
+        storage_options, columns = _check_options(self.options, _READ_OPTIONS), self.options.get("columns")
         return plan_for_job(
             json.loads(self.options["paths"]) if "paths" in self.options else self.options["path"],
             schema=None,
@@ -92,8 +96,8 @@ class _Source(datasource.DataSource):
         )
 
 
-def _checked(options: Mapping[str, str], known: list[str]) -> dict[str, str]:
-    """The storage options, if all the others are known."""
+def _check_options(options: Mapping[str, str], known: list[str]) -> dict[str, str]:
+    """Checks that every option is known, and returns the storage options."""
     for key in options:
         if key not in known and not key.startswith(_STORAGE):
             raise ValueError(
@@ -105,7 +109,7 @@ def _checked(options: Mapping[str, str], known: list[str]) -> dict[str, str]:
 
 
 def _for_spark(arrow_type: Any) -> Any:
-    """Spark has one sort of list and of string."""
+    """Spark has only one list type, one binary type and one string type."""
     if hasattr(arrow_type, "value_type"):
         return pa.list_(_for_spark(arrow_type.value_type))
     return {pa.large_binary(): pa.binary(), pa.large_string(): pa.string()}.get(arrow_type, arrow_type)
@@ -140,9 +144,9 @@ class _Reader(datasource.DataSourceReader):
 
     def partitions(self) -> list[_Partition]:
         # A data source cannot ask how large the cluster is.
-        splitter, most = Splitter(self._read_plan), 4 * (os.cpu_count() or 1)
-        usual = min(max(splitter.size // _MIN_PARTITION, 1), most)
-        tasks = usual if self._tasks is None else whole_number("partitions", self._tasks)
+        splitter, max_tasks = Splitter(self._read_plan), 4 * (os.cpu_count() or 1)
+        default_tasks = min(max(splitter.size // _MIN_PARTITION_BYTES, 1), max_tasks)
+        tasks = default_tasks if self._tasks is None else whole_number("partitions", self._tasks)
         return list(map(_Partition, splitter.splits(splitter.ranges(tasks))))
 
     def read(self, partition: datasource.InputPartition) -> Iterator[Any]:
@@ -151,7 +155,7 @@ class _Reader(datasource.DataSourceReader):
 
 
 @dataclass
-class _Written(datasource.WriterCommitMessage):
+class _CommitMessage(datasource.WriterCommitMessage):
     part: Part
 
 
@@ -159,8 +163,8 @@ class _Writer(datasource.DataSourceArrowWriter):
     def __init__(self, output: EngineOutput) -> None:
         self._output = output
 
-    def write(self, iterator: Iterator[Any]) -> _Written:
-        return _Written(self._output.parts.write(columns_of(iterator)))
+    def write(self, iterator: Iterator[Any]) -> _CommitMessage:
+        return _CommitMessage(self._output.parts.write(columns_of(iterator)))
 
     def commit(self, messages: list[Any]) -> None:
         self._output.commit([message.part for message in messages])

@@ -146,7 +146,7 @@ def test_engines_query_the_taxi_files(corpus, tf):
     assert taxi.to_pandas()["company"].isna().sum() == companies.count(None)
 
 
-def test_damage_reaches_the_engine(path):
+def test_corruption_reaches_the_engine(path):
     path.write_bytes(save(path, example(a=1), example(a=2)).read_bytes()[:-1])
     with pytest.raises(rr.CorruptRecordError):
         rr.Dataset(path).to_arrow()

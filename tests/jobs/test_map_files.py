@@ -12,7 +12,7 @@ import pytest
 
 import rapidrec as rr
 from conftest import peer
-from rapidrec._jobs.ledger import Ledger
+from rapidrec._jobs.manifest import ManifestStore
 from rapidrec._jobs.parts import EngineOutput
 from rapidrec._jobs.splits import Splitter
 from rapidrec._read.dataset import plan_of
@@ -62,7 +62,7 @@ def test_each_record_is_in_one_split_though_payloads_hold_frames(seed, tmp_path)
         ) == [*range(count)]
 
 
-def test_splits_are_even_and_skip_only_the_damage(path):
+def test_splits_are_even_and_skip_only_corrupt_data(path):
     rr.write(path, {"id": np.arange(ROWS) + 200})
     path.write_bytes(flipped(path.read_bytes(), path.stat().st_size // 2))
     dataset = rr.Dataset(path, {"id": rr.Fixed("int64")}, on_corrupt="skip")
@@ -197,9 +197,9 @@ def test_resume_after_kill_redoes_only_the_rest(source, out, tmp_path):
 
 def test_resume_after_a_crash_while_publishing(source, out, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        save_manifest = Ledger.save
+        save_manifest = ManifestStore.save
         patch.setattr(
-            Ledger,
+            ManifestStore,
             "save",
             lambda self, m: signal.raise_signal(2) if "outputs" in m else save_manifest(self, m),
         )
@@ -209,7 +209,7 @@ def test_resume_after_a_crash_while_publishing(source, out, monkeypatch):
 
 
 def test_one_job_at_a_time(source, out):
-    with Ledger(target_of(out)).locked(), pytest.raises(rr.Error, match="another job"):
+    with ManifestStore(target_of(out)).locked(), pytest.raises(rr.Error, match="another job"):
         run(dict, source, out)
 
 

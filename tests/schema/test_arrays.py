@@ -100,7 +100,7 @@ def test_inside_every_other_spec(item, path):
         "gaps": (rr.Nullable(rr.Steps(rr.Nullable(item))), [[None, a], None, [b]]),
         "lists": (rr.Steps(rr.VarLen(item)), [[[a], [], [b, a]], [], [[b]]]),
     }
-    schema, columns = ({key: pair[part] for key, pair in specs_and_rows.items()} for part in (0, 1))
+    schema, columns = ({key: pair[index] for key, pair in specs_and_rows.items()} for index in (0, 1))
     assert eval(repr(schema), vars(rr)) == schema
     rr.write(path, columns, schema)
     dataset, stored = rr.Dataset(path, schema), path.read_bytes()
@@ -139,7 +139,7 @@ def test_a_value_of_the_wrong_size(spec, path):
     dataset = rr.Dataset(path, {"a": spec}, on_corrupt="skip")
     with pytest.warns(UserWarning, match="record 1, feature 'a'"):
         assert len(dataset.read()["a"]) == 2
-    assert [(loss.record, loss.feature) for loss in dataset.skipped] == [(1, "a")]
+    assert [(skipped.record, skipped.feature) for skipped in dataset.skipped] == [(1, "a")]
 
 
 @pytest.mark.parametrize(
@@ -187,9 +187,9 @@ def test_bfloat16_reaches_torch(path):
 
 def test_mutated_tensors_never_crash(tf):
     rng, outcomes = np.random.default_rng(0), set()
-    sound = tf.make_tensor_proto([[1, 1], [1, 1]], tf.int32).SerializeToString()
+    valid = tf.make_tensor_proto([[1, 1], [1, 1]], tf.int32).SerializeToString()
     for _ in range(2000):
-        value = bytearray(sound)
+        value = bytearray(valid)
         value[rng.integers(len(value))] = rng.integers(256)
         try:
             outcomes.add(rr.parse([example(a=bytes(value))], {"a": rr.Tensor("int32", (2, 2))})["a"].shape)

@@ -80,12 +80,12 @@ def test_pixels(form, channels, photo, pil):
         )
 
 
-@pytest.mark.parametrize(("fast", "most"), [(False, 0.5), (True, 3)])
+@pytest.mark.parametrize(("fast", "max_distance"), [(False, 0.5), (True, 3)])
 @pytest.mark.parametrize("size", [(64, 64), (20, 30), (224, 224), (1, 1)])
 @pytest.mark.parametrize(
     "form", ["baseline", "444", "422", "progressive", "grey JPEG", "CMYK", "stored as RGB", "PNG"]
 )
-def test_resizing(form, size, fast, most, photo, pil):
+def test_resizing(form, size, fast, max_distance, photo, pil):
     stored = in_form(photo, form)
     whole = pil.open(io.BytesIO(stored)).convert("RGB")
     expected = {
@@ -93,7 +93,7 @@ def test_resizing(form, size, fast, most, photo, pil):
         "center_crop": peer("PIL.ImageOps").fit(whole, size[::-1], pil.BILINEAR),
     }
     for resize, pixels in expected.items():
-        assert distance(decoded(stored, rr.Image(size, resize=resize, fast=fast)), pixels) <= most
+        assert distance(decoded(stored, rr.Image(size, resize=resize, fast=fast)), pixels) <= max_distance
 
 
 def test_sixteen_bits(pil):
@@ -180,7 +180,7 @@ def huge_jpeg(stored):
 
 @pytest.mark.parametrize("spec", [rr.Image(), rr.Image(8, resize="stretch", fast=True)], ids=repr)
 @pytest.mark.parametrize(
-    ("damage", "message"),
+    ("corrupt", "message"),
     [
         (lambda stored: b"", "empty"),
         (lambda stored: b"<html>404</html>", "not a JPEG or PNG"),
@@ -189,9 +189,9 @@ def huge_jpeg(stored):
         (huge_jpeg, "from 1 to 134217728 pixels"),
     ],
 )
-def test_bad_images_are_named_or_skipped(damage, message, spec, photo, path):
+def test_bad_images_are_named_or_skipped(corrupt, message, spec, photo, path):
     stored = encoded(photo, "JPEG")
-    save(path, *(example(id=id, image=damage(stored) if id == 2 else stored) for id in range(5)))
+    save(path, *(example(id=id, image=corrupt(stored) if id == 2 else stored) for id in range(5)))
     rows, error = until_error(rr.Dataset(path, overrides={"image": spec}))
     assert len(rows) == 2 and message in str(error)
     assert (error.path, error.record, error.feature) == (str(path), 2, "image")

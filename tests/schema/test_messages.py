@@ -19,8 +19,8 @@ ROUND_TRIP = """
 def test_messages_parse_and_pickle():
     message = rr.Example.FromString(example(a=[1, -2]))
     assert message.features.feature["a"].int64_list.value == [1, -2]
-    for part in (message, message.features, message.features.feature["a"]):
-        assert pickle.loads(pickle.dumps(part)) == part
+    for component in (message, message.features, message.features.feature["a"]):
+        assert pickle.loads(pickle.dumps(component)) == component
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def test_running_out_of_room_leaves_the_earlier_data(path, compression):
 
 @pytest.mark.parametrize(("before", "after"), [(None, None), (3, 3), (2, 3), (None, 2), (2, None)])
 @pytest.mark.slow
-def test_kill_at_every_step_of_a_commit(tmp_path, before, after):
+def test_kill_at_every_point_of_a_commit(tmp_path, before, after):
     code = f"""
         import signal
         def hook(event, _, left=[int(sys.argv[2])]):
@@ -122,7 +122,7 @@ def test_kill_at_every_step_of_a_commit(tmp_path, before, after):
     assert all(outcome in (OLD, NEW) for outcome in outcomes)
 
 
-def test_what_a_killed_writer_left_is_swept_up(path):
+def test_what_a_killed_writer_left_is_removed(path):
     python(
         "w = rr.Writer(sys.argv[1]); w.write_batch({'id': range(99)}); os.kill(os.getpid(), 9)",
         path,

@@ -171,7 +171,7 @@ def test_an_object_that_changes_is_an_error(server, content, change):
     assert caught.value.path == server.url + "/data"
 
 
-def test_damage_is_placed_and_skipped(server, content):
+def test_corruption_is_located_and_skipped(server, content):
     server.files["/data"] = flipped(content, 9_000_000)
     records, error = until_error(rr.Dataset(server.url + "/data").records())
     assert isinstance(error, rr.CorruptRecordError) and error.record == len(records)

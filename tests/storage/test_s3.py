@@ -180,7 +180,7 @@ def test_map_files_resumes_in_a_bucket(shards, s3, bucket, client):
 
 
 @pytest.mark.parametrize("old_shards", [2, 3])
-def test_a_failure_at_the_last_step_never_loses_both_versions(old_shards, s3, bucket, client):
+def test_a_failure_at_the_end_never_loses_both_versions(old_shards, s3, bucket, client):
     rr.write(url := f"{bucket}/a.rec", {"id": [1, 2, 3]}, shards=old_shards, storage_options=s3)
 
     def cut_completions(data):

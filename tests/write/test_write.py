@@ -202,7 +202,7 @@ def test_shards_are_even_and_in_order(tmp_path, make, rows):
     assert ids(rr.Dataset(tmp_path / "new" / "train.tfrecord.gz").batches(3)) == list(range(rows))
 
 
-def test_a_stream_is_dealt_out(path, tmp_path):
+def test_a_stream_is_distributed_among_shards(path, tmp_path):
     rr.write(path, {"id": np.arange(10)})
     paths = rr.write(tmp_path / "dealt", rr.Dataset(path).batches(3), shards=2, compression="zlib")
     assert [ids(rr.Dataset(shard).batches(9)) for shard in paths] == [[0, 1, 2, 6, 7, 8], [3, 4, 5, 9]]
@@ -318,7 +318,7 @@ def test_tensorflow_agrees_both_ways(tf, tmp_path, seed, compression):
 
 
 @pytest.mark.parametrize("compression", ["GZIP", "ZLIB"])
-def test_tensorflow_reads_a_stream_of_many_parts_in_full(tf, path, compression):
+def test_tensorflow_reads_a_stream_of_many_blocks_in_full(tf, path, compression):
     rng = np.random.default_rng(0)
     payloads = [rng.bytes(size) for size in rng.integers(0, 9000, 1500)]
     rr.write(path, payloads, compression=compression, threads=4)

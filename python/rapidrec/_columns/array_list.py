@@ -9,17 +9,17 @@ from .base import Array, is_scalar_index, row_numbers
 
 
 class ArrayList(list[Any]):
-    """A list that also takes index arrays and masks, and has `tolist`, as other columns do."""
+    """A list of arrays. Like other columns, it can be indexed by an array or a mask, and has `tolist`."""
 
     __slots__ = ()
 
     @classmethod
     def cut(cls, values: Array, shapes: list[int]) -> ArrayList:
-        """Views of flat `values`. `shapes` holds the rank and then the sizes of each."""
-        arrays, start, place = cls(), 0, 0
-        while place < len(shapes):
-            shape = shapes[place + 1 : place + 1 + shapes[place]]
-            end, place = start + math.prod(shape), place + 1 + len(shape)
+        """Cuts flat `values` into views. For each array, `shapes` holds its rank and then its sizes."""
+        arrays, start, index = cls(), 0, 0
+        while index < len(shapes):
+            shape = shapes[index + 1 : index + 1 + shapes[index]]
+            end, index = start + math.prod(shape), index + 1 + len(shape)
             arrays.append(values[start:end].reshape(shape))
             start = end
         return arrays

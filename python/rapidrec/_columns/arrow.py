@@ -1,4 +1,4 @@
-"""Columns to and from Arrow, sharing numeric buffers."""
+"""Converts columns to and from Arrow, sharing numeric buffers."""
 
 import math
 from collections.abc import Iterator
@@ -22,17 +22,17 @@ from .._schema.specs import (
 )
 from .._util.extras import require
 from . import Batch, BytesArray, Column, Masked, Ragged
-from .convert import BadValue, beneath, unique_names, with_presence, without_kind
+from .convert import BadValue, reindex_errors, unique_names, with_presence, without_kind
 from .nested import splits_of
 
 pa = require("pyarrow", "arrow")
 
-# The name of a list's item field says that the list is a feature list, so that it is written as one again.
+# This name for a list's item field marks a feature list, so that it is written back as a feature list.
 _STEP = "step"
 
 
 def expressible(schema: Schema) -> Schema:
-    """`schema`, with whatever has no Arrow type left as it is stored."""
+    """`schema`, but features that have no Arrow type are left undecoded."""
     return {key: spec if _has_type(spec) else undecoded(spec) for key, spec in stored_specs(schema).items()}
 
 
@@ -70,7 +70,7 @@ def _type_of(spec: Any) -> Any:
 
 
 def record_batch(batch: Batch, rows: int, schema: Any) -> Any:
-    """Text in `batch` is a `BytesArray` that has been checked to be UTF-8."""
+    """Text in `batch` must be a `BytesArray` of valid UTF-8."""
     if not batch:
         return pa.RecordBatch.from_struct_array(
             pa.Array.from_buffers(pa.struct([]), rows, [None], children=[])
@@ -135,7 +135,7 @@ def column_of(array: Any) -> Column:
 
 
 def _values_of(array: Any) -> Column:
-    """Null rows come out as zero or empty."""
+    """Null rows become zero or empty."""
     arrow_type = array.type
     if pa.types.is_boolean(arrow_type):
         return np.asarray(array.fill_null(False))
@@ -158,7 +158,7 @@ def _values_of(array: Any) -> Column:
 def _lists_of(array: Any) -> Column:
     compute = require("pyarrow.compute", "arrow")
     splits = splits_of(np.asarray(compute.list_value_length(array).fill_null(0)))
-    with beneath(splits):
+    with reindex_errors(splits):
         items = column_of(array.flatten())
     if pa.types.is_fixed_size_list(array.type):
         if isinstance(items, np.ndarray) and not array.null_count:

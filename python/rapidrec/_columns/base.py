@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
-# Which kind of column a key has is known to the caller, but not to a type checker.
+# The values are `Any` because only the caller knows the column type of each key.
 Batch: TypeAlias = dict[str, Any]
 
 

@@ -25,30 +25,32 @@ class BytesArray(BaseColumn):
     __slots__ = ("_is_whole", "_places", "_shape", "_strings")
     _strings: _native.Strings
     _shape: tuple[int, ...]
-    # Where each element is in `_strings`. A whole array has them in order, and lists them only on need.
+    # Each element's index in `_strings`. If `_is_whole`, the indices are 0, 1, 2... and are built lazily.
     _places: Array | None
     _is_whole: bool
 
     def __init__(self, values: Iterable[Any] = ()) -> None:
         if isinstance(values, BytesArray):
-            self._become(values._flat(), values.shape)
+            self._set_contents(values._flat(), values.shape)
         elif isinstance(values, bytes | str):
             raise TypeError("expected a list of strings, not one string")
         elif isinstance(values, np.ndarray):
-            self._become(_native.Strings(values.ravel().tolist()), values.shape)
+            self._set_contents(_native.Strings(values.ravel().tolist()), values.shape)
         elif (items := list(values)) and isinstance(items[0], list | tuple | np.ndarray | BytesArray):
             array = np.array(items, dtype=object)
-            self._become(_native.Strings(array.flat), array.shape)
+            self._set_contents(_native.Strings(array.flat), array.shape)
         else:
-            self._become(_native.Strings(items), (len(items),))
+            self._set_contents(_native.Strings(items), (len(items),))
 
-    def _become(self, strings: _native.Strings, shape: tuple[int, ...], places: Array | None = None) -> None:
+    def _set_contents(
+        self, strings: _native.Strings, shape: tuple[int, ...], places: Array | None = None
+    ) -> None:
         self._strings, self._shape, self._places, self._is_whole = strings, shape, places, places is None
 
     @classmethod
     def _of(cls, strings: _native.Strings, shape: tuple[int, ...], places: Array | None = None) -> BytesArray:
         array = cls.__new__(cls)
-        array._become(strings, shape, places)
+        array._set_contents(strings, shape, places)
         return array
 
     def _all_places(self) -> Array:
@@ -115,4 +117,4 @@ class BytesArray(BaseColumn):
 
     def __setstate__(self, state: tuple[Array, Array, tuple[int, ...]]) -> None:
         offsets, data, shape = state
-        self._become(_native.Strings.unpack(offsets, data), shape)
+        self._set_contents(_native.Strings.unpack(offsets, data), shape)

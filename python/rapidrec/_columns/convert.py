@@ -1,4 +1,4 @@
-"""Python values and NumPy arrays as columns that can be stored."""
+"""Converts Python values and NumPy arrays to columns that can be stored."""
 
 import datetime
 import itertools
@@ -26,8 +26,8 @@ class BadValue(Exception):
 
 
 @contextmanager
-def beneath(splits: Array | None) -> Iterator[None]:
-    """Turns the index of a bad item into that of the list which holds it."""
+def reindex_errors(splits: Array | None) -> Iterator[None]:
+    """Changes the index of a `BadValue` from an item to the list that holds the item."""
     try:
         yield
     except BadValue as bad:
@@ -36,15 +36,17 @@ def beneath(splits: Array | None) -> Iterator[None]:
         raise
 
 
-def refuse_any(is_bad: Array, values: Array | None, problem: str) -> None:
-    """Raises for the first row in which `is_bad` is true."""
+def raise_if_any(is_bad: Array, values: Array | None, problem: str) -> None:
+    """Raises `BadValue` for the first row in which `is_bad` is true."""
     if is_bad.any():
-        place = np.unravel_index(is_bad.argmax(), is_bad.shape)
-        raise BadValue(int(place[0]), problem if values is None else f"the value {values[place]} {problem}")
+        position = np.unravel_index(is_bad.argmax(), is_bad.shape)
+        raise BadValue(
+            int(position[0]), problem if values is None else f"the value {values[position]} {problem}"
+        )
 
 
 def without_kind(rows: int) -> Array:
-    """Rows that hold no values, and so suit any kind."""
+    """Empty rows, which can be stored as any kind."""
     return np.empty((rows, 0), dtype=object)
 
 
@@ -53,7 +55,7 @@ def as_column(data: Any) -> Column:
     if isinstance(data, BytesArray):
         return data
     if isinstance(data, Ragged):
-        with beneath(data.row_splits):
+        with reindex_errors(data.row_splits):
             return Ragged._of(as_column(data.values), data.row_splits, data._holds_steps())
     if isinstance(data, Masked):
         return with_presence(as_column(data.values), data.present, data._keeps_key)
@@ -85,7 +87,7 @@ def _from_masked_array(array: Any) -> Column:
     masked = np.ma.getmaskarray(array)
     others = tuple(range(1, masked.ndim))
     missing = np.asarray(masked.any(axis=others))
-    refuse_any(missing & ~masked.all(axis=others), None, "only some of the row's values are masked.")
+    raise_if_any(missing & ~masked.all(axis=others), None, "only some of the row's values are masked.")
     return with_presence(as_column(array.filled(0) if array.dtype.kind in "iuf" else array.data), ~missing)
 
 
@@ -95,10 +97,10 @@ def _from_datetimes(array: Array) -> Column:
     return _from_masked_array(np.ma.MaskedArray(microseconds, missing))
 
 
-def _sort_of(value_type: type) -> str | None:
+def _category_of(value_type: type) -> str | None:
     if value_type.__name__ in _MISSING_TYPES:
         return "missing"
-    sorts = (
+    categories = (
         ("text or bytes", (str, bytes, bytearray, memoryview)),
         (None, (np.timedelta64,)),
         ("a number", (int, float, np.integer, np.floating, np.bool_)),
@@ -108,27 +110,27 @@ def _sort_of(value_type: type) -> str | None:
     fallback = (
         "a list" if hasattr(value_type, "__array__") and not issubclass(value_type, np.generic) else None
     )
-    return next((sort for sort, types in sorts if issubclass(value_type, types)), fallback)
+    return next((category for category, types in categories if issubclass(value_type, types)), fallback)
 
 
 def _from_list(values: Sequence[Any]) -> Column:
-    sorts = {value_type: _sort_of(value_type) for value_type in set(map(type, values))}
-    found = set(sorts.values())
+    categories = {value_type: _category_of(value_type) for value_type in set(map(type, values))}
+    found = set(categories.values())
     if not found:
         return without_kind(0)
     # Among values that are not numbers, NaN is how pandas says "missing".
     nan_is_missing = "a number" in found and bool(found - {"a number", "missing"})
     if "missing" in found or nan_is_missing:
-        present = np.array([_is_present(value, sorts[type(value)], nan_is_missing) for value in values])
+        present = np.array([_is_present(value, categories[type(value)], nan_is_missing) for value in values])
         if not present.all():
             return _from_sparse(list(itertools.compress(values, present)), present)
     if "a list" in found:
-        return _from_lists([value if sorts[type(value)] == "a list" else [value] for value in values])
+        return _from_lists([value if categories[type(value)] == "a list" else [value] for value in values])
     if None in found or len(found) > 1:
-        raise _odd_one_out(values, sorts)
+        raise _type_error(values, categories)
     match found.pop():
         case "a number":
-            return _from_numbers(values, set(sorts))
+            return _from_numbers(values, set(categories))
         case "a date":
             return _from_datetimes(
                 np.array([_as_datetime64(value) for value in values], dtype="datetime64[us]")
@@ -145,34 +147,36 @@ def is_missing(value: Any) -> bool:
     return type(value).__name__ in _MISSING_TYPES
 
 
-def _is_present(value: Any, sort: str | None, nan_is_missing: bool) -> bool:
-    return sort != "missing" and not (nan_is_missing and sort == "a number" and value != value)
+def _is_present(value: Any, category: str | None, nan_is_missing: bool) -> bool:
+    return category != "missing" and not (nan_is_missing and category == "a number" and value != value)
 
 
-def _odd_one_out(values: Sequence[Any], sorts: dict[type, str | None]) -> BadValue:
-    first = sorts[type(values[0])]
-    index, value = next(pair for pair in enumerate(values) if first is None or sorts[type(pair[1])] != first)
-    if sort := sorts[type(value)]:
-        return BadValue(index, f"found {sort} after {first}. A key keeps one kind throughout.")
+def _type_error(values: Sequence[Any], categories: dict[type, str | None]) -> BadValue:
+    first = categories[type(values[0])]
+    index, value = next(
+        pair for pair in enumerate(values) if first is None or categories[type(pair[1])] != first
+    )
+    if category := categories[type(value)]:
+        return BadValue(index, f"found {category} after {first}. A key keeps one kind throughout.")
     return BadValue(
         index, f"the type {type(value).__name__} cannot be stored. Convert it to numbers or text."
     )
 
 
 def _from_sparse(values: list[Any], present: Array) -> Masked:
-    with beneath(splits_of(present)):
-        return spread(_from_list(values) if values else without_kind(1), present)
+    with reindex_errors(splits_of(present)):
+        return scatter_rows(_from_list(values) if values else without_kind(1), present)
 
 
-def spread(dense: Column, present: Array) -> Masked:
-    """Puts the rows of `dense` where `present` is true. Unless it is ragged, it must have a row."""
-    places = splits_of(present)
+def scatter_rows(dense: Column, present: Array) -> Masked:
+    """Puts the rows of `dense` where `present` is true. `dense` must be ragged or have at least one row."""
+    splits = splits_of(present)
     if isinstance(dense, Masked):
         present[present] = dense.present
         dense = dense.values
     if isinstance(dense, Ragged):
-        return Masked._of(Ragged._of(dense.values, dense.row_splits[places], dense._is_steps), present)
-    return Masked._of(dense[np.maximum(places[1:] - 1, 0)], present)
+        return Masked._of(Ragged._of(dense.values, dense.row_splits[splits], dense._is_steps), present)
+    return Masked._of(dense[np.maximum(splits[1:] - 1, 0)], present)
 
 
 def _from_numbers(values: Sequence[Any], types: set[type]) -> Array:
@@ -189,7 +193,7 @@ def _from_numbers(values: Sequence[Any], types: set[type]) -> Array:
     doubles = np.array(values, dtype=np.float64)
     with np.errstate(over="ignore"):
         singles = doubles.astype(np.float32)
-    # Python has only one float type, so its values count as float64 only if they need to be.
+    # Python has only one float type, so its floats count as float64 only if float32 would round them.
     return (
         singles if np.float64 not in types and np.array_equal(singles, doubles, equal_nan=True) else doubles
     )
@@ -210,7 +214,7 @@ def _from_lists(rows: list[Any]) -> Column:
     rows = [row if isinstance(row, plain) else _as_array(row) for row in rows]
     splits = splits_of(list(map(len, rows)))
     forms = {(row.dtype, row.shape[1:]) if type(row) is np.ndarray else None for row in rows}
-    with beneath(splits):
+    with reindex_errors(splits):
         if len(forms) == 1 and None not in forms:
             return Ragged._of(as_column(np.concatenate(rows)), splits)
         return Ragged._of(_from_list(list(itertools.chain.from_iterable(rows))), splits)
@@ -218,7 +222,7 @@ def _from_lists(rows: list[Any]) -> Column:
 
 def check_int64(array: Array) -> None:
     if array.dtype.kind == "u" and array.itemsize == 8:
-        refuse_any(array >= 2**63, array, _TOO_LARGE)
+        raise_if_any(array >= 2**63, array, _TOO_LARGE)
 
 
 def unique_names(names: Iterable[Any]) -> list[Any]:

@@ -19,7 +19,7 @@ from .nested import Column, Masked, Ragged
 def decoder(
     schema: Schema, inferred: Collection[str] = (), closed: bool = False, text_as_bytes: bool = False
 ) -> _native.Decoder:
-    """Records must match the `inferred` keys' specs strictly and, if `closed`, have no other keys."""
+    """The specs of the `inferred` keys are checked strictly. With `closed`, any other key is an error."""
     fields = []
     for key, spec in stored_specs(schema).items():
         field = flatten(key, spec, key in inferred)
@@ -28,12 +28,12 @@ def decoder(
         if field.steps or field.arity == "items" or field.absence == "null" or field.dtype in STRING_DTYPES:
             field = field._replace(assemble=partial(_assemble, field, text_as_bytes))
         fields.append(field)
-    has_parts = any(isinstance(spec, Composite) for spec in schema.values())
-    return _native.Decoder(fields, closed, partial(_join_parts, schema) if has_parts else None)
+    has_composites = any(isinstance(spec, Composite) for spec in schema.values())
+    return _native.Decoder(fields, closed, partial(_join_composites, schema) if has_composites else None)
 
 
 def decode_arrays(media: Media, stored: _native.Strings) -> Any:
-    """The column of the arrays in `stored`."""
+    """Decodes the arrays in `stored` into a column."""
     field = flatten("", media)
     return media._codec().decode(stored, partial(_assemble, field, False))
 
@@ -58,9 +58,9 @@ def _assemble(
         strings = BytesArray._of(values, (entries, *((media._shape or ()) if media else field.shape)))
         column = strings.decode() if dtype == "str" and not text_as_bytes else strings
     if media and media._shape is None:
-        parts, *layers = layers
-        is_splits = parts.dtype == np.int64
-        column = Ragged._of(column, parts) if is_splits else ArrayList.cut(np.asarray(column), parts.tolist())
+        sizes, *layers = layers
+        is_splits = sizes.dtype == np.int64
+        column = Ragged._of(column, sizes) if is_splits else ArrayList.cut(np.asarray(column), sizes.tolist())
     for depth, layer in enumerate(layers):
         if layer.dtype == np.bool_:
             column = Masked._of(column, layer, keeps_key=kindless and not field.steps)
@@ -71,13 +71,14 @@ def _assemble(
     return column  # type: ignore[no-any-return]
 
 
-def _join_parts(schema: Schema, batch: Batch) -> None:
-    parts = dict(batch)
+def _join_composites(schema: Schema, batch: Batch) -> None:
+    stored = dict(batch)
     batch.clear()
-    batch.update({key: _joined(key, spec, parts) for key, spec in schema.items()})
+    batch.update({key: _joined(key, spec, stored) for key, spec in schema.items()})
 
 
 def _joined(key: str, spec: Spec, stored: Batch) -> Any:
     if not isinstance(spec, Composite):
         return stored[key]
-    return spec._join(key, *(_joined(name, part, stored) for name, part in spec._components(key).items()))
+    components = spec._components(key).items()
+    return spec._join(key, *(_joined(name, component, stored) for name, component in components))

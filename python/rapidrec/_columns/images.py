@@ -1,4 +1,4 @@
-"""Finding the pictures in records whose layout is not known."""
+"""Finds the images in records whose layout is not known."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -17,12 +17,12 @@ NO_IMAGES = (
 
 
 def suffix_of(value: bytes) -> str | None:
-    """The file suffix for an encoded picture, or None if `value` is not one."""
+    """The file suffix for an encoded image, or None if `value` is not one."""
     return next((suffix for start, suffix in _SIGNATURES.items() if value.startswith(start)), None)
 
 
 def field_named(row: Mapping[str, Any], *names: str) -> Any:
-    """The single value whose key is, or ends in, the first of `names` that there is."""
+    """The first scalar whose key equals or ends in one of `names`. The names are tried in order."""
     for name in names:
         for key, value in row.items():
             if f"/{key.lower()}".endswith((f"/{name}", f"_{name}")) and isinstance(value, bytes | np.integer):
@@ -31,7 +31,7 @@ def field_named(row: Mapping[str, Any], *names: str) -> Any:
 
 
 def images_in(row: Mapping[str, Any]) -> Iterator[tuple[str, bytes]]:
-    """The key and the encoded bytes of each picture. Raw pixels are encoded as PNG."""
+    """The key and the encoded bytes of each image. Raw pixels are encoded as PNG."""
     height, width = field_named(row, "height", "rows"), field_named(row, "width", "cols")
     area = (
         int(height) * int(width)

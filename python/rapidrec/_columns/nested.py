@@ -1,4 +1,4 @@
-"""Columns that put a layer over another column: lists of its rows, or gaps in them."""
+"""Columns that wrap another column: `Ragged` groups its rows into lists, `Masked` marks missing rows."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ class Ragged(BaseColumn):
 
     Args:
         values: The items of all rows, end to end: an array or another column.
-        row_splits: Where each row starts, from 0, then the number of items.
+        row_splits: The start of each row in `values`, followed by `len(values)`. The first is 0.
     """
 
     __slots__ = ("_is_steps", "row_splits", "values")
     values: Any
     row_splits: Array
-    # Whether the items are the steps of a feature list, to be written as such. None: the layers decide.
+    # Whether the column is written as a feature list. With None, `_holds_steps` decides from the values.
     _is_steps: bool | None
 
     def __init__(self, values: Any, row_splits: Any) -> None:
@@ -91,11 +91,11 @@ class Ragged(BaseColumn):
         return np.arange(width) < lengths[:, None]
 
     def pad(self, fill: Any = 0, length: int | Sequence[int | None] | None = None) -> Any:
-        """A dense array, or a `BytesArray`, with every ragged level filled out.
+        """A dense array, or a `BytesArray`, with every ragged level padded.
 
         Args:
-            fill: What fills the gaps, and missing steps. For strings, 0 means the empty string.
-            length: Cut or fill the outer level to this length, or each level to its own in a tuple.
+            fill: The value for padding and for missing steps. For strings, 0 means the empty string.
+            length: Truncate or pad the outer level to this length. A tuple gives a length for each level.
                 By default a level is as long as its longest row.
         """
         outer, *inner = length if isinstance(length, Sequence) else [length]
@@ -121,14 +121,15 @@ class Masked(BaseColumn):
     """A column in which some rows are missing.
 
     Args:
-        values: An array or another column with every row. When read, missing rows are zero or empty.
+        values: An array or another column that includes the missing rows. In a batch that was read,
+            they are zero or empty.
         present: Whether each row has a value.
     """
 
     __slots__ = ("_keeps_key", "present", "values")
     values: Any
     present: Array
-    # Whether missing rows were stored as a key with no kind, to be written as such.
+    # Whether missing rows were stored as a key with no kind. If so, they are written back the same way.
     _keeps_key: bool
 
     def __init__(self, values: Any, present: Any) -> None:
@@ -154,13 +155,14 @@ class Masked(BaseColumn):
 
     def __iter__(self) -> Iterator[Any]:
         return (
-            value if here else None for value, here in zip(self.values, self.present.tolist(), strict=True)
+            value if is_present else None
+            for value, is_present in zip(self.values, self.present.tolist(), strict=True)
         )
 
     def tolist(self) -> list[Any]:
         """The rows as Python values, None where missing."""
         rows = zip(self.values.tolist(), self.present.tolist(), strict=True)
-        return [value if here else None for value, here in rows]
+        return [value if is_present else None for value, is_present in rows]
 
     def filled(self, value: Any) -> Any:
         """The values, with `value` in the missing rows. For ragged values, `value` is a list."""
@@ -185,7 +187,7 @@ def splits_of(lengths: Any) -> Array:
 
 
 def _given_column(values: Any) -> Column:
-    """Passes a column through, and makes one of a list."""
+    """Returns a column unchanged, or converts a list to a column."""
     if isinstance(values, ArrayList | BytesArray | Ragged | Masked):
         return values
     if isinstance(values, list) and len({getattr(value, "shape", ()) for value in values}) > 1:
@@ -195,7 +197,7 @@ def _given_column(values: Any) -> Column:
         raise TypeError(f"expected a list or an array of values, not {values!r}")
     if isinstance(values, np.ndarray):
         return array
-    # NumPy's own strings would lose trailing zero bytes.
+    # NumPy's string dtypes would lose trailing zero bytes.
     if array.size and isinstance(array.flat[0], bytes | str):
         return BytesArray(array) if isinstance(array.flat[0], bytes) else array
     return np.asarray(values)
@@ -207,8 +209,8 @@ def _scatter(items: Array | BytesArray, mask: Array, fill: Any) -> Array | Bytes
     is_zero = type(fill) is int and fill == 0
     if isinstance(items, BytesArray):
         filler = np.broadcast_to(np.array(b"" if is_zero else fill, dtype=object), (1, *item_shape))
-        places = np.where(mask, np.cumsum(mask).reshape(mask.shape) - 1, len(items))
-        dense: BytesArray = _with_rows(items, filler)[places]
+        indices = np.where(mask, np.cumsum(mask).reshape(mask.shape) - 1, len(items))
+        dense: BytesArray = _with_rows(items, filler)[indices]
         return dense
     if items.dtype == object:
         fill, dtype = "" if is_zero else fill, items.dtype
@@ -220,7 +222,7 @@ def _scatter(items: Array | BytesArray, mask: Array, fill: Any) -> Array | Bytes
 
 
 def _widened(dtype: np.dtype[Any], fill: Any) -> np.dtype[Any]:
-    """`dtype`, or a wider one if it cannot hold `fill`, as integers cannot hold NaN."""
+    """`dtype`, or a wider dtype if it cannot hold `fill`. For example, integers cannot hold NaN."""
     with np.errstate(all="ignore"):
         fits = dtype.kind in "fcOV" or np.array_equal(np.asarray(fill).astype(dtype), fill)
     return dtype if fits else np.result_type(dtype, np.asarray(fill).dtype)

@@ -1,4 +1,4 @@
-"""Arrays as the byte strings that a `Raw`, `Tensor` or `Image` stores."""
+"""Encodes arrays as the byte strings that a `Raw`, `Tensor` or `Image` stores."""
 
 import itertools
 import math
@@ -14,15 +14,15 @@ from .._util.errors import SchemaError
 from .array_list import ArrayList
 from .base import Array
 from .bytes_array import BytesArray
-from .convert import BadValue, beneath, is_missing, refuse_any, spread
+from .convert import BadValue, is_missing, raise_if_any, reindex_errors, scatter_rows
 from .nested import Column, Masked, Ragged, splits_of
 
-# The modes in which Pillow's pixels are the image's colours.
+# The Pillow modes whose pixel values can be stored without conversion.
 _DIRECT_MODES = ("L", "LA", "RGB", "RGBA", "I;16", "I", "F")
 
 
 def sliceable(data: Any) -> Column:
-    """`data` as a column whose rows are still as the user gave them."""
+    """`data` as a column that can be sliced. Its rows are not converted."""
     if isinstance(data, BytesArray | Ragged | Masked | ArrayList):
         return data
     if isinstance(data, Sequence):
@@ -34,7 +34,7 @@ def sliceable(data: Any) -> Column:
 
 
 class Packer:
-    """Encodes the arrays of one spec. Bytes are taken to be encoded already, and only checked."""
+    """Encodes the arrays of one spec. Bytes values count as already encoded, and are only checked."""
 
     def __init__(self, media: Media, threads: int = 1) -> None:
         self._media, self._codec, self._dtype, self._threads = (
@@ -46,25 +46,25 @@ class Packer:
         self._holds_strings = media._element in STRING_DTYPES
 
     def pack(self, column: Any, depth: int = 0) -> Column:
-        """`column` with a `BytesArray` in place of its arrays, which lie under `depth` levels of lists."""
+        """Replaces the arrays in `column` with a `BytesArray`. They are inside `depth` levels of lists."""
         if isinstance(column, ArrayList) and any(missing := list(map(is_missing, column))):
             column = Masked._of(column, ~np.array(missing))
         if isinstance(column, Masked):
-            with beneath(splits_of(column.present)):
+            with reindex_errors(splits_of(column.present)):
                 dense = self.pack(column.values[column.present], depth)
-            masked = spread(dense if len(dense) or depth else BytesArray([b""]), column.present.copy())
+            masked = scatter_rows(dense if len(dense) or depth else BytesArray([b""]), column.present.copy())
             masked._keeps_key = column._keeps_key
             return masked
         if not depth:
             return BytesArray._of(self._strings(column), (len(column),))
         splits, items = _lists_in(column)
-        with beneath(splits):
+        with reindex_errors(splits):
             return Ragged._of(self.pack(items, depth - 1), splits)
 
     def _strings(self, column: Any) -> _native.Strings:
         if isinstance(column, BytesArray) and len(column.shape) == 1 and not self._holds_strings:
-            if misfit := self._codec.first_misfit(column._flat()):
-                raise BadValue(*misfit)
+            if mismatch := self._codec.first_misfit(column._flat()):
+                raise BadValue(*mismatch)
             return column._flat()
         if isinstance(column, np.ndarray) and column.dtype != object and len(column):
             shape = self._stored_shape(column.shape[1:])
@@ -76,7 +76,7 @@ class Packer:
             [isinstance(item, bytes | bytearray | memoryview) for item in items], dtype=bool
         )
         is_encoded &= not self._holds_strings
-        with beneath(splits_of(is_encoded)):
+        with reindex_errors(splits_of(is_encoded)):
             encoded = (
                 self._strings(BytesArray(itertools.compress(items, is_encoded))) if is_encoded.any() else None
             )
@@ -89,11 +89,11 @@ class Packer:
             except BadValue as bad:
                 raise BadValue(index, bad.problem) from None
             shapes += [len(shape), *shape]
-        with beneath(splits_of(~is_encoded)):
-            fresh = self._encode(np.concatenate(arrays), np.array(shapes))
+        with reindex_errors(splits_of(~is_encoded)):
+            newly_encoded = self._encode(np.concatenate(arrays), np.array(shapes))
         if encoded is None:
-            return fresh
-        return fresh.chain(encoded).take(np.argsort(np.argsort(is_encoded, kind="stable")))
+            return newly_encoded
+        return newly_encoded.chain(encoded).take(np.argsort(np.argsort(is_encoded, kind="stable")))
 
     def _as_array(self, item: Any) -> Array:
         if hasattr(item, "getbands") and item.mode not in _DIRECT_MODES:
@@ -142,7 +142,7 @@ class Packer:
             raise BadValue(0, f"a value does not fit {wanted}") from None
         is_exact = self._dtype.kind in "biu"
         changed = cast != arrays if is_exact else np.isinf(cast) & (cast != arrays)
-        refuse_any(changed, arrays, f"does not fit {wanted}")
+        raise_if_any(changed, arrays, f"does not fit {wanted}")
         return cast
 
     def _encode(self, values: Array, shapes: Array) -> _native.Strings:
@@ -167,7 +167,7 @@ class Packer:
 
 
 def _lists_in(column: Any) -> tuple[Array, Any]:
-    """Where each row's items start, and the items."""
+    """The row splits and the items of a column of lists."""
     if isinstance(column, Ragged):
         return column.row_splits, sliceable(column.values)
     if isinstance(column, np.ndarray) and column.ndim > 1:

@@ -1,4 +1,4 @@
-"""Columns to and from pandas. Arrow is not needed, and would turn NaN into null."""
+"""Converts columns to and from pandas. It avoids Arrow, which would turn NaN into null."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def frame_of(batch: Batch, rows: int) -> Any:
 
 def _series_data(column: Column) -> Any:
     values = column.values if isinstance(column, Masked) else column
-    if isinstance(values, Ragged | ArrayList) or len(values.shape) > 1 or _has_no_nulls(values):
+    if isinstance(values, Ragged | ArrayList) or len(values.shape) > 1 or _lacks_nullable_dtype(values):
         return np.fromiter(map(_cell, column), dtype=object, count=len(column))
     array = np.asarray(values)
     if not isinstance(column, Masked):
@@ -36,7 +36,7 @@ def _series_data(column: Column) -> Any:
     return pd.arrays.IntegerArray(array, missing)
 
 
-def _has_no_nulls(values: Any) -> bool:
+def _lacks_nullable_dtype(values: Any) -> bool:
     """pandas has no nullable complex numbers, and no bfloat16 at all."""
     return isinstance(values, np.ndarray) and values.dtype.kind in "cV"
 
@@ -48,7 +48,7 @@ def _cell(value: Any) -> Any:
 
 
 def columns_of(frame: Any) -> dict[str, Any]:
-    """The columns, with the levels of the index that have a name."""
+    """The frame's columns, including the named levels of its index."""
     named = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(named) if named else frame
     return {name: frame[name] for name in unique_names(frame.columns)}

@@ -1,4 +1,4 @@
-"""pandas, Polars and Arrow, in both directions. None of them is imported until it is needed."""
+"""Recognises pandas, Polars and Arrow data. None of them is imported until it is needed."""
 
 import sys
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ def _is_instance(value: Any, module: str, *classes: str) -> bool:
 
 
 def table_batches(data: Any) -> Iterable[Mapping[str, Any]] | None:
-    """The batches of a table or a stream of them, or None if `data` is neither."""
+    """The batches of a table or of an Arrow stream, or None if `data` is neither."""
     if _is_instance(data, "pandas", "DataFrame"):
         from . import pandas
 
@@ -35,7 +35,7 @@ def _is_foreign_column(values: Any) -> bool:
 
 
 def foreign_column(values: Any) -> Any:
-    """Converts a column of one of these libraries, and passes anything else through."""
+    """Converts a pandas, Polars or Arrow column, and returns anything else unchanged."""
     if not _is_foreign_column(values):
         return values
     if type(values).__module__.startswith("pandas"):

@@ -1,4 +1,4 @@
-"""Stored values as text that is safe to show."""
+"""Formats stored values as text that is safe to print."""
 
 import base64
 import itertools
@@ -12,7 +12,7 @@ from . import ArrayList, BytesArray, Masked, Ragged
 
 
 def printable(text: str) -> str:
-    """`text` with everything that could steer a terminal escaped. JSON stays JSON."""
+    """Escapes every character that could control a terminal. Valid JSON stays valid."""
     return (
         text
         if text.isprintable()
@@ -25,7 +25,7 @@ def as_json(value: Any) -> str:
 
 
 def as_text(value: bytes) -> str | None:
-    """The text that `value` is, if it is UTF-8 with no byte below tab."""
+    """`value` as text, or None if it is not UTF-8 or its first 4 KiB have a byte below tab (9)."""
     try:
         return value.decode() if min(value[:4096], default=9) >= 9 else None
     except UnicodeDecodeError:
@@ -36,8 +36,8 @@ def json_values(column: Any) -> list[Any]:
     """The rows of a column as values that JSON can hold. Bytes that are not text become {"$base64": ...}."""
     if isinstance(column, Masked):
         return [
-            value if here else None
-            for value, here in zip(json_values(column.values), column.present, strict=True)
+            value if is_present else None
+            for value, is_present in zip(json_values(column.values), column.present, strict=True)
         ]
     if isinstance(column, Ragged):
         items, splits = json_values(column.values), column.row_splits.tolist()
@@ -46,7 +46,7 @@ def json_values(column: Any) -> list[Any]:
         return [json_values(array[None])[0] for array in column]
     array = np.asarray(column) if isinstance(column, BytesArray) else column
     if array.dtype.kind == "f":
-        # Through text, so that float32's 0.1 does not become 0.10000000149011612.
+        # Convert through text, so that float32's 0.1 does not become 0.10000000149011612.
         array = array.astype(str).astype(np.float64) if array.itemsize < 8 else array
     is_plain = array.dtype.kind in "biu" or (array.dtype.kind == "f" and np.isfinite(array).all())
     return list((array if is_plain else np.frompyfunc(_json_value, 1, 1)(array)).tolist())

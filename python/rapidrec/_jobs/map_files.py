@@ -1,4 +1,4 @@
-"""A function over batches, on every core."""
+"""`map_files`: applies a function to every batch in worker processes, and writes the results."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -18,12 +18,12 @@ from .._util.progress import progress_bar
 from .._write import Batches, write
 from .._write.api import check_shards
 from .._write.output import check_is_file, compression_for
-from .ledger import Ledger
+from .manifest import ManifestStore
 from .parts import Part, Parts
 from .splits import Splitter, plan_for_job
 from .workers import Work, run
 
-# Enough to even out slow and quick tasks, and to lose little to a crash.
+# Several tasks for each worker balance the load, and limit the work that a crash wastes.
 _TASKS_PER_WORKER = 4
 
 
@@ -43,21 +43,24 @@ def map_files(
     progress: bool = True,
     storage_options: Mapping[str, Any] | None = None,
 ) -> list[str]:
-    """Writes what `function` gives for each batch, in order, and returns the paths. Needs the `jobs` extra.
+    """Applies `function` to each batch, writes the results in order, and returns the paths.
+
+    Needs the `jobs` extra.
 
     Args:
         function: Takes a batch, and returns a dict of columns or a table, of any length. It runs in
             worker processes, and may be a lambda.
-        source: As for `Dataset`, or a `Dataset`.
-        destination: As the path for `write`. The shards appear when all are complete.
+        source: A `Dataset`, or any source that `Dataset` accepts.
+        destination: The output path, as for `write`. The shards appear when all are complete.
         schema: The features to decode. By default it is inferred from every record.
-        output_schema: As the schema for `write`.
-        batch_size: The most rows in a batch. No batch spans two files.
-        shards: The number of files, which costs one more copy. By default each task makes its own.
-        compression: Of the output, as for `write`.
-        workers: The number of processes. By default, the cores that this process may use.
-        resume: Keep what an earlier run of this job has finished.
-        overwrite: Replace existing output, and start afresh unless `resume` is set.
+        output_schema: Specs for some or all output columns, as for `write`.
+        batch_size: The maximum number of rows in a batch. No batch spans two files.
+        shards: The number of output files. Setting it costs one more copy of the data. By default, each
+            task writes its own files.
+        compression: The compression of the output, as for `write`.
+        workers: The number of processes. By default, the number of cores that this process may use.
+        resume: Whether to keep the finished work of an earlier run of this job.
+        overwrite: Whether to replace existing output. Unless `resume` is set, the job starts again.
         progress: Whether to show a progress bar.
         storage_options: Settings for object stores, as for `Dataset`.
     """
@@ -68,7 +71,7 @@ def map_files(
     batch_size, cores = whole_number("batch_size", batch_size), thread_count(None)
     workers = cores if workers is None else whole_number("workers", workers)
     check_is_file(target := target_of(destination, storage_options))
-    compression, ledger = compression_for(target.path, compression), Ledger(target)
+    compression, store = compression_for(target.path, compression), ManifestStore(target)
     plan = plan_for_job(
         source, schema, storage_options=None if isinstance(source, Dataset) else storage_options
     )
@@ -85,37 +88,37 @@ def map_files(
         "compression": compression,
     }
     if not resume:
-        target.replaced(overwrite)
-    with ledger.locked():
-        manifest = _resumable(ledger.manifest(), request, target, resume, overwrite)
+        target.files_to_replace(overwrite)
+    with store.locked():
+        manifest = _manifest_to_resume(store.load(), request, target, resume, overwrite)
         if manifest and "outputs" in manifest:
-            return [target.beside(name).path for name in manifest["outputs"]]
-        # If publishing was cut short, whatever is there is this job's own.
+            return [target.sibling(name).path for name in manifest["outputs"]]
+        # If publishing was interrupted, any existing output belongs to this job.
         overwrite = overwrite or bool(manifest and manifest.get("is_publishing"))
-        target.replaced(overwrite)
+        target.files_to_replace(overwrite)
         if manifest is None:
-            ledger.clear_work()
+            store.clear_work()
             ranges = splitter.ranges(workers * _TASKS_PER_WORKER, batch_size, max_compressed_pieces=workers)
-            ledger.save(manifest := {"job": os.urandom(8).hex(), "request": request, "plan": ranges})
+            store.save(manifest := {"job": os.urandom(8).hex(), "request": request, "plan": ranges})
 
-        parts = Parts(target, ledger.work, output_schema, compression if shards is None else "none")
+        parts = Parts(target, store.work, output_schema, compression if shards is None else "none")
         splits = splitter.splits([[FileRange(*each) for each in task] for task in manifest["plan"]])
-        done = ledger.done(manifest["job"])
-        left = {task: split for task, split in enumerate(splits) if task not in done}
+        done = store.done(manifest["job"])
+        remaining = {task: split for task, split in enumerate(splits) if task not in done}
         work = Work(function, columns, batch_size, max(cores // workers, 1), parts)
         sizes = sum(split.size for split in splits), sum(splits[task].size for task in done)
         with (
             progress_bar(progress, *sizes, unit="B") as advance,
-            closing(run(work, left, workers)) as finished,
+            closing(run(work, remaining, workers)) as finished,
         ):
             for task, done[task] in finished:
-                ledger.note_done(manifest["job"], task, done[task])
+                store.mark_done(manifest["job"], task, done[task])
                 advance(splits[task].size)
 
         in_order = [done[task] for task in range(len(splits))]
         names = parts.names(in_order)
-        target.replaced(overwrite)
-        ledger.save(manifest | {"is_publishing": True})
+        target.files_to_replace(overwrite)
+        store.save(manifest | {"is_publishing": True})
         if shards is None:
             paths = target.publish(names, overwrite)
         else:
@@ -123,15 +126,15 @@ def map_files(
             options: dict[str, Any] = {"compression": compression, "storage_options": storage_options}
             paths = write(target.path, records, shards=shards, overwrite=overwrite, **options)
         sizes_now = target.sizes("")
-        ledger.save(manifest | {"outputs": {name: sizes_now[name] for name in map(os.path.basename, paths)}})
-        ledger.clear_work()
+        store.save(manifest | {"outputs": {name: sizes_now[name] for name in map(os.path.basename, paths)}})
+        store.clear_work()
         return paths
 
 
-def _resumable(
+def _manifest_to_resume(
     manifest: dict[str, Any] | None, request: dict[str, Any], target: Target, resume: bool, overwrite: bool
 ) -> dict[str, Any] | None:
-    """The earlier run to go on with, if there is one."""
+    """The manifest of the earlier run if it should be resumed, or None to start again."""
     if manifest is None or (overwrite and not resume):
         return None
     if "outputs" in manifest and not manifest["outputs"].items() <= target.sizes("").items():
@@ -139,18 +142,22 @@ def _resumable(
     if not resume:
         raise FileExistsError(
             f"an unfinished job has work for {target.path}. "
-            "Pass resume=True to go on with it, or overwrite=True to start afresh."
+            "Pass resume=True to continue it, or overwrite=True to start again."
         )
     for name, now in request.items():
-        if (then := manifest["request"][name]) != now:
+        if (before := manifest["request"][name]) != now:
             if name == "inputs":
-                odd = set(map(tuple, then)) ^ set(map(tuple, now))
-                change = f"{min(odd)[0]} is new, gone or changed" if odd else "their order has changed"
+                changed_files = set(map(tuple, before)) ^ set(map(tuple, now))
+                change = (
+                    f"{min(changed_files)[0]} is new, gone or changed"
+                    if changed_files
+                    else "their order has changed"
+                )
             else:
-                change = f"it was {then}"
+                change = f"it was {before}"
             raise Error(
                 f"the job for {target.path} cannot be resumed with other {name}: {change}. "
-                "To start afresh, pass overwrite=True without resume.",
+                "To start again, pass overwrite=True without resume.",
                 target.path,
             )
     return manifest
@@ -159,7 +166,7 @@ def _resumable(
 def _records_of(
     target: Target, names: list[str], parts: list[Part], storage_options: Mapping[str, Any] | None
 ) -> Batches:
-    dataset = Dataset([target.beside(name).path for name in names], storage_options=storage_options)
+    dataset = Dataset([target.sibling(name).path for name in names], storage_options=storage_options)
     return Batches(
         (batch.data for batch in read_payloads(plan_of(dataset))), sum(part.rows for part in parts)
     )

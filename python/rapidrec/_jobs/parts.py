@@ -1,4 +1,4 @@
-"""Output that tasks write apart, in a hidden folder, and that is published as one set of shards."""
+"""Each task writes its part in a hidden folder. All parts are then published as one set of shards."""
 
 import errno
 import hashlib
@@ -17,12 +17,12 @@ from .._write.api import write_batches
 from .._write.output import Output, compression_for
 
 # Object stores copy at most 5 GB at once.
-_MAX_FILE = 1 << 30
+_MAX_FILE_BYTES = 1 << 30
 _COMMITTING = "committing"
 
 
 class Part(NamedTuple):
-    """What one attempt at one task wrote."""
+    """The files that one attempt at one task wrote."""
 
     files: list[str]
     rows: int
@@ -30,7 +30,7 @@ class Part(NamedTuple):
 
 
 class Parts:
-    """Each attempt writes under a name of its own, so one that is repeated leaves no duplicate."""
+    """Writes parts. Each attempt uses a unique name, so a retried task does not duplicate rows."""
 
     def __init__(
         self, target: Target, folder: str, schema: Mapping[str, Any] | None, compression: str | None
@@ -40,10 +40,10 @@ class Parts:
 
     def write(self, batches: Iterable[Any], threads: int = 1) -> Part:
         name = os.urandom(8).hex()
-        # A folder for each, because committing lists and locks the folder.
-        target = self.target.beside(f"{self.folder}/{name}/part")
+        # Each part has its own folder, because committing lists and locks the folder.
+        target = self.target.sibling(f"{self.folder}/{name}/part")
         output = Output(
-            target, self.schema, self.compression, False, threads, None, _MAX_FILE, self.target.path
+            target, self.schema, self.compression, False, threads, None, _MAX_FILE_BYTES, self.target.path
         )
         try:
             with output.guarded():
@@ -55,7 +55,10 @@ class Parts:
             raise
 
     def names(self, parts: Sequence[Part]) -> list[str]:
-        """Of the files that have rows, or of one empty file; once the parts are known to agree."""
+        """Checks that the parts agree on each key's kind, and returns the names of the files to publish.
+
+        Empty parts are left out. If all are empty, it writes one empty file.
+        """
         kinds: dict[str, str] = {}
         for key, kind in (pair for part in parts for pair in part.kinds.items()):
             if kinds.setdefault(key, kind) != kind:
@@ -65,19 +68,19 @@ class Parts:
                     self.target.path,
                     feature=key,
                 )
-        filled = [part for part in parts if part.rows] or [self.write([])]
-        return [f"{self.folder}/{name}" for part in filled for name in part.files]
+        non_empty = [part for part in parts if part.rows] or [self.write([])]
+        return [f"{self.folder}/{name}" for part in non_empty for name in part.files]
 
 
 def hidden_folder(target: Target, purpose: str) -> str:
-    """File systems limit a name to 255 bytes, so a long one gives way to its hash."""
+    """File systems limit a name to 255 bytes, so a long name is replaced by its hash."""
     name = os.path.basename(target.path)
     short = name if len(os.fsencode(name)) <= 160 else hashlib.sha256(os.fsencode(name)).hexdigest()
     return f".{short}.rapidrec-{purpose}"
 
 
 class EngineOutput:
-    """A write by Ray or Spark. As is their custom, a name without a suffix is a folder."""
+    """A write by Ray or Spark. As usual in those engines, a name without a suffix is a folder."""
 
     def __init__(
         self,
@@ -92,38 +95,38 @@ class EngineOutput:
         if self._owns_folder:
             suffix = {"gzip": ".gz", "zlib": ".zz"}.get(compression_for("", compression), "")
             target = target_of(posixpath.join(target.path, f"part.tfrecord{suffix}"), storage_options)
-        target.replaced(overwrite)
+        target.files_to_replace(overwrite)
         self.parts = Parts(target, hidden_folder(target, os.urandom(6).hex()), schema, compression)
         self._overwrite = overwrite
-        self._other_parts()
+        self._other_files()
 
-    def _other_parts(self) -> list[str]:
-        """Earlier output under other names, which a reader of the folder would get beside ours."""
+    def _other_files(self) -> list[str]:
+        """Earlier output with other names. A reader of the folder would read it together with ours."""
         target = self.parts.target
         if not self._owns_folder:
             return []
-        ours = set(map(os.path.basename, target.replaced(self._overwrite)))
+        ours = set(map(os.path.basename, target.files_to_replace(self._overwrite)))
         others = sorted(filter(is_data, target.sizes("").keys() - ours))
         for name in others:
             if not (self._overwrite and name.startswith("part-")):
                 advice = "Already in the folder; overwriting replaces only files named part-*"
-                raise FileExistsError(errno.EEXIST, advice, target.beside(name).path)
+                raise FileExistsError(errno.EEXIST, advice, target.sibling(name).path)
         return others
 
     def commit(self, parts: Sequence[Part]) -> list[str]:
         target, names = self.parts.target, self.parts.names(parts)
-        others = self._other_parts()
+        others = self._other_files()
         target.save(f"{self.parts.folder}/{_COMMITTING}", b"")
         try:
             target.remove(others)
             paths = target.publish(names, self._overwrite)
         except BaseException as error:
-            error.add_note(f"What the tasks wrote is kept in {target.beside(self.parts.folder).path}.")
+            error.add_note(f"What the tasks wrote is kept in {target.sibling(self.parts.folder).path}.")
             raise
         target.clear(self.parts.folder)
         return paths
 
     def discard(self) -> None:
-        """Once a commit has begun, old files may be gone, and the parts may be the only copy."""
+        """Removes the parts, unless a commit has begun: then they may be the only copy of the data."""
         if _COMMITTING not in self.parts.target.sizes(self.parts.folder):
             self.parts.target.clear(self.parts.folder)

@@ -1,7 +1,7 @@
 """Divides a dataset among tasks, so that each record goes to exactly one.
 
-A payload may hold frames, so a task cannot find a record's start by itself. A file that must be cut is
-therefore scanned once here, and the tasks get true frame boundaries. Other files are not opened.
+A payload may contain bytes that look like frames, so a task cannot find a record's start by itself. A file
+that must be cut is scanned once here, and the tasks get real frame boundaries. Other files are not opened.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def plan_for_job(source: Source | Dataset, schema: Mapping[str, Any] | None, **o
     if not isinstance(source, Dataset):
         source = Dataset(source, schema, **options)
     elif schema is not None or any(value is not None for value in options.values()):
-        raise ValueError("the source is a Dataset already, so give the schema and reading options to that")
+        raise ValueError("the source is already a Dataset, so pass the schema and reading options to it")
     plan = plan_of(source)
     whole_files = Ranges(tuple(map(FileRange, plan.files.ids)))
     # The copy keeps the job's inference from changing the user's dataset.
@@ -91,7 +91,7 @@ class Split(NamedTuple):
 
 
 class Splitter:
-    """Splits the files as they are when it is made."""
+    """Divides the files into splits. It records their sizes and modification times when it is created."""
 
     def __init__(self, plan: ReadPlan) -> None:
         self._plan, snapshot = plan, plan.files.snapshot()
@@ -107,26 +107,26 @@ class Splitter:
     def ranges(
         self, tasks: int, batch_size: int | None = None, max_compressed_pieces: int = 1
     ) -> list[list[FileRange]]:
-        """The ranges of about `tasks` tasks, or of more if those would be large.
+        """The file ranges of each task. There are about `tasks` tasks, or more if they would be too large.
 
-        Files are cut between batches. The pieces of a compressed file are limited, because each task must
-        inflate everything before its own piece.
+        Files are cut between batches. A compressed file is cut into at most `max_compressed_pieces`, because
+        each task must inflate everything before its own piece.
         """
         task_bytes = min(max(self.size // tasks, 1), _MAX_SPLIT_BYTES)
         by_task: list[list[FileRange]] = []
-        room = 0
+        free_bytes = 0
         for (file, (size, _)), remote in zip(self.identities.items(), self._plan.files.objects, strict=True):
-            # Scanning a remote file downloads it, which pays only if it would keep the other tasks waiting.
+            # Scanning a remote file downloads it, so cut it only if its task would delay the whole job.
             if size > (2 * max(self.size // tasks, task_bytes) if remote else 1.5 * task_bytes):
                 pieces = self._cut(file, -(-size // task_bytes), batch_size, max_compressed_pieces)
                 by_task += ([piece] for piece in pieces)
-                room = 0
+                free_bytes = 0
                 continue
-            if not by_task or size > 2 * room:
+            if not by_task or size > 2 * free_bytes:
                 by_task.append([])
-                room = task_bytes
+                free_bytes = task_bytes
             by_task[-1].append(FileRange(file))
-            room -= size
+            free_bytes -= size
         return by_task
 
     def _cut(self, file: int, pieces: int, batch_size: int | None, max_compressed: int) -> list[FileRange]:
@@ -147,8 +147,8 @@ class Splitter:
                 if (end := cursor.offset) > boundaries[-1].offset + spacing:
                     boundaries.append(FileRange(file, cursor.offset, cursor.record))
         offsets = [boundary.offset for boundary in boundaries]
-        places = {bisect_left(offsets, end * piece // pieces) for piece in range(1, pieces)}
-        inner = (boundaries[place] for place in sorted(places) if place < len(boundaries))
+        indices = {bisect_left(offsets, end * piece // pieces) for piece in range(1, pieces)}
+        inner = (boundaries[index] for index in sorted(indices) if index < len(boundaries))
         starts = [boundaries[0], *(boundary for boundary in inner if 0 < boundary.offset < end)]
         ends = [*(start.offset for start in starts[1:]), END_OF_FILE]
         return [start._replace(end=stop) for start, stop in zip(starts, ends, strict=True)]

@@ -1,4 +1,4 @@
-"""Splits as Arrow batches, which is how Ray and Spark take them."""
+"""Converts to and from Arrow batches, which Ray and Spark use."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any

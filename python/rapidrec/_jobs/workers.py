@@ -1,4 +1,4 @@
-"""Worker processes, each running one task at a time, so that a death names its task."""
+"""Worker processes. Each runs one task at a time, so if a worker dies the error can name its task."""
 
 import os
 import threading
@@ -38,7 +38,7 @@ class _Outcome(NamedTuple):
 
 
 def run(work: Work, splits: Mapping[int, Split], workers: int) -> Generator[tuple[int, Part], None, None]:
-    """The number and output of each task, as it finishes. The first failure stops them all."""
+    """Yields the number and part of each task when it finishes. The first failure stops all tasks."""
     loky, pickled = require("loky", "jobs"), require("cloudpickle", "jobs").dumps(work)
     limits = {name: os.environ.get(name, str(work.threads)) for name in _THREAD_LIMITS}
     pools = [
@@ -56,14 +56,14 @@ def run(work: Work, splits: Mapping[int, Split], workers: int) -> Generator[tupl
                 task, pool = running.pop(future)
                 idle.append(pool)
                 try:
-                    result, given = future.result()
-                except BrokenProcessPool as death:
+                    result, caught = future.result()
+                except BrokenProcessPool as error:
                     raise Error(
-                        f"a worker died on {splits[task].describe()}: {' '.join(str(death).split())} "
+                        f"a worker died on {splits[task].describe()}: {' '.join(str(error).split())} "
                         "If memory ran out, lower batch_size or workers. " + _RESUME,
                         splits[task].paths[0],
-                    ) from death.__cause__
-                for warning in given:
+                    ) from error.__cause__
+                for warning in caught:
                     if warning not in warned:
                         warned.add(warning)
                         warnings.warn(*warning, stacklevel=3)
@@ -83,40 +83,42 @@ def _start(pickled: bytes, parent: int) -> None:
     global _work
     _work = pickled
 
-    def leave_with_parent() -> None:
+    def exit_with_parent() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
         os._exit(1)
 
-    threading.Thread(target=leave_with_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 def _run_task(split: Split) -> _Outcome:
-    """An exception travels as text, since the user's may not pickle."""
+    """Returns any exception as text inside an `Error`, because the user's exception may not pickle."""
     global _work
-    place, path, first_row = split.describe(), split.paths[0], None
+    location, path, first_row = split.describe(), split.paths[0], None
 
     def outputs(work: Work) -> Iterator[Any]:
-        nonlocal place, path, first_row
+        nonlocal location, path, first_row
         for piece in split.by_range():
-            path, first_row, place = piece.paths[0], piece.ranges[0].record, piece.describe()
+            path, first_row, location = piece.paths[0], piece.ranges[0].record, piece.describe()
             for batch in piece.read(work.threads, work.columns, batch_size=work.batch_size):
-                place = f"records {first_row} to {first_row + batch.rows - 1} of {path}"
+                location = f"records {first_row} to {first_row + batch.rows - 1} of {path}"
                 yield from _batches_of(work.function(batch.data))
-                first_row, place = first_row + batch.rows, piece.describe()
+                first_row, location = first_row + batch.rows, piece.describe()
 
     result: Part | Error
-    with warnings.catch_warnings(record=True) as given:
+    with warnings.catch_warnings(record=True) as caught:
         try:
             _work = require("cloudpickle", "jobs").loads(_work) if isinstance(_work, bytes) else _work
             assert isinstance(_work, Work)
             result = _work.parts.write(outputs(_work), _work.threads)
         except (Exception, SystemExit) as error:
-            story = "".join(traceback.format_exception(error))
+            trace = "".join(traceback.format_exception(error))
             kind = type(error) if isinstance(error, Error) and error.__module__ == "rapidrec" else Error
-            result = kind(f"the job failed on {place}. {_RESUME}\n\n{story}", path, first_row)
-    categories = (each.category if each.category.__module__ == "builtins" else UserWarning for each in given)
-    return _Outcome(result, [(str(each.message), kind) for each, kind in zip(given, categories, strict=True)])
+            result = kind(f"the job failed on {location}. {_RESUME}\n\n{trace}", path, first_row)
+    categories = (each.category if each.category.__module__ == "builtins" else UserWarning for each in caught)
+    return _Outcome(
+        result, [(str(each.message), kind) for each, kind in zip(caught, categories, strict=True)]
+    )
 
 
 def _batches_of(result: Any) -> Any:

@@ -18,22 +18,22 @@ class Field(NamedTuple):
     key: str
     dtype: str
     shape: tuple[int, ...]
-    """Of one entry of the innermost values. A padded list's starts with its length."""
+    """The shape of one entry of the innermost values. For a padded list, it starts with the length."""
     arity: Literal["exactly", "items", "padded"]
     absence: Absence
     inferred: bool
     fill: tuple[bytes, ...] = ()
     default: tuple[bytes, ...] = ()
-    """For an array in a bytes value, `_columns.decoder` fills this in, because it must be encoded."""
+    """The default of a `Media` spec must be encoded, so `_columns.decoder` sets it later."""
     steps: Absence | None = None
     """For a feature list, what an absent list becomes."""
     media: Media | None = None
-    """What each string holds, if it is an array."""
+    """The spec of the array in each string, if the strings are encoded arrays."""
     codec: _native.Codec | None = None
     padding: tuple[Any, int] | None = None
     """The fill and the length of a list of arrays, which is padded after it is decoded."""
     assemble: Callable[..., Any] | None = None
-    """Makes the column from values, their entries, whether any had no kind, and layers."""
+    """Builds the column from: the values, the entry count, whether any Feature had no kind, the layers."""
 
     @property
     def item_size(self) -> int:
@@ -55,10 +55,10 @@ def flatten(key: str, spec: Spec, inferred: bool = False) -> Field:
         field = Field(key, spec.dtype, spec.shape, "exactly", "fail", inferred)
         if spec.default is None:
             return field
-        return field._replace(absence="default", default=_memory(spec.default, spec.dtype))
+        return field._replace(absence="default", default=_as_bytes(spec.default, spec.dtype))
     if not isinstance(spec, VarLen):
-        raise TypeError(f"{key!r} is read from several keys, so its spec can only be used as it is")
-    # Had the sample lacked the key anywhere, the spec would be Nullable.
+        raise TypeError(f"{key!r} is read from several keys, so its spec cannot be nested or used to write")
+    # An inferred key was in every sampled record. Otherwise its spec would be Nullable.
     absence: Absence = "fail" if inferred else "empty"
     if isinstance(spec.dtype, Media):
         padding = None if spec.pad_to is None else (spec.fill, spec.pad_to)
@@ -66,11 +66,11 @@ def flatten(key: str, spec: Spec, inferred: bool = False) -> Field:
     field = Field(key, spec.dtype, spec.shape, "items", absence, inferred)
     if spec.pad_to is None:
         return field
-    fill = () if spec.fill == 0 else _memory(spec.fill, spec.dtype)
+    fill = () if spec.fill == 0 else _as_bytes(spec.fill, spec.dtype)
     return field._replace(arity="padded", shape=(spec.pad_to, *spec.shape), fill=fill)
 
 
-def _memory(value: Any, dtype: str) -> tuple[bytes, ...]:
+def _as_bytes(value: Any, dtype: str) -> tuple[bytes, ...]:
     if dtype in STRING_DTYPES:
         return tuple(_native.Strings(np.array(value, dtype=object).flat).tolist())
     return (np.array(value, dtype=dtype).tobytes(),)

@@ -1,4 +1,4 @@
-"""A schema from what records were seen to hold."""
+"""Infers a schema from statistics about the records."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -11,7 +11,7 @@ DEFAULT_SAMPLE_BYTES = 256 << 20
 
 
 class FeatureStats(NamedTuple):
-    """What was seen under one key. For a feature list, all but `records` describe its steps."""
+    """Statistics for one key. For a feature list, every field except `records` describes its steps."""
 
     key: str
     is_list: bool
@@ -26,9 +26,10 @@ class FeatureStats(NamedTuple):
         """The narrowest spec that fits, given how many records were examined."""
         if self.conflict:
             raise self.conflict
-        dtype, (fewest, most) = self.kind or "bytes", self.lengths or (1, 1)
+        dtype, (min_length, max_length) = self.kind or "bytes", self.lengths or (1, 1)
         dtype = "str" if dtype == "bytes" and text and self.is_text else dtype
-        spec: Spec = Fixed(dtype, () if most == 1 else most) if fewest == most > 0 else VarLen(dtype)
+        is_fixed = min_length == max_length > 0
+        spec: Spec = Fixed(dtype, () if max_length == 1 else max_length) if is_fixed else VarLen(dtype)
         sometimes_absent = self.records < total_records
         if self.is_list:
             spec = Steps(Nullable(spec) if self.kindless else spec)
@@ -37,7 +38,7 @@ class FeatureStats(NamedTuple):
 
 
 class SchemaStats:
-    """What some records hold."""
+    """Statistics for every key in a set of records."""
 
     def __init__(self, collected: "_native._CollectedStats") -> None:
         self.records = collected["records"]
@@ -48,7 +49,7 @@ class SchemaStats:
     def schema(
         self, wanted: Collection[str] | None = None, given: Collection[str] = (), text: bool = False
     ) -> Schema:
-        """The specs of the `wanted` keys, or of all, but for those whose spec is `given`.
+        """Infers specs for the `wanted` keys, or for all keys. It leaves out the keys in `given`.
 
         With `text`, strings that are text get the dtype "str".
         """
@@ -71,9 +72,7 @@ class SchemaStats:
         return schema
 
 
-def unknown_key(key: str, known: list[str], holder: str) -> SchemaError:
+def unknown_key(key: str, known: list[str], where: str) -> SchemaError:
     shown = ", ".join(map(repr, known[:20])) + (f" and {len(known) - 20} more" if len(known) > 20 else "")
-    message = (
-        f"feature {key!r} is not in {holder}, whose keys are: {shown or 'none'}.{suggestion(key, known)}"
-    )
+    message = f"feature {key!r} is not in {where}, whose keys are: {shown or 'none'}.{suggestion(key, known)}"
     return SchemaError(message, feature=key)

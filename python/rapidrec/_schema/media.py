@@ -18,10 +18,10 @@ _MAX_PIXELS = 2**27
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Raw(Media):
-    """Array memory, as `ndarray.tobytes` gives it. With no shape, its column is `Ragged`.
+    """The raw bytes of an array, as from `ndarray.tobytes`. With no shape, its column is `Ragged`.
 
     Args:
-        dtype: A NumPy numeric dtype or its name. One such as ">f4" says that it is stored big-endian.
+        dtype: A NumPy numeric dtype or its name. For big-endian data, give a dtype such as ">f4".
         shape: The shape of one array. Its first size may be None.
         default: A scalar or a full value, for when the key is absent or its Feature has no kind.
         zlib: Whether each array is stored as a zlib stream.
@@ -38,7 +38,7 @@ class Raw(Media):
             raise TypeError(f"Raw holds numbers. For strings, write Fixed({self.dtype!r}).")
         if None in self._pattern[1:] or (self._pattern[:1] == (None,) and 0 in self._pattern):
             raise ValueError(
-                f"raw memory cannot say what the shape {self.shape} is. Tensor stores its shape."
+                f"the shape {self.shape} cannot be inferred from raw bytes. Tensor stores its shape."
             )
         self._set(default=_default(default, self._element, self._pattern))
 
@@ -57,7 +57,7 @@ class Raw(Media):
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class Tensor(Media):
-    """What `tf.io.serialize_tensor` gives. Unless the shape is fully known, its column is a list of arrays.
+    """A tensor from `tf.io.serialize_tensor`. If any size is unknown, its column is a list of arrays.
 
     Args:
         dtype: A NumPy numeric dtype or its name, "bytes" or "str".
@@ -87,12 +87,13 @@ class Image(Media):
     """A JPEG or a PNG. Its column has the shape `(batch, height, width, channels)`, or is a list of arrays.
 
     Args:
-        size: `(height, width)`, or one number for a square. None keeps each image's own.
-        channels: 1, 3 or 4, converting if need be. With no size, None keeps each image's own.
+        size: `(height, width)`, or one number for a square. With None, each image keeps its size.
+        channels: 1, 3 or 4. Images are converted if needed. With None, each image keeps its channels,
+            and `size` must be None too.
         resize: "stretch", "center_crop" or "random_crop". Without it, an image of another size is an error.
         random_flip: Whether to mirror half of the images.
-        fast: Whether a JPEG that is to be shrunk may be decoded at a smaller scale, which is inexact.
-        format: What arrays are written as: "png" or "jpeg".
+        fast: Whether to decode a JPEG at a smaller scale before shrinking it. This is inexact.
+        format: The format in which arrays are written: "png" or "jpeg".
         dtype: "uint8"; "uint16" for the full depth of a PNG; or "float32", stored as an RGBA PNG.
     """
 
@@ -141,7 +142,7 @@ class Image(Media):
 
 
 def numpy_dtype(media: Media) -> np.dtype[Any]:
-    """The dtype of what is decoded, which is in this machine's byte order."""
+    """The dtype of the decoded arrays, in native byte order."""
     if media._element == "bfloat16":
         dtype: np.dtype[Any] = np.dtype(require("ml_dtypes", "bfloat16").bfloat16)
         return dtype
@@ -169,7 +170,7 @@ def _partial_shape(shape: Any) -> tuple[int | None, ...] | None:
 
 
 def _default(value: Any, element: str, pattern: tuple[int | None, ...] | None) -> Any:
-    """A scalar if the shape is known and it is to be broadcast, or else nested tuples."""
+    """The checked default, as nested tuples. If the shape is known, a scalar is kept and broadcast later."""
     if value is None:
         return None
     if pattern is not None and None not in pattern:
@@ -195,7 +196,7 @@ def _image_size(size: Any) -> tuple[int, int] | None:
     sizes = (size, size) if np.isscalar(size) else tuple(size)
     if len(sizes) != 2:
         raise ValueError(f"size must be (height, width), not {size!r}. Give the channels separately.")
-    height, width = (whole_number("each number in size", part) for part in sizes)
+    height, width = (whole_number("each number in size", each) for each in sizes)
     if height * width > _MAX_PIXELS:
         raise ValueError(f"the size {size} is past the limit of 2**27 pixels")
     return height, width

@@ -1,4 +1,4 @@
-"""TensorFlow's Example messages, in a descriptor pool of their own so that both can be imported."""
+"""TensorFlow's Example messages. They have their own descriptor pool, to avoid a clash with TensorFlow's."""
 
 from typing import Any
 

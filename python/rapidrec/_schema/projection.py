@@ -21,7 +21,7 @@ class Projection(NamedTuple):
     closed: bool = False
     """Whether a record that has any other key is an error."""
     sampled: bool = False
-    """Whether it was inferred from a sample, so that other records may contradict it."""
+    """Whether the schema was inferred from a sample. If so, other records may contradict it."""
 
 
 class InferredProjection:

@@ -1,4 +1,4 @@
-"""What a schema is made of."""
+"""Specs, which say how each feature is stored and which column it becomes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .._util.arguments import whole_number
 
 Shape: TypeAlias = int | Sequence[int]
 STRING_DTYPES = ("bytes", "str")
-# A record is under 2 GiB, and a value takes at least a byte of it.
+# A record is under 2 GiB, and each value takes at least one byte.
 _MAX_VALUES = 2**31 - 1
 _MAX_DIMENSIONS = 30
 
@@ -55,17 +55,17 @@ class Media(Spec):
 
     @property
     def _element(self) -> str:
-        """The name of the dtype, whatever its byte order."""
+        """The name of the dtype, without its byte order."""
         return self.dtype
 
     @property
     def _pattern(self) -> tuple[int | None, ...] | None:
-        """What is known of the shape."""
+        """The shape, with None for each unknown size, or None if the rank is unknown too."""
         raise NotImplementedError
 
     @property
     def _shape(self) -> tuple[int, ...] | None:
-        """The shape, if every array has the same."""
+        """The shape, or None if the arrays may differ in shape."""
         pattern = self._pattern
         return None if pattern is None or None in pattern else cast("tuple[int, ...]", pattern)
 
@@ -74,12 +74,12 @@ class Media(Spec):
 
 
 class Composite(Spec):
-    """A column that is put together from other columns after they are decoded."""
+    """A column that is built from other columns, its components, after they are decoded."""
 
     def _components(self, key: str) -> Schema:
         raise NotImplementedError
 
-    def _join(self, key: str, *parts: Any) -> Any:
+    def _join(self, key: str, *components: Any) -> Any:
         raise NotImplementedError
 
 
@@ -109,8 +109,8 @@ class VarLen(Spec):
     Args:
         dtype: A NumPy numeric dtype or its name, "bytes" or "str"; or a `Raw`, `Tensor` or `Image`.
         shape: The shape of one item.
-        pad_to: Cut or fill every list to this many items, which gives a dense column.
-        fill: A scalar or one item to fill with. For strings, 0 means the empty string.
+        pad_to: Truncate or pad every list to this many items, which gives a dense column.
+        fill: The padding value: a scalar or one item. For strings, 0 means the empty string.
     """
 
     dtype: str | Media
@@ -121,7 +121,7 @@ class VarLen(Spec):
     def __init__(self, dtype: Any, shape: Shape = (), pad_to: int | None = None, fill: Any = 0) -> None:
         self._set(dtype=dtype if isinstance(dtype, Media) else dtype_name(dtype), shape=checked_shape(shape))
         element, item = (
-            (self.dtype, self.shape) if isinstance(self.dtype, str) else self._of_arrays(dtype, pad_to)
+            (self.dtype, self.shape) if isinstance(self.dtype, str) else self._media_item(dtype, pad_to)
         )
         if 0 in self.shape:
             raise ValueError(f"an item must hold at least one value, but its shape is {self.shape}")
@@ -130,10 +130,10 @@ class VarLen(Spec):
         is_zero = type(fill) is int and fill == 0
         self._set(pad_to=pad_to, fill=0 if is_zero else constant("fill", fill, element, item))
 
-    def _of_arrays(self, media: Media, pad_to: int | None) -> tuple[str, tuple[int, ...]]:
+    def _media_item(self, media: Media, pad_to: int | None) -> tuple[str, tuple[int, ...]]:
         if self.shape or getattr(media, "default", None) is not None:
             raise ValueError(
-                f"a list of {type(media).__name__} has no shape of its own, and its items no default"
+                f"a list of {type(media).__name__} takes no shape, and its items take no default"
             )
         if pad_to is not None and media._shape is None:
             raise ValueError(f"pad_to needs items of one shape, which {media} does not give")
@@ -144,10 +144,10 @@ class VarLen(Spec):
 class Steps(Spec):
     """A feature list of a SequenceExample. Its column is `Ragged` over steps.
 
-    An absent list has no steps if `spec` would accept an absent key, and is otherwise an error.
+    If `spec` accepts an absent key, an absent list has no steps. Otherwise an absent list is an error.
 
     Args:
-        spec: Describes one step.
+        spec: The spec of one step.
     """
 
     spec: Spec
@@ -163,7 +163,7 @@ class Nullable(Spec):
     """A feature that may be absent or have no kind. Its column is `Masked`.
 
     Args:
-        spec: Describes the feature where it is present.
+        spec: The spec of the feature when it is present.
     """
 
     spec: Spec
@@ -175,7 +175,7 @@ class Nullable(Spec):
 
 
 def as_spec(spec: Any) -> Spec:
-    """Passes a spec through, and translates TensorFlow's without importing it."""
+    """Returns a spec unchanged, or translates a TensorFlow feature spec without importing TensorFlow."""
     if isinstance(spec, Spec):
         return spec
     match type(spec).__name__:
@@ -210,7 +210,7 @@ def as_schema(schema: Mapping[str, Any], name: str = "schema") -> Schema:
 
 
 def stored_specs(schema: Schema) -> Schema:
-    """`schema` with the keys that each composite is read from in its place."""
+    """`schema`, with each composite spec replaced by its components."""
     stored: Schema = {}
     for key, spec in schema.items():
         stored |= stored_specs(spec._components(key)) if isinstance(spec, Composite) else {key: spec}

@@ -21,13 +21,13 @@ def is_data(name: str) -> bool:
     return not re.fullmatch(_NOT_DATA, name)
 
 
-def data_files(matches: list[str], path: str, is_written_name: bool) -> list[str]:
-    """Those of the matches of `path` that are to be read, in order."""
-    files = sorted(match for match in matches if is_written_name or is_data(os.path.basename(match)))
+def data_files(matches: list[str], path: str, is_shard_set: bool) -> list[str]:
+    """The data files among the matches of `path`, sorted. If `path` names a shard set, all are data."""
+    files = sorted(match for match in matches if is_shard_set or is_data(os.path.basename(match)))
     if not files:
         raise FileNotFoundError(
             errno.ENOENT,
-            "No data files here, leaving out sub-folders and hidden, temporary, index and metadata files "
+            "No data files here. Sub-folders and hidden, temporary, index and metadata files are ignored "
             "(name a file to read it anyway; '**' in a glob searches sub-folders)",
             path,
         )

@@ -1,4 +1,4 @@
-"""From what the user names to a list of files."""
+"""Expands paths, globs, folders and URLs into a list of files."""
 
 import errno
 import glob
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 def find_files(
     source: Source, storage_options: Mapping[str, Any] | None = None
 ) -> "tuple[list[str], list[Object | None]]":
-    """The name of each file, and the object behind it if it is remote. A list keeps its order.
+    """The name of each file, and its `Object` if it is remote. A list keeps its order.
 
-    Paths are absolute, so that they outlive a change of directory.
+    Paths are absolute, so that they stay valid if the working directory changes.
     """
     names = [source] if isinstance(source, str | bytes | os.PathLike) else source
     if not isinstance(names, Iterable):
@@ -45,8 +45,8 @@ def _matches(path: str) -> list[str]:
     return [path] if os.path.exists(path) else shards_of(path) or glob.glob(path, recursive=True)
 
 
-def _settled_matches(path: str) -> list[str]:
-    """The matches, once no write is half-way through replacing them."""
+def _matches_after_commits(path: str) -> list[str]:
+    """The matches of `path`, after finishing any commit that is replacing them."""
     matches = _matches(path)
     folders = {os.path.dirname(match) or "." for match in (path, *matches)}
     busy = [
@@ -67,10 +67,10 @@ def _expand(name: str) -> list[str]:
     path = local_path(name)
     if os.path.exists(path) and not os.path.isdir(path):
         return [path]
-    if not (matches := _settled_matches(path)) and not os.path.isdir(path):
+    if not (matches := _matches_after_commits(path)) and not os.path.isdir(path):
         raise _not_found(path)
-    is_written_name = not os.path.isdir(path) and not glob.has_magic(path)
-    return data_files([match for match in matches if not os.path.isdir(match)], path, is_written_name)
+    is_shard_set = not os.path.isdir(path) and not glob.has_magic(path)
+    return data_files([match for match in matches if not os.path.isdir(match)], path, is_shard_set)
 
 
 def _not_found(path: str) -> FileNotFoundError:

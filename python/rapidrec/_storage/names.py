@@ -1,4 +1,4 @@
-"""Tells local paths from URLs."""
+"""Distinguishes local paths from URLs."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The names of sharded files: `train.tfrecord.gz` shards as `train-00003-of-00008.tfrecord.gz`."""
+"""Shard names. One shard of `train.tfrecord.gz` is `train-00003-of-00008.tfrecord.gz`."""
 
 import os
 import re
@@ -12,22 +12,22 @@ COMMIT_SUFFIX = ".rapidrec-commit"
 
 def split_name(name: str) -> tuple[str, str]:
     """Splits a file name where its shard number goes: before the extension and any compression suffix."""
-    parts = re.fullmatch(r"(?is)(.+?)((?:\.[a-z]\w*)??(?:\.(?:gz|gzip|zz|zlib|z))?)", name)
-    return (parts[1], parts[2]) if parts else (name, "")
+    match = re.fullmatch(r"(?is)(.+?)((?:\.[a-z]\w*)??(?:\.(?:gz|gzip|zz|zlib|z))?)", name)
+    return (match[1], match[2]) if match else (name, "")
 
 
 def shard_name(path: str, number: int, count: int) -> str:
-    """The numbers of a set are equally wide, so that its names sort."""
+    """All numbers in a set have the same width, so that the names sort in shard order."""
     name, width = os.path.basename(path), max(len(str(count - 1)), 5)
     stem, suffix = split_name(name)
     return f"{path.removesuffix(name)}{stem}-{number:0{width}}-of-{count:05}{suffix}"
 
 
-def shards_among(path: str, neighbours: Iterable[str]) -> list[str]:
-    """Those that are shards of the name that was given to `write`, in our style or in TensorFlow's."""
+def shards_among(path: str, siblings: Iterable[str]) -> list[str]:
+    """The `siblings` that are shards of `path`, in rapidrec's naming style or in TensorFlow's."""
     name, parse = os.path.basename(path), re.compile(SHARD_NAME).fullmatch
     styles = (split_name(name), (name, ""))
-    shards = {each: parse(os.path.basename(each)) for each in neighbours}
+    shards = {each: parse(os.path.basename(each)) for each in siblings}
     return [each for each, shard in shards.items() if shard and (shard["stem"], shard["suffix"]) in styles]
 
 

@@ -1,9 +1,9 @@
-"""Making finished files appear all together or not at all.
+"""Commits finished files, so that they appear all together or not at all.
 
-Files are written in a hidden folder beside their destination. One file is then renamed into place.
-A set cannot be, so the folder is first renamed to `.NAME.rapidrec-commit`, and from that moment the
-new set counts. The old files are removed, then the new ones moved in, so that the two never mix. If the
-process dies meanwhile, the next reader or writer of the folder finishes the job.
+Files are written in a hidden folder beside their destination. A single file is then renamed into place.
+A set of files cannot be renamed atomically, so the folder is first renamed to `.NAME.rapidrec-commit`. From
+that moment the new set is committed. The old files are removed before the new ones are moved in, so the two
+sets never mix. If the process dies meanwhile, the next reader or writer of the folder finishes the commit.
 """
 
 import errno
@@ -36,8 +36,8 @@ class Staging:
         os.makedirs(self._parent, exist_ok=True)
         with _locked(self._parent):
             _finish_commits(self._parent)
-            replaced_by(self._path, self._overwrite)
-            self._sweep()
+            files_to_replace(self._path, self._overwrite)
+            self._remove_abandoned()
             self.folder = os.path.join(self._parent, f"{self._prefix}.{os.urandom(6).hex()}.rapidrec-tmp")
             os.mkdir(self.folder)
             self._owner: int | None = os.open(
@@ -45,8 +45,8 @@ class Staging:
             )
             try_lock(self._owner, wait=False)
 
-    def _sweep(self) -> None:
-        """Removes what killed writers of this name left: the folders whose owner's lock is free."""
+    def _remove_abandoned(self) -> None:
+        """Removes the folders that killed writers of this name left behind. Their owner lock is free."""
         pattern = re.compile(re.escape(self._prefix) + r"\.[0-9a-f]{12}\.rapidrec-tmp")
         for name in filter(pattern.fullmatch, os.listdir(self._parent)):
             with suppress(OSError), open(os.path.join(self._parent, name, _OWNER), "r+b") as owner:
@@ -54,7 +54,7 @@ class Staging:
                     shutil.rmtree(os.path.join(self._parent, name))
 
     def commit(self, shards: int | None) -> list[str]:
-        """Publishes the one file, or so many shards, and returns the paths."""
+        """Publishes the shards, or a single file if `shards` is None, and returns the paths."""
         paths = (
             [self._path]
             if shards is None
@@ -62,13 +62,13 @@ class Staging:
         )
         with _locked(self._parent):
             _finish_commits(self._parent)
-            replaced = replaced_by(self._path, self._overwrite)
+            replaced = files_to_replace(self._path, self._overwrite)
             if shards is None and replaced in ([], paths):
                 os.replace(os.path.join(self.folder, "0"), self._path)
                 _sync_folder(self._parent)
             else:
                 old, new = ([os.path.basename(path) for path in group] for group in (replaced, paths))
-                # Looking a name up fails as creating it would, if it is too long: better now than half-way.
+                # `lstat` raises if the name is too long, so that error comes before the commit begins.
                 with suppress(FileNotFoundError):
                     os.lstat(paths[0])
                 with open(os.path.join(self.folder, _JOURNAL), "w", encoding="utf-8") as journal:
@@ -93,8 +93,8 @@ class Staging:
             self._owner = None
 
 
-def replaced_by(path: str, overwrite: bool) -> list[str]:
-    """The files that go when `path` or its shards come."""
+def files_to_replace(path: str, overwrite: bool) -> list[str]:
+    """The existing file and shards of `path`. Without `overwrite`, it raises if there are any."""
     existing = [*filter(os.path.lexists, [path]), *sorted(shards_of(path))]
     if existing and not overwrite:
         raise FileExistsError(errno.EEXIST, "Already exists; pass overwrite=True to replace it", existing[0])
@@ -102,13 +102,13 @@ def replaced_by(path: str, overwrite: bool) -> list[str]:
 
 
 def finish_commits(folder: str) -> None:
-    """Waits for a commit in `folder` that is under way, and completes one that was cut short."""
+    """Waits for a commit in `folder` that is in progress, and completes one that was interrupted."""
     try:
         with _locked(folder):
             _finish_commits(folder)
     except OSError as error:
         raise Error(
-            f"{folder}: a write was cut short while moving its files into place, and they cannot be "
+            f"{folder}: a write was interrupted while moving its files into place, and they cannot be "
             f"moved now ({error}). Open them once with permission to write here.",
             folder,
         ) from error
@@ -121,7 +121,7 @@ def _finish_commits(parent: str) -> None:
 
 
 def _finish_commit(parent: str, folder: str) -> None:
-    """Every step can be repeated."""
+    """Safe to repeat after a crash at any point."""
     if os.path.exists(journal_path := os.path.join(folder, _JOURNAL)):
         with open(journal_path, encoding="utf-8") as file:
             journal = json.load(file)
@@ -133,7 +133,7 @@ def _finish_commit(parent: str, folder: str) -> None:
                 f"{folder} holds an unfinished write that this rapidrec cannot complete. Upgrade it.", folder
             )
         staged = [(os.path.join(folder, str(number)), name) for number, name in enumerate(journal["publish"])]
-        # While the first new file is staged, every file under an old name is an old one.
+        # Until the first new file is moved in, the old names cannot refer to new files.
         for name in journal["remove"] if os.path.exists(staged[0][0]) else ():
             with suppress(FileNotFoundError):
                 os.remove(os.path.join(parent, name))
@@ -145,7 +145,7 @@ def _finish_commit(parent: str, folder: str) -> None:
 
 
 def try_lock(descriptor: int, wait: bool) -> bool | None:
-    """False if another process has the lock, and None if the file system has no locks."""
+    """True on success, False if another process has the lock, and None if the file system has no locks."""
     if sys.platform == "win32":
         return None
     import fcntl

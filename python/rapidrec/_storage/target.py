@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from .names import PathLike, is_url, local_path
-from .staging import Staging, finish_commits, replaced_by
+from .staging import Staging, files_to_replace, finish_commits
 
 if TYPE_CHECKING:
     from .remote.target import RemoteTarget
@@ -26,7 +26,7 @@ def target_of(path: PathLike, storage_options: Mapping[str, Any] | None = None) 
 
 
 class LocalTarget:
-    """The name of a file or a shard set. Other names are relative to the folder that it is in."""
+    """The path of a local file or shard set. The methods take names relative to its parent folder."""
 
     def __init__(self, name: str) -> None:
         self.path = os.path.abspath(name)
@@ -35,20 +35,20 @@ class LocalTarget:
     def _path_of(self, name: str) -> str:
         return os.path.normpath(os.path.join(os.path.dirname(self.path), name))
 
-    def beside(self, name: str) -> LocalTarget:
+    def sibling(self, name: str) -> LocalTarget:
         return LocalTarget(self._path_of(name))
 
-    def replaced(self, overwrite: bool) -> list[str]:
-        """What is there under this name, which is an error without `overwrite`."""
+    def files_to_replace(self, overwrite: bool) -> list[str]:
+        """The existing file and shards of this name. Without `overwrite`, it raises if there are any."""
         if os.path.isdir(folder := os.path.dirname(self.path)):
             finish_commits(folder)
-        return replaced_by(self.path, overwrite)
+        return files_to_replace(self.path, overwrite)
 
     def staging(self, overwrite: bool) -> Staging:
         return Staging(self.path, overwrite)
 
     def sizes(self, folder: str) -> dict[str, int]:
-        """Of the files in a folder, by name."""
+        """The size of each file in `folder`, by file name."""
         with suppress(FileNotFoundError), os.scandir(self._path_of(folder)) as entries:
             return {entry.name: entry.stat().st_size for entry in entries if entry.is_file()}
         return {}
@@ -61,7 +61,7 @@ class LocalTarget:
         return contents
 
     def save(self, name: str, content: bytes) -> None:
-        """Replaces a small file at a stroke."""
+        """Writes or replaces a small file atomically."""
         with drafted(self._path_of(name), overwrite=True) as draft, open(draft, "wb") as file:
             file.write(content)
 
@@ -73,7 +73,7 @@ class LocalTarget:
         shutil.rmtree(self._path_of(folder), ignore_errors=True)
 
     def publish(self, names: list[str], overwrite: bool) -> list[str]:
-        """Makes these files the shards of this name. They stay where they are too, if that is free."""
+        """Commits the files as the shards of this name. They are hard-linked if possible, or else moved."""
         staging = self.staging(overwrite)
         try:
             for number, name in enumerate(names):
@@ -89,7 +89,7 @@ class LocalTarget:
 
 @contextmanager
 def drafted(path: PathLike, overwrite: bool) -> Iterator[str]:
-    """Gives the name of a hidden file, which becomes `path` unless there is an exception."""
+    """Yields the path of a hidden file, which becomes `path` unless there is an exception."""
     staging = target_of(path).staging(overwrite)
     try:
         yield (draft := os.path.join(staging.folder, "0"))

@@ -1,4 +1,4 @@
-"""Checks of the arguments that several calls share."""
+"""Checks for the arguments that several calls share."""
 
 import operator
 from typing import Any

@@ -1,4 +1,4 @@
-"""The exceptions that rapidrec raises, and its way of warning."""
+"""The exceptions that rapidrec raises, and helpers for warnings and messages."""
 
 import os
 import sys
@@ -31,11 +31,11 @@ class Error(Exception):
 
 
 class CorruptRecordError(Error):
-    """A file is damaged, cut short, or not a TFRecord file."""
+    """A file is corrupt, truncated, or not a TFRecord file."""
 
 
 class SchemaError(Error, ValueError):
-    """A sound record, or a value to be written, does not fit the schema."""
+    """A valid record, or a value to be written, does not fit the schema."""
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -47,7 +47,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 
 def suggestion(wanted: str, known: list[str], cutoff: float = 0.6) -> str:
-    """A sentence that names the known key nearest to `wanted`, or nothing if none is near."""
+    """A sentence that names the known key nearest to `wanted`, or "" if none is near."""
     import difflib
 
     by_lowercase = {key.lower(): key for key in known}

@@ -1,4 +1,4 @@
-"""Running the user's functions off the consumer's thread."""
+"""Runs the user's functions on background threads, ahead of the consumer."""
 
 import itertools
 from collections import deque
@@ -15,7 +15,7 @@ _Output = TypeVar("_Output")
 def map_ahead(
     function: Callable[[_Input], _Output], inputs: Generator[_Input, None, None], threads: int, ahead: int
 ) -> Generator[_Output, None, None]:
-    """`map`, in order, with `ahead` calls begun beyond the one that is being waited for."""
+    """An ordered `map` on threads. It starts up to `ahead` calls after the one that the consumer awaits."""
     pool = ThreadPoolExecutor(threads, "rapidrec-transform")
     pending: deque[Future[_Output]] = deque()
     failure = None
@@ -41,7 +41,7 @@ def map_ahead(
 
 
 def made_ahead(items: Iterator[_Output], ahead: int) -> Iterator[_Output]:
-    """The same items, taken from `items` on another thread."""
+    """Prefetches up to `ahead` items from `items` on another thread."""
     end: Any = object()
     requests = (request for request in itertools.repeat(end))
     return itertools.takewhile(

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 def progress_bar(
     shown: bool, total: int | None, done: int = 0, unit: str = "records"
 ) -> Iterator[Callable[[int], object]]:
-    """Gives the call that advances the bar by some records."""
+    """Yields a function that advances the bar by a number of units."""
     if not shown:
         yield lambda _: None
         return

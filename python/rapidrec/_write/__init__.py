@@ -1,4 +1,4 @@
-"""Writing: user data, to columns, to flat arrays, to staged files, to their final names."""
+"""Writing. User data becomes columns, then flat arrays, then staged files, which are then committed."""
 
 from .api import Writer, serialize, write
 from .sources import Batches

@@ -1,4 +1,4 @@
-"""The public ways to write."""
+"""The public API for writing: `write`, `Writer` and `serialize`."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
@@ -39,14 +39,16 @@ def write(
     """Writes a file or a set of shards, which appear only when complete, and returns their paths.
 
     Args:
-        path: The file's name. `train.tfrecord.gz` shards as `train-00003-of-00008.tfrecord.gz`.
+        path: The file's name. Shards of `train.tfrecord.gz` are named like
+            `train-00003-of-00008.tfrecord.gz`.
         data: A dict of columns, a pandas or Polars DataFrame, an Arrow table or stream, a `Dataset`,
             a `Loader`, or an iterable of rows: dicts, serialized bytes or protobuf messages.
-        schema: How the columns that it lists are stored. The rest are stored by their type.
-        shards: The number of files. Rows keep their order, but a stream of unknown length is dealt out.
-        compression: "auto" goes by the suffix of `path`; or "none", "gzip" or "zlib".
+        schema: Specs for some or all columns. Other columns are stored according to their type.
+        shards: The number of files. Rows keep their order if the length of `data` is known. Otherwise
+            they are distributed among the shards as they arrive.
+        compression: "none", "gzip", "zlib", or "auto" to choose by the suffix of `path`.
         overwrite: Whether to replace an existing file or shard set of this name.
-        threads: The most threads. By default, the cores that this process may use.
+        threads: The maximum number of threads. By default, the number of cores that this process may use.
         progress: Whether to show a progress bar.
         storage_options: Settings for an s3://, gs:// or az:// path, as for `Dataset`.
     """
@@ -84,7 +86,7 @@ def _batches_of_source(source: WriteSource, shards: int | None) -> tuple[Iterabl
 
 
 def _batches_of(data: Any, encoder: Encoder) -> tuple[Iterable[Any] | None, int | None]:
-    """The batches in `data`, or None if it holds rows; and its number of rows, if that is known."""
+    """The batches in `data` (None if it holds rows), and its number of rows (None if unknown)."""
     if isinstance(data, Batches):
         return data
     if isinstance(data, BytesArray):
@@ -150,14 +152,14 @@ def write_batches(
 class Writer:
     """Writes rows and batches as they come. The files appear on `close`, or at the end of `with`.
 
-    A row that is refused is not written, and the writer can go on. An exception that leaves `with`,
-    a batch that fails part-way or an I/O error discards everything.
+    An invalid row raises an error and is not written, and the writer stays usable. All output is discarded
+    if an exception leaves the `with` block, a batch fails after some rows are written, or I/O fails.
 
     Args:
         path: The file's name.
-        schema: How the features that it lists are stored. The rest are stored by their type.
-        compression: "auto" goes by the suffix of `path`; or "none", "gzip" or "zlib".
-        shard_bytes: Start a new shard before one would pass this size, counted before compression.
+        schema: Specs for some or all features. Other features are stored according to their type.
+        compression: "none", "gzip", "zlib", or "auto" to choose by the suffix of `path`.
+        shard_bytes: Start a new shard before one would exceed this size, counted before compression.
         overwrite: Whether to replace an existing file or shard set of this name.
         storage_options: Settings for an s3://, gs:// or az:// path, as for `Dataset`.
     """
@@ -208,7 +210,7 @@ class Writer:
         elif self._output.process == os.getpid():
             self.close()
 
-    # Bound here, because module globals may be gone when the interpreter exits.
+    # The functions are bound as defaults, because module globals may be gone when the interpreter exits.
     def __del__(self, getpid: Callable[[], int] = os.getpid, warn: Callable[[str], None] = warn) -> None:
         output = getattr(self, "_output", None)
         if output is not None and output.is_open and output.process == getpid():
@@ -229,11 +231,11 @@ def _table_or_columns(data: Any) -> Iterable[Mapping[str, Any]]:
 
 
 def serialize(columns: Any, schema: Mapping[str, Any] | None = None) -> BytesArray:
-    """Each row as a serialized Example or SequenceExample: the inverse of `parse`.
+    """Serializes each row as an Example or a SequenceExample. This is the inverse of `parse`.
 
     Args:
         columns: A dict of columns, a DataFrame or an Arrow table.
-        schema: How the columns that it lists are stored. The rest are stored by their type.
+        schema: Specs for some or all columns. Other columns are stored according to their type.
     """
     encoder, payloads = Encoder(schema, thread_count(None)), _native.Strings(())
     for batch in _table_or_columns(columns):

@@ -1,4 +1,4 @@
-"""What a writer knows about each key, whether it arrives in rows or in columns."""
+"""Checks and converts the rows and columns to be written, and tracks the kind of each key."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -19,21 +19,21 @@ from .lower import Lowered, integer_range, lower, no_values, stored_kind
 
 
 class Encoder:
-    """Checks and converts values. `path` is what errors name."""
+    """Checks and converts values. Error messages name `path`."""
 
     def __init__(self, schema: Mapping[str, Any] | None, threads: int, path: str | None = None) -> None:
         self.schema = {key: flatten(key, spec) for key, spec in as_schema(schema or {}).items()}
         self.packers = {
             key: Packer(field.media, threads) for key, field in self.schema.items() if field.media
         }
-        # What the native code may encode without asking.
+        # For each key, the values that the native code may encode without calling back into Python.
         self.rules: dict[str, _native.Rule] = {}
         self._required = {
             key for key, field in self.schema.items() if (field.steps or field.absence) == "fail"
         }
         self._kinds: dict[str, str] = {}
         self._has_steps: dict[str, bool] = {}
-        self._learnt_at: dict[str, int] = {}
+        self._first_seen_at: dict[str, int] = {}
         self._has_rounded = False
         self._path = path
 
@@ -42,7 +42,7 @@ class Encoder:
         self._check_keys(data, first_row)
         columns = {}
         for key, values in data.items():
-            with self._naming(key, first_row):
+            with self._as_schema_errors(key, first_row):
                 if isinstance(values, str | bytes | Mapping | set) or not _has_rows(values):
                     raise BadValue(
                         0, f"a column needs a value for each row, but this is {type(values).__name__}."
@@ -61,14 +61,14 @@ class Encoder:
         for key, column in columns.items():
             field = self.schema.get(key)
             if field and field.media:
-                with self._naming(key, first_row):
+                with self._as_schema_errors(key, first_row):
                     column = self.packers[key].pack(column, bool(field.steps) + (field.arity == "items"))
             elif (stored_kind(field.dtype) if field else self._kinds.get(key)) == "bytes" and _is_all_nan(
                 column
             ):
                 column = Masked._of(without_kind(len(column)), np.zeros(len(column), dtype=bool))
-            with self._naming(key, first_row):
-                lowered.append(self._keep_kind(lower(key, column, field, self._warn_of_rounding), first_row))
+            with self._as_schema_errors(key, first_row):
+                lowered.append(self._check_kind(lower(key, column, field, self._warn_of_rounding), first_row))
         return lowered
 
     def plain_row(self, row: Any, number: int) -> dict[Any, Any] | bytes:
@@ -85,11 +85,11 @@ class Encoder:
         raise self._error(problem, None, number)
 
     def lower_value(self, key: Any, value: Any, number: int) -> Lowered:
-        """One value of a row. Later values like it are encoded natively."""
+        """Lowers one value of a row, and adds a rule so that similar values are encoded natively."""
         self._check_key(key, number)
         if key in self.packers:
             return self.lower({key: ArrayList([value])}, number)[0]
-        with self._naming(key, number):
+        with self._as_schema_errors(key, number):
             column = as_column([value])
             if isinstance(value, Ragged | Masked) and isinstance(column, Ragged):
                 column._is_steps = True
@@ -109,22 +109,22 @@ class Encoder:
         return lowered
 
     def kinds(self) -> dict[str, str]:
-        """What each key has held so far, in words."""
+        """The kind that each key has had so far, as text such as "int64 values" or "bytes steps"."""
         return {
             key: f"{kind} {'steps' if self._has_steps.get(key) else 'values'}"
             for key, kind in self._kinds.items()
         }
 
     def forget_from(self, row: int) -> None:
-        """Forgets what was learnt from `row` and later ones, which were not written."""
-        for key in [key for key, learnt_at in self._learnt_at.items() if learnt_at >= row]:
-            for known in (self._learnt_at, self._kinds, self._has_steps, self.rules):
+        """Forgets the kinds and rules that were learnt from `row` and later rows, which were not written."""
+        for key in [key for key, seen_at in self._first_seen_at.items() if seen_at >= row]:
+            for known in (self._first_seen_at, self._kinds, self._has_steps, self.rules):
                 known.pop(key, None)
 
-    def _keep_kind(self, lowered: Lowered, row: int) -> Lowered:
+    def _check_kind(self, lowered: Lowered, row: int) -> Lowered:
         key, has_steps = lowered.key, lowered.step_splits is not None
         if key not in self._kinds and (lowered.kind or has_steps):
-            self._learnt_at[key] = row
+            self._first_seen_at[key] = row
         if lowered.kind is None and not has_steps and self._has_steps.get(key):
             return lowered._replace(keep_key=False)
         if (lowered.kind or has_steps) and self._has_steps.setdefault(key, has_steps) != has_steps:
@@ -153,7 +153,7 @@ class Encoder:
             self._check_key(key, row)
         for key in sorted(self._required - data.keys()):
             guess = suggestion(key, [other for other in data if other not in self.schema])
-            advice = "If it may be, give the spec a default or wrap it in Nullable."
+            advice = "To allow that, give the spec a default or wrap it in Nullable."
             raise self._error(f"the schema lists it, but it is missing.{guess} {advice}", key, row)
 
     def _warn_of_rounding(self, key: str) -> None:
@@ -165,23 +165,23 @@ class Encoder:
             )
 
     @contextmanager
-    def _naming(self, key: str, first_row: int) -> Iterator[None]:
+    def _as_schema_errors(self, key: str, first_row: int) -> Iterator[None]:
         try:
             yield
         except BadValue as bad:
             raise self._error(bad.problem, key, first_row + bad.index) from None
         except RecursionError:
             raise self._error(
-                "a list holds itself, or is nested too deeply. Flatten it.", key, first_row
+                "a list contains itself, or is nested too deeply. Flatten it.", key, first_row
             ) from None
 
     def _error(self, problem: str, key: str | None, row: int) -> SchemaError:
-        place = [self._path, f"row {row}", None if key is None else f"column {key!r}"]
-        return SchemaError(f"{', '.join(filter(None, place))}: {problem}", self._path, row, None, key)
+        location = [self._path, f"row {row}", None if key is None else f"column {key!r}"]
+        return SchemaError(f"{', '.join(filter(None, location))}: {problem}", self._path, row, None, key)
 
 
 def _is_all_nan(column: Column) -> bool:
-    """This is how pandas gives text of which none is present."""
+    """pandas represents a text column as all NaN if every value is missing."""
     values = column.values[column.present] if isinstance(column, Masked) else column
     return (
         isinstance(values, np.ndarray)
@@ -196,7 +196,7 @@ def _has_rows(values: Any) -> bool:
 
 
 def bytes_in(column: Column, is_packed: bool) -> int:
-    """About the memory that `column` takes once it is lowered."""
+    """The approximate size of `column` in bytes after it is lowered."""
     if isinstance(column, Ragged | Masked):
         return 8 * len(column) + bytes_in(column.values, is_packed)
     if isinstance(column, ArrayList):

@@ -1,4 +1,4 @@
-"""From a column to the flat arrays that the native encoder takes, checked against its spec."""
+"""Lowers a column: checks it against its spec, and converts it to flat arrays for the native encoder."""
 
 import math
 from collections.abc import Callable
@@ -7,24 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._columns import Array, BytesArray, Column, Masked, Ragged
-from .._columns.convert import BadValue, beneath, check_int64, refuse_any
+from .._columns.convert import BadValue, check_int64, raise_if_any, reindex_errors
 from .._schema.fields import Field
 from .._schema.specs import STRING_DTYPES
 
-_MISSING = "the value is missing. If it may be, give the spec a default or wrap it in Nullable."
+_MISSING = "the value is missing. To allow that, give the spec a default or wrap it in Nullable."
 
 
 class Lowered(NamedTuple):
-    """One feature of some rows. A layer that is None is not there."""
+    """One column as flat arrays. A layer (splits or presence) is None if the column does not have it."""
 
     key: str
     kind: str | None
-    """ "int64", "float32", "bytes", or None if there is no value to tell by."""
+    """ "int64", "float32", "bytes", or None if there are no values to infer the kind from."""
     values: Any
     width: int
-    """How many values make an entry."""
+    """The number of values in one entry."""
     item_splits: Array | None
-    """Where each Feature's entries start. Without it, each has one entry."""
+    """Where each Feature's entries start. With None, each Feature has one entry."""
     presence: Array | None
     step_splits: Array | None
     list_presence: Array | None
@@ -37,32 +37,32 @@ def stored_kind(dtype: str) -> str:
 
 
 def lower(key: str, column: Column, field: Field | None, on_rounding: Callable[[str], None]) -> Lowered:
-    """`on_rounding(key)` is told when float64 values become float32."""
+    """Calls `on_rounding(key)` when float64 values become float32."""
     keep_key = isinstance(column, Masked) and column._keeps_key
     presence, column = _unmask(column)
     list_presence = step_splits = None
     if field.steps if field else isinstance(column, Ragged) and column._holds_steps():
         if field and field.steps == "fail" and presence is not None:
-            refuse_any(presence == 0, None, _MISSING)
+            raise_if_any(presence == 0, None, _MISSING)
         list_presence, (step_splits, column) = presence, _split_steps(column)
         presence, column = _unmask(column)
 
-    with beneath(step_splits):
+    with reindex_errors(step_splits):
         item_splits, values = _flatten(column)
         width = math.prod(values.shape[1:])
         if field:
             _check_counts(field, len(column), width, item_splits, presence, step_splits, list_presence)
-        with beneath(item_splits):
+        with reindex_errors(item_splits):
             if presence is not None and item_splits is None and isinstance(values, np.ndarray):
                 values = values.copy()
                 values[presence == 0] = 0
             kind, flat = _stored_values(values, field and field.dtype, lambda: on_rounding(key))
-    splits = [None if level is None else _lendable(level, np.int64) for level in (item_splits, step_splits)]
+    splits = [None if level is None else _for_native(level, np.int64) for level in (item_splits, step_splits)]
     return Lowered(key, kind, flat, width, splits[0], presence, splits[1], list_presence, keep_key)
 
 
-def _lendable(array: Array, dtype: type) -> Array:
-    """`array` in the form that the native code can borrow, copied only if it has to be."""
+def _for_native(array: Array, dtype: type) -> Array:
+    """`array`, contiguous and aligned so that the native code can borrow it. It is copied only if needed."""
     return np.require(np.asarray(array), dtype, ["C", "A"])
 
 
@@ -84,21 +84,23 @@ def _split_steps(column: Any) -> tuple[Array, Column]:
 
 
 def _flatten(column: Any) -> tuple[Array | None, Array | BytesArray]:
-    """Merges nested lists into one for each row, provided that they are rectangular."""
+    """Merges each row's nested lists into one list. They must be rectangular."""
     if isinstance(column, Masked):
-        refuse_any(~column.present, None, "a list holds a missing value, which only a step of Steps can be.")
+        raise_if_any(
+            ~column.present, None, "a list holds a missing value. Only a step of Steps may be missing."
+        )
         return _flatten(column.values)
     if not isinstance(column, Ragged):
         return None, column
     outer = column.row_splits
-    with beneath(outer):
+    with reindex_errors(outer):
         inner, values = _flatten(column.values)
         if inner is None:
             return outer, values
         lengths = np.diff(inner)
         first_of_row = np.repeat(outer[:-1], np.diff(outer))
         problem = "its inner lists differ in length. Describe it as Steps(VarLen(dtype)) in the schema."
-        refuse_any(lengths != lengths[first_of_row], None, problem)
+        raise_if_any(lengths != lengths[first_of_row], None, problem)
     return inner[outer], values
 
 
@@ -116,7 +118,7 @@ def _check_counts(
         written = np.repeat(list_presence != 0, np.diff(step_splits))
     if presence is not None:
         if field.absence == "fail":
-            refuse_any(written & (presence == 0), None, _MISSING)
+            raise_if_any(written & (presence == 0), None, _MISSING)
         written &= presence != 0
     counts = np.full(features, width) if item_splits is None else np.diff(item_splits) * width
     size = field.item_size
@@ -144,9 +146,11 @@ def _stored_values(
     if stored_kind(dtype or values.dtype.name) == "int64":
         return "int64", _integers(values, dtype)
     with np.errstate(over="ignore"):
-        singles = _lendable(values, np.float32)
+        singles = _for_native(values, np.float32)
     if values.dtype.itemsize > 4:
-        refuse_any(np.isinf(singles) & np.isfinite(values), values, "is beyond float32. Use Raw('float64').")
+        raise_if_any(
+            np.isinf(singles) & np.isfinite(values), values, "is beyond float32. Use Raw('float64')."
+        )
         if dtype in (None, "float64"):
             on_rounding()
     return "float32", singles
@@ -163,8 +167,8 @@ def _integers(values: Array, dtype: str | None) -> Array:
         else:
             integers = values.astype(np.int64, copy=False)
             fits = (integers >= low) & (integers <= high)
-        refuse_any(~fits, values, f"does not fit {dtype}, which the schema asks for.")
-    return _lendable(values, np.int64)
+        raise_if_any(~fits, values, f"does not fit {dtype}, which the schema asks for.")
+    return _for_native(values, np.int64)
 
 
 def integer_range(dtype: str) -> tuple[int, int]:

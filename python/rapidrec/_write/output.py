@@ -13,7 +13,7 @@ from .._util.arguments import compression_name
 from .._util.errors import Error
 from .encoder import Encoder, bytes_in
 
-# Columns are converted and encoded a slice at a time, which bounds memory and answers Ctrl-C.
+# Columns are converted and encoded a slice at a time, which bounds memory and lets Ctrl-C interrupt.
 _SLICE_BYTES_PER_THREAD = 8 << 20
 _SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zz": "zlib", ".zlib": "zlib", ".z": "zlib"}
 
@@ -47,7 +47,7 @@ class Output:
         self.encoder = Encoder(schema, threads, self.path)
         self.is_open = True
         self.process = os.getpid()
-        # Waiting for a Python lock lets go of the GIL, which the thread that is writing may need.
+        # Waiting for a Python lock releases the GIL, which the writing thread may need.
         self._lock = threading.RLock()
         self._is_sharded = shards is not None or shard_bytes is not None
         self._slice_bytes = threads * _SLICE_BYTES_PER_THREAD
@@ -70,27 +70,27 @@ class Output:
 
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Work that may fail. If it fails with some of it done, nothing can be committed any more."""
+        """Holds the lock for a write. A failure after some of its rows are written discards the output."""
         self.check_open()
         with self._lock:
             rows = self.native.rows
             try:
                 yield
             except BaseException as error:
-                self._failed(error, rows)
+                self._handle_failure(error, rows)
                 raise
 
     def write_row(self, row: Any) -> None:
-        # As `guarded`, which would cost more than encoding the row.
+        # This inlines `guarded`, because a context manager would cost more than encoding the row.
         self.check_open()
         with self._lock:
             try:
                 self.native.write_row(row)
             except BaseException as error:
-                self._failed(error, self.native.rows)
+                self._handle_failure(error, self.native.rows)
                 raise
 
-    def _failed(self, error: BaseException, rows_before: int) -> None:
+    def _handle_failure(self, error: BaseException, rows_before: int) -> None:
         if (
             isinstance(error, OSError)
             and error.errno
@@ -114,10 +114,12 @@ class Output:
         )
         stride = max(len(rows) * self._slice_bytes // size, 1)
         for start in range(0, len(rows), stride):
-            part = range(start, min(start + stride, len(rows)))
-            self.native.write_columns(self.encoder.lower(_sliced(columns, part), self.native.rows), len(part))
+            chunk = range(start, min(start + stride, len(rows)))
+            self.native.write_columns(
+                self.encoder.lower(_sliced(columns, chunk), self.native.rows), len(chunk)
+            )
             if advance:
-                advance(len(part))
+                advance(len(chunk))
 
     def commit(self) -> list[str]:
         with self.guarded():

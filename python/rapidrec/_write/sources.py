@@ -8,11 +8,11 @@ from .._schema.specs import Schema
 
 
 class Batches(NamedTuple):
-    """Dicts of columns, or payloads."""
+    """Batches to write. Each is a dict of columns or a list of payloads."""
 
     batches: Iterable[Mapping[str, Any] | _native.Strings]
     rows: int | None = None
-    """The total, if it is known."""
+    """The total number of rows, if it is known."""
 
 
 class WriteSource(NamedTuple):

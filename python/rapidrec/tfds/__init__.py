@@ -1,4 +1,4 @@
-"""Prepared TensorFlow Datasets and RLDS folders, with neither TensorFlow nor TFDS installed."""
+"""Reads prepared TensorFlow Datasets and RLDS folders. It needs neither TensorFlow nor TFDS."""
 
 import errno
 import glob
@@ -25,24 +25,27 @@ class _Prepared(Dataset):
 
 
 def load(folder: PathLike, split: str, **dataset_options: Any) -> _Prepared:
-    """One split, with the schema that `features.json` describes. Nested keys are joined by "/".
+    """Opens one split, with the schema that `features.json` describes. Nested keys are joined by "/".
 
     The dataset's `class_names` maps the key of each class label to the names of its classes.
 
     Args:
-        folder: The one that holds `features.json`, or one above it if there is only one such.
-        split: Its name, or several joined by "+".
-        dataset_options: As for `Dataset`, such as `columns`, `overrides` and `on_corrupt`.
+        folder: The folder that holds `features.json`, or a folder above it that holds only one dataset.
+        split: The name of the split, or several names joined by "+".
+        dataset_options: Further arguments of `Dataset`, such as `columns`, `overrides` and `on_corrupt`.
     """
-    home = _version_folder(local_path(os.fsdecode(folder)))
-    info = _read_json(home, "dataset_info.json")
+    version_folder = _version_folder(local_path(os.fsdecode(folder)))
+    info = _read_json(version_folder, "dataset_info.json")
     if (stored_as := info.get("fileFormat") or "tfrecord") != "tfrecord":
-        raise Error(f"{home} holds {stored_as} files. Prepare it with file_format='tfrecord'.", home)
-    files = [path for name in split.split("+") for path in _shards(home, info, name.strip())]
+        raise Error(
+            f"{version_folder} holds {stored_as} files. Prepare it with file_format='tfrecord'.",
+            version_folder,
+        )
+    files = [path for name in split.split("+") for path in _shards(version_folder, info, name.strip())]
     try:
-        features = Features(_read_json(home, "features.json"))
+        features = Features(_read_json(version_folder, "features.json"))
     except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        path = os.path.join(home, "features.json")
+        path = os.path.join(version_folder, "features.json")
         raise Error(
             f"{path} is not as TFDS writes it ({error!r}). Use Dataset with a schema.", path
         ) from error
@@ -53,13 +56,13 @@ def load(folder: PathLike, split: str, **dataset_options: Any) -> _Prepared:
         warn(
             f"the feature {key!r} is a {name}, which rapidrec does not decode. It comes back as it is stored."
         )
-        schema |= {part: spec for part, spec in stored.items() if f"{part}/".startswith(f"{key}/")}
+        schema |= {child: spec for child, spec in stored.items() if f"{child}/".startswith(f"{key}/")}
     dataset = _Prepared(files, dict(sorted(schema.items())), **dataset_options)
     plan = plan_of(dataset)
     chosen = plan.projection()
     text = {key: spec for key, spec in features.text.items() if chosen.schema.get(key) == schema[key]}
     dataset = with_plan(dataset, replace(plan, columns=chosen._replace(table_schema=chosen.schema | text)))
-    label_files = {key: os.path.join(home, name) for key, name in features.label_files.items()}
+    label_files = {key: os.path.join(version_folder, name) for key, name in features.label_files.items()}
     dataset.class_names = {key: _lines(path) for key, path in label_files.items() if os.path.exists(path)}
     return dataset
 
@@ -69,10 +72,10 @@ def _version_folder(folder: str) -> str:
         found = sorted(glob.glob(os.path.join(glob.escape(folder), *"*" * depth, "features.json")))
         if len(found) > 1:
             choices = ", ".join(map(os.path.dirname, found))
-            raise Error(f"{folder} holds several prepared data sets. Name one of: {choices}", folder)
+            raise Error(f"{folder} holds several prepared datasets. Name one of: {choices}", folder)
         if found:
             return os.path.dirname(found[0])
-    raise FileNotFoundError(errno.ENOENT, "No prepared TFDS folder, which has a features.json, is in", folder)
+    raise FileNotFoundError(errno.ENOENT, "No prepared TFDS dataset (no features.json) was found in", folder)
 
 
 def _read_json(folder: str, name: str) -> dict[str, Any]:
@@ -89,12 +92,12 @@ def _lines(path: str) -> list[str]:
 
 
 def _shards(folder: str, info: dict[str, Any], split: str) -> list[str]:
-    """The files that are there. The lengths and counts in the metadata are often wrong, and go unused."""
+    """The split's files on disk. The metadata's lengths and counts are often wrong, so they are ignored."""
     splits = {entry.get("name", ""): entry for entry in info.get("splits", ())}
     template = splits.get(split, {}).get("filepathTemplate") or _TEMPLATE
     named = {"DATASET": info.get("name", ""), "SPLIT": split, "FILEFORMAT": "tfrecord"}
-    parts = _NUMBERS | {name: re.escape(value) for name, value in named.items()}
-    pattern = re.sub(r"\\\{(\w+)\\\}", lambda name: parts.get(name[1], ".*"), re.escape(template))
+    placeholders = _NUMBERS | {name: re.escape(value) for name, value in named.items()}
+    pattern = re.sub(r"\\\{(\w+)\\\}", lambda name: placeholders.get(name[1], ".*"), re.escape(template))
     names = glob.glob("/".join("*" * (template.count("/") + 1)), root_dir=folder)
     files = sorted(
         os.path.join(folder, name) for name in names if re.fullmatch(pattern, name.replace(os.sep, "/"))

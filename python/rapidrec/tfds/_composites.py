@@ -1,4 +1,4 @@
-"""Features that TFDS stores in a form of its own, and that are put right after decoding."""
+"""Features that TFDS stores in a special layout. Their columns are rebuilt after decoding."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from .._util.errors import SchemaError
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Nested(Composite):
-    """Sequences of sequences: the innermost items, and the lengths of each level but the outermost."""
+    """Sequences of sequences: the innermost items, and the lengths of each level except the outermost."""
 
     flat: Spec
     depth: int
@@ -23,13 +23,13 @@ class Nested(Composite):
         lengths = {f"{key}/ragged_row_lengths_{level}": VarLen("int64") for level in range(self.depth - 1)}
         return {f"{key}/ragged_flat_values": self.flat, **lengths}
 
-    def _join(self, key: str, *parts: Any) -> Any:
-        column = parts[0]
-        for lengths in reversed(parts[1:]):
+    def _join(self, key: str, *components: Any) -> Any:
+        column = components[0]
+        for lengths in reversed(components[1:]):
             splits = splits_of(lengths.values)
-            is_sane = ((lengths.values >= 0) & (lengths.values <= len(column.values))).all()
-            if not (is_sane and np.array_equal(splits[lengths.row_splits], column.row_splits)):
-                raise _misfit(key, "lengths")
+            is_valid = ((lengths.values >= 0) & (lengths.values <= len(column.values))).all()
+            if not (is_valid and np.array_equal(splits[lengths.row_splits], column.row_splits)):
+                raise _mismatch_error(key, "lengths")
             column = Ragged._of(Ragged._of(column.values, splits), lengths.row_splits, is_steps=None)
         return column
 
@@ -44,18 +44,18 @@ class Shaped(Composite):
     def _components(self, key: str) -> Schema:
         return {f"{key}/value": self.flat, f"{key}/shape": self.shape}
 
-    def _join(self, key: str, *parts: Any) -> Any:
-        flat, shapes = parts
+    def _join(self, key: str, *components: Any) -> Any:
+        flat, shapes = components
         if not isinstance(shapes, Ragged):
             return _reshaped(key, flat, shapes.tolist())
         if not np.array_equal(flat.row_splits, shapes.row_splits):
-            raise _misfit(key, "shapes")
+            raise _mismatch_error(key, "shapes")
         return Ragged._of(self._join(key, flat.values, shapes.values), flat.row_splits)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reshaped(Composite):
-    """Flat arrays with one unknown size, which is not the first."""
+    """Flat arrays whose shape has one unknown size, in a dimension other than the first."""
 
     flat: Spec
     shape: tuple[int | None, ...]
@@ -63,10 +63,10 @@ class Reshaped(Composite):
     def _components(self, key: str) -> Schema:
         return {key: self.flat}
 
-    def _join(self, key: str, *parts: Any) -> Any:
+    def _join(self, key: str, *components: Any) -> Any:
         shape = [-1 if size is None else size for size in self.shape]
-        return _innermost(
-            parts[0],
+        return _map_leaf(
+            components[0],
             lambda column: isinstance(column, Ragged) and not isinstance(column.values, Ragged),
             lambda rows: _reshaped(key, rows, [shape] * len(rows)),
         )
@@ -81,16 +81,16 @@ class Unsigned(Composite):
     def _components(self, key: str) -> Schema:
         return {key: self.signed}
 
-    def _join(self, key: str, *parts: Any) -> Any:
-        return _innermost(
-            parts[0], lambda column: isinstance(column, np.ndarray), lambda bits: bits.view(np.uint64)
+    def _join(self, key: str, *components: Any) -> Any:
+        return _map_leaf(
+            components[0], lambda column: isinstance(column, np.ndarray), lambda bits: bits.view(np.uint64)
         )
 
 
-def _innermost(column: Any, is_there: Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
-    if is_there(column):
+def _map_leaf(column: Any, is_leaf: Callable[[Any], bool], change: Callable[[Any], Any]) -> Any:
+    if is_leaf(column):
         return change(column)
-    values = _innermost(column.values, is_there, change)
+    values = _map_leaf(column.values, is_leaf, change)
     return (
         Masked._of(values, column.present)
         if isinstance(column, Masked)
@@ -102,10 +102,10 @@ def _reshaped(key: str, rows: Ragged, shapes: list[list[int]]) -> ArrayList:
     try:
         return ArrayList(np.asarray(row).reshape(shape) for row, shape in zip(rows, shapes, strict=True))
     except ValueError:
-        raise _misfit(key, "shapes") from None
+        raise _mismatch_error(key, "shapes") from None
 
 
-def _misfit(key: str, what: str) -> SchemaError:
+def _mismatch_error(key: str, what: str) -> SchemaError:
     return SchemaError(
         f"feature {key!r}: in a record of this batch, the values do not fit their {what}. "
         "To see what is stored, read the files with Dataset.",

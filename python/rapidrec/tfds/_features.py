@@ -1,4 +1,4 @@
-"""A schema from `features.json`, in any of the forms that TFDS has written."""
+"""Builds a schema from `features.json`, in any of the formats that TFDS has written."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from ._composites import Nested, Reshaped, Shaped, Unsigned
 
 Node: TypeAlias = dict[str, Any]
 
-# Older files have only the name of a class to go by.
+# Older files identify a feature's kind only by its class name.
 _CLASSES = {
     "FeaturesDict": "features_dict",
     "Sequence": "sequence",
@@ -35,20 +35,20 @@ class _NotDecodedError(Exception):
 
 
 class Features:
-    """What the features of a data set are stored as."""
+    """How the features of a TFDS dataset are stored."""
 
     def __init__(self, root: Node) -> None:
         self.schema: Schema = {}
-        # The specs that make strings of text features.
+        # The specs that decode text features as "str".
         self.text: Schema = {}
         self.label_files: dict[str, str] = {}
-        # The class of each feature that is left as it is stored.
+        # The TFDS class name of each feature that is not decoded.
         self.undecoded: dict[str, str] = {}
         self._add(root, (), 0)
 
     def _add(self, node: Node, path: tuple[str, ...], depth: int) -> None:
         """`depth` counts the sequences that `node` is inside."""
-        name, kind, content = _opened(node)
+        name, kind, content = _parse_node(node)
         key = "/".join(path)
         if kind == "features_dict":
             for child, inner in content.items():
@@ -68,11 +68,11 @@ class Features:
             if kind == "text":
                 self.text[key] = _repeated(Fixed("str"), depth)
             elif kind == "class_label":
-                self.label_files[key] = "-".join(part.replace("/", ".") for part in path) + ".labels.txt"
+                self.label_files[key] = "-".join(each.replace("/", ".") for each in path) + ".labels.txt"
 
 
-def _opened(node: Node) -> tuple[str, str | None, Node]:
-    """The name of a node's class, which is never imported; its kind; and its content."""
+def _parse_node(node: Node) -> tuple[str, str | None, Node]:
+    """A node's class name, kind and content. The class is never imported."""
     name = str(node.get("pythonClassName") or node.get("type") or "").rpartition(".")[2]
     fields = _snake_case(node)
     kind = next((kind for kind in _CLASSES.values() if kind in fields), None)

@@ -1,4 +1,4 @@
-"""From URLs to objects, by the rules that hold for local names."""
+"""Expands URLs into a list of objects, by the same rules as for local paths."""
 
 import errno
 import fnmatch
@@ -17,10 +17,10 @@ def find_objects(urls: list[str], storage_options: Mapping[str, Any] | None) -> 
     objects = []
     locations = (Location.of(url, storage_options) for url in urls)
     for _, group in itertools.groupby(locations, lambda location: (location.root, location.options)):
-        first = (neighbours := list(group))[0]
-        files = [each.key for each in neighbours if not (each.is_bucket and _is_folder(each.key))]
+        first = (same_store := list(group))[0]
+        files = [each.key for each in same_store if not (each.is_bucket and _is_folder(each.key))]
         found = dict(zip(files, first.store.find(files), strict=True))
-        for location in neighbours:
+        for location in same_store:
             exact = found.get(location.key)
             is_marker = exact and not exact["size"] and location.is_bucket and listing(location, location.key)
             objects += [Object.of(first, exact)] if exact and not is_marker else _expand(location)
@@ -32,7 +32,7 @@ def _is_folder(key: str) -> bool:
 
 
 def listing(location: Location, folder: str, deep: bool = False) -> dict[str, Object]:
-    """By key. Some tools mark a folder with an empty object, which is left out."""
+    """The objects in `folder`, by key, without the empty objects that some tools use to mark folders."""
     found = location.store.listing(folder, deep)
     folders = {folder.rstrip("/"), *(posixpath.dirname(each["key"]) for each in found)}
     return {
@@ -45,26 +45,26 @@ def _expand(location: Location) -> list[Object]:
         raise FileNotFoundError(
             errno.ENOENT, "Not found. A server cannot be listed, so name each file", location.url
         )
-    key, is_written_name = location.key, False
+    key, is_shard_set = location.key, False
     if glob.has_magic(key):
         pattern = key.split("/")
-        plain = list(itertools.takewhile(lambda part: not glob.has_magic(part), pattern))
+        plain = list(itertools.takewhile(lambda segment: not glob.has_magic(segment), pattern))
         listed = listing(location, "/".join(plain), deep=len(pattern) > len(plain) + 1 or "**" in pattern)
         keys = [each for each in listed if _matches(each.split("/"), pattern)]
     elif not (keys := list(listed := listing(location, key))) and not _is_folder(key):
-        listed, is_written_name = listing(location, posixpath.dirname(key)), True
+        listed, is_shard_set = listing(location, posixpath.dirname(key)), True
         keys = shards_among(key, listed)
     if not keys:
         raise FileNotFoundError(errno.ENOENT, "No such object, folder or shard set", location.url)
     urls = {listed[each].location.url: listed[each] for each in keys}
-    return [urls[url] for url in data_files(list(urls), location.url, is_written_name)]
+    return [urls[url] for url in data_files(list(urls), location.url, is_shard_set)]
 
 
-def _matches(parts: list[str], pattern: list[str]) -> bool:
+def _matches(segments: list[str], pattern: list[str]) -> bool:
     """As in `glob`, no wildcard matches a hidden name."""
-    if not (parts and pattern):
-        return not (parts or pattern)
-    is_allowed = not parts[0].startswith(".") or pattern[0].startswith(".")
+    if not (segments and pattern):
+        return not (segments or pattern)
+    is_allowed = not segments[0].startswith(".") or pattern[0].startswith(".")
     if pattern[0] == "**":
-        return _matches(parts, pattern[1:] or ["*"]) or (is_allowed and _matches(parts[1:], pattern))
-    return is_allowed and fnmatch.fnmatchcase(parts[0], pattern[0]) and _matches(parts[1:], pattern[1:])
+        return _matches(segments, pattern[1:] or ["*"]) or (is_allowed and _matches(segments[1:], pattern))
+    return is_allowed and fnmatch.fnmatchcase(segments[0], pattern[0]) and _matches(segments[1:], pattern[1:])

@@ -24,7 +24,7 @@ def _store(_process: int, settings: Settings) -> _native.Store:
 
 @dataclass(frozen=True)
 class Location:
-    """An object, or a folder of them. Only `url` may be shown."""
+    """An object or a folder in a store. Show only `url` to users: `key` and `options` may hold secrets."""
 
     root: str
     key: str = field(repr=False)
@@ -44,12 +44,12 @@ class Location:
             raise ValueError(
                 f"{scheme}:// is not supported: use s3, gs, az, http or https, or mount the files"
             )
-        parts = urlsplit(url)
-        login, _, host = parts.netloc.rpartition("@")
+        parsed = urlsplit(url)
+        login, _, host = parsed.netloc.rpartition("@")
         if login:
             basic = "Basic " + base64.b64encode(unquote(login).encode()).decode()
             options["headers"] = {**options.get("headers", {}), "Authorization": basic}
-        return cls(f"{scheme}://{host}", parts._replace(netloc=host, fragment="").geturl(), options)
+        return cls(f"{scheme}://{host}", parsed._replace(netloc=host, fragment="").geturl(), options)
 
     @property
     def is_bucket(self) -> bool:

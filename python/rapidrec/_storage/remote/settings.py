@@ -1,4 +1,4 @@
-"""From `storage_options`, the environment and AWS profiles to a client's settings."""
+"""Builds a client's settings from `storage_options`, the environment and AWS profiles."""
 
 import configparser
 import os
@@ -10,7 +10,7 @@ from ..._util.arguments import whole_number
 
 _DEFAULT_RETRIES = 8
 _ENVIRONMENT_PREFIXES = {"s3": "AWS_", "gs": "GOOGLE_", "az": "AZURE_"}
-# The names that fsspec and the AWS tools use, and ours.
+# Maps the option names of fsspec and the AWS tools to ours.
 _ALIASES = {
     "key": "access_key_id",
     "secret": "secret_access_key",
@@ -56,7 +56,7 @@ def settings_for(root: str, storage_options: Mapping[str, Any]) -> Settings:
         key.lower(): os.environ[key] for key in sorted(os.environ) if prefix and key.startswith(prefix)
     }
     if scheme == "s3":
-        environment, options = _for_aws(_by_our_names(environment), _by_our_names(options))
+        environment, options = _for_aws(_normalize_names(environment), _normalize_names(options))
     everything = [*environment.items(), *options.items()]
     if any(
         key.endswith(("endpoint", "base_url")) and value.startswith("http://") for key, value in everything
@@ -69,23 +69,27 @@ def settings_for(root: str, storage_options: Mapping[str, Any]) -> Settings:
     return Settings(root, defaults, chosen, sent, retries, tuple(secrets))
 
 
-def _by_our_names(settings: Mapping[str, str]) -> dict[str, str]:
+def _normalize_names(settings: Mapping[str, str]) -> dict[str, str]:
     names = {key: key.removeprefix("aws_") for key in settings}
     return {_ALIASES.get(name, name): settings[key] for key, name in names.items()}
 
 
 def _for_aws(environment: dict[str, str], options: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
-    """Keys come whole from the first of: the options, their profile, the environment, its profile."""
+    """Adds the AWS profile's settings to the environment's.
+
+    All access keys come from one source, the first that has them. The order is: the options, then the profile
+    that they name. If they name none: the options, the environment, then the environment's profile.
+    """
     chosen = options.pop("profile", None)
     profile = _profile(chosen or environment.get("profile"))
     if "default_region" in environment:
         environment.setdefault("region", environment["default_region"])
-    places = [options, *([profile] if chosen else [environment, profile])]
-    keys = next((place for place in places if "access_key_id" in place), {})
+    sources = [options, *([profile] if chosen else [environment, profile])]
+    keys = next((source for source in sources if "access_key_id" in source), {})
     is_anonymous = (environment | options).get("skip_signature") == "true"
-    if (way := profile.pop("unsupported", None)) and keys in ({}, profile) and not is_anonymous:
+    if (method := profile.pop("unsupported", None)) and keys in ({}, profile) and not is_anonymous:
         raise ValueError(
-            f"the AWS profile gets its keys through {way}, which is not supported. Put them in the "
+            f"the AWS profile gets its keys through {method}, which is not supported. Put them in the "
             'environment first: eval "$(aws configure export-credentials --format env)"'
         )
     rest = {key: value for key, value in (profile | environment).items() if key not in _AWS_KEYS}
@@ -105,7 +109,7 @@ def _profile(name: str | None) -> dict[str, str]:
     ]
     if name and not sections:
         raise ValueError(f"there is no AWS profile {name!r}. Check `profile` or AWS_PROFILE.")
-    found = _by_our_names({key: value for section in sections for key, value in section.items()})
-    for way in found.keys() & {"role_arn", "sso_session", "sso_start_url", "credential_process"}:
-        found["unsupported"] = way
+    found = _normalize_names({key: value for section in sections for key, value in section.items()})
+    for method in found.keys() & {"role_arn", "sso_session", "sso_start_url", "credential_process"}:
+        found["unsupported"] = method
     return {key: found[key] for key in (*_AWS_KEYS, "region", "endpoint", "unsupported") if key in found}

@@ -16,7 +16,7 @@ from .location import Location
 
 
 class RemoteTarget:
-    """As `_target.LocalTarget`, in a bucket."""
+    """An object or a shard set in a bucket. It has the interface of `_storage.target.LocalTarget`."""
 
     def __init__(self, url: str, storage_options: Mapping[str, Any] | None) -> None:
         self._location = Location.of(url, storage_options)
@@ -25,16 +25,16 @@ class RemoteTarget:
             raise ValueError(f"{self.path} cannot be written: write to s3, gs, az or a local path")
         self._key = self._location.key
         self.is_folder = not posixpath.basename(self._key)
-        # Once old shards have made way, staged files may be the only copy.
-        self.has_made_way = False
+        # After the old shards are removed, the staged files may be the only copy of the data.
+        self.has_removed_files = False
 
     def _key_of(self, name: str) -> str:
         return posixpath.join(posixpath.dirname(self._key), name)
 
-    def beside(self, name: str) -> "RemoteTarget":
+    def sibling(self, name: str) -> "RemoteTarget":
         return RemoteTarget(self._location.at(self._key_of(name)).url, self._storage_options)
 
-    def replaced(self, overwrite: bool) -> list[str]:
+    def files_to_replace(self, overwrite: bool) -> list[str]:
         if listing(self._location, self._key):
             raise IsADirectoryError(f"{self.path} is a folder. Name a file in it, such as data.tfrecord.")
         listed = listing(self._location, posixpath.dirname(self._key))
@@ -45,7 +45,7 @@ class RemoteTarget:
         return existing
 
     def staging(self, overwrite: bool) -> "RemoteStaging":
-        self.replaced(overwrite)
+        self.files_to_replace(overwrite)
         return RemoteStaging(self, overwrite)
 
     def sizes(self, folder: str) -> dict[str, int]:
@@ -59,7 +59,7 @@ class RemoteTarget:
         self._location.store.write(self._key_of(name), content)
 
     def remove(self, names: list[str]) -> None:
-        self.has_made_way |= bool(names)
+        self.has_removed_files |= bool(names)
         self._location.store.delete(list(map(self._key_of, names)))
 
     def clear(self, folder: str) -> None:
@@ -82,14 +82,17 @@ class RemoteTarget:
     def _keys(self, shards: int | None) -> list[str]:
         return [self._key] if shards is None else [shard_name(self._key, n, shards) for n in range(shards)]
 
-    def _replace(self, keys: list[str], overwrite: bool, show: Callable[[], None]) -> list[str]:
-        """Old objects go last, unless they have the new shards' names and could be mixed up with them."""
-        store, old = self._location.store, set(self.replaced(overwrite))
+    def _replace(self, keys: list[str], overwrite: bool, publish: Callable[[], None]) -> list[str]:
+        """Calls `publish`, and then removes the old objects.
+
+        If old and new shards share names, the old ones are removed first, so that the two sets never mix.
+        """
+        store, old = self._location.store, set(self.files_to_replace(overwrite))
         if len(keys) > 1 and not old.isdisjoint(keys):
             self.remove([posixpath.basename(key) for key in old])
             old = set()
         try:
-            show()
+            publish()
         except BaseException:
             with suppress(OSError):
                 store.delete([key for key in keys if key not in old])
@@ -99,7 +102,10 @@ class RemoteTarget:
 
 
 class RemoteStaging:
-    """As `Staging`. Shards are named for their count, so they wait on the local disk until that is known."""
+    """The remote form of `Staging`.
+
+    A shard's name includes the number of shards, so the files stay on the local disk until that is known.
+    """
 
     def __init__(self, target: RemoteTarget, overwrite: bool) -> None:
         self._target, self._overwrite, self._is_kept = target, overwrite, False
@@ -109,7 +115,7 @@ class RemoteStaging:
         try:
             paths = self._target.upload(self.folder, shards, self._overwrite)
         except BaseException as error:
-            self._is_kept = self._target.has_made_way
+            self._is_kept = self._target.has_removed_files
             if self._is_kept:
                 error.add_note(
                     f"The old shards are gone. The new ones are kept, by number, in {self.folder}."

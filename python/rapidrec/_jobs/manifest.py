@@ -1,7 +1,7 @@
-"""What a `map_files` job has stored about itself, in a hidden folder beside its destination.
+"""Stores the manifest and progress of a `map_files` job, in a hidden folder beside its destination.
 
-`job.json` has the version, what the job was asked to do and the plan of its tasks; at the end it has the
-outputs too. `work/done/N.json` names the files of task N, and is written once they are complete.
+`job.json` is the manifest. It holds the version, the job's arguments and each task's file ranges, and at the
+end the outputs too. `work/done/N.json` lists the files of task N, and is written when they are complete.
 """
 
 import json
@@ -18,24 +18,24 @@ from .parts import Part, hidden_folder
 _VERSION = 1
 
 
-class Ledger:
+class ManifestStore:
     def __init__(self, target: Target) -> None:
         self._target, self._folder = target, hidden_folder(target, "job")
         self.work = f"{self._folder}/work"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps a second job off a local destination. Object stores have no locks."""
+        """Stops a second job from writing to a local destination. Object stores have no locks."""
         if not isinstance(self._target, LocalTarget):
             yield
             return
-        os.makedirs(folder := self._target.beside(self._folder).path, exist_ok=True)
+        os.makedirs(folder := self._target.sibling(self._folder).path, exist_ok=True)
         with open(os.path.join(folder, "lock"), "wb") as lock:
             if try_lock(lock.fileno(), wait=False) is False:
                 raise Error(f"another job is writing {self._target.path}. Wait for it.", self._target.path)
             yield
 
-    def manifest(self) -> dict[str, Any] | None:
+    def load(self) -> dict[str, Any] | None:
         if "job.json" not in self._target.sizes(self._folder):
             return None
         manifest: dict[str, Any] = json.loads(self._target.load([f"{self._folder}/job.json"])[0])
@@ -48,17 +48,17 @@ class Ledger:
     def save(self, manifest: dict[str, Any]) -> None:
         self._target.save(f"{self._folder}/job.json", json.dumps({"version": _VERSION} | manifest).encode())
 
-    def note_done(self, job: str, task: int, part: Part) -> None:
+    def mark_done(self, job: str, task: int, part: Part) -> None:
         self._target.save(f"{self.work}/done/{task}.json", json.dumps({"job": job} | part._asdict()).encode())
 
     def done(self, job: str) -> dict[int, Part]:
-        """The tasks whose files are there."""
+        """The part of each finished task whose files still exist, by task number."""
         names = [name for name in self._target.sizes(f"{self.work}/done") if name.endswith(".json")]
-        notes = map(json.loads, self._target.load([f"{self.work}/done/{name}" for name in names]))
+        markers = map(json.loads, self._target.load([f"{self.work}/done/{name}" for name in names]))
         parts = {
-            int(name.removesuffix(".json")): Part(**note)
-            for name, note in zip(names, notes, strict=True)
-            if note.pop("job") == job
+            int(name.removesuffix(".json")): Part(**marker)
+            for name, marker in zip(names, markers, strict=True)
+            if marker.pop("job") == job
         }
         return {task: part for task, part in parts.items() if self._has_files(part)}
 
