@@ -1,4 +1,4 @@
-"""Pictures with Pascal VOC boxes, to records and back, drawn into boxes.png. Needs the `images` extra."""
+"""Converts images with Pascal VOC boxes to records, and draws them in boxes.png. Needs the `images` extra."""
 
 import tempfile
 from pathlib import Path
@@ -14,12 +14,12 @@ SCENES = [{"ball": (10, 20, 60, 70), "coin": (100, 60, 130, 90)}, {"ball": (40, 
 
 
 def make_scene(path: Path, things: dict[str, tuple[int, ...]]) -> None:
-    picture, objects = Image.new("RGB", (WIDTH, HEIGHT), "lightblue"), ""
+    image, objects = Image.new("RGB", (WIDTH, HEIGHT), "lightblue"), ""
     for name, box in things.items():
-        ImageDraw.Draw(picture).ellipse(box, "orange")
+        ImageDraw.Draw(image).ellipse(box, "orange")
         edges = "".join(f"<{edge}>{value}</{edge}>" for edge, value in zip(EDGES, box, strict=True))
         objects += f"<object><name>{name}</name><bndbox>{edges}</bndbox></object>"
-    picture.save(path)
+    image.save(path)
     path.with_suffix(".xml").write_text(f"<annotation><filename>{path.name}</filename>{objects}</annotation>")
 
 
@@ -36,13 +36,15 @@ with tempfile.TemporaryDirectory() as folder:
     }
     sheet = Image.new("RGB", (WIDTH * len(SCENES), HEIGHT))
     for number, row in enumerate(rr.Dataset(records, schema)):
-        picture = Image.fromarray(row["image/encoded"])
+        image = Image.fromarray(row["image/encoded"])
         for place, name in enumerate(row["image/object/class/text"]):
-            # Edges are stored as fractions of the picture.
+            # Edges are stored as fractions of the image size.
             fractions = (row[f"image/object/bbox/{edge}"][place] for edge in EDGES)
-            box = tuple(round(part * side) for part, side in zip(fractions, picture.size * 2, strict=True))
-            ImageDraw.Draw(picture).rectangle(box, outline="red")
-            ImageDraw.Draw(picture).text((box[0], box[1] - 12), name, "red")
+            box = tuple(
+                round(fraction * side) for fraction, side in zip(fractions, image.size * 2, strict=True)
+            )
+            ImageDraw.Draw(image).rectangle(box, outline="red")
+            ImageDraw.Draw(image).text((box[0], box[1] - 12), name, "red")
             print(f"{row['image/filename']}: {name} at {box}")
-        sheet.paste(picture, (number * WIDTH, 0))
+        sheet.paste(image, (number * WIDTH, 0))
     sheet.save("boxes.png")

@@ -1,4 +1,4 @@
-"""A folder for each class, to resized raw pixels, to a training loop. Needs the `images` extra."""
+"""Converts class folders to resized raw pixels, and trains on them. Needs the `images` extra."""
 
 import tempfile
 from pathlib import Path
@@ -13,7 +13,7 @@ COLOURS = {"grass": (60, 170, 70), "sky": (90, 150, 240), "sunset": (240, 110, 5
 SIZE = (16, 16)
 
 
-def make_pictures(folder: Path) -> None:
+def make_images(folder: Path) -> None:
     rng = np.random.default_rng(0)
     for name, colour in COLOURS.items():
         (folder / name).mkdir(parents=True)
@@ -27,8 +27,8 @@ def scaled(batch: dict) -> tuple[np.ndarray, np.ndarray]:
 
 
 with tempfile.TemporaryDirectory() as folder:
-    make_pictures(Path(folder, "pictures"))
-    convert.from_images(Path(folder, "pictures"), path := Path(folder, "train.tfrecord"), size=SIZE)
+    make_images(Path(folder, "images"))
+    convert.from_images(Path(folder, "images"), path := Path(folder, "train.tfrecord"), size=SIZE)
 
     dataset = rr.Dataset(path, {"image": rr.Raw("uint8", (*SIZE, 3)), "label": rr.Fixed("int64")})
     loader = dataset.batches(10, shuffle=True, prefetch=2, transform=scaled)

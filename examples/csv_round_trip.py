@@ -1,4 +1,4 @@
-"""A CSV file of mixed column types, to records and back. Needs the `arrow` extra."""
+"""Converts a CSV file of mixed column types to records and back. Needs the `arrow` extra."""
 
 import tempfile
 from pathlib import Path
@@ -13,7 +13,7 @@ with tempfile.TemporaryDirectory() as folder:
     convert.from_csv(table, records)
     print(rr.infer_schema(records))
 
-    # Records have no booleans and no order of keys, so the way back names both.
+    # Records store neither booleans nor the column order, so the export specifies both.
     columns = ["id", "name", "weight", "is_dog"]
     convert.to_csv(rr.Dataset(records, columns=columns, overrides={"is_dog": rr.Fixed("bool")}), again)
     print(again.read_text(), end="")

@@ -1,4 +1,4 @@
-"""Writes a small data set, reads it back, and prints its schema and the rate."""
+"""Writes a small dataset, reads it back, and prints its schema and the rate."""
 
 import tempfile
 import time

@@ -37,11 +37,11 @@ def test_the_script_is_installed(path):
 
 
 def test_corpus(cli, corpus, entry):
-    path, is_sound = corpus / entry["path"], not entry.get("tf_error")
+    path, is_valid = corpus / entry["path"], not entry.get("tf_error")
     verified, inspected = cli("verify", "--json", path), cli("inspect", "--json", "--all", path)
-    assert verified.status == inspected.status == (0 if is_sound else 1)
+    assert verified.status == inspected.status == (0 if is_valid else 1)
     assert cli("inspect", path).status == inspected.status
-    if not is_sound:
+    if not is_valid:
         assert cli("count", path).status == cli("head", path).status == 1
         return
     facts, count = json.loads(inspected.out), entry["records"]
@@ -58,12 +58,12 @@ def test_corpus(cli, corpus, entry):
 
 
 def test_inspect_describes_each_feature(cli, path):
-    picture, tensor = (
+    image, tensor = (
         rr.parse(rr.serialize({"a": np.zeros((1, 4, 4, 3), "uint8")}, {"a": spec}))["a"][0]
         for spec in (rr.Image(), rr.Tensor("uint8"))
     )
     rows = [{"n": [-3, 9], "x": 0.5, "name": b"Rex"}, {"n": [4], "name": b"Tom"}]
-    save(path, *(example(**row, picture=picture, tensor=tensor, blob=b"\0\xff") for row in rows))
+    save(path, *(example(**row, picture=image, tensor=tensor, blob=b"\0\xff") for row in rows))
     features = json.loads(cli("inspect", "--json", path).out)["features"]
     assert [features["n"][fact] for fact in ("kind", "lengths", "range")] == ["int64", [1, 2], [-3, 9]]
     assert features["x"]["missing"] == 0.5 and features["name"]["sample"] == "'Rex'"
@@ -83,8 +83,8 @@ def test_inspect_shows_conflicting_kinds_and_steps(cli, path):
 
 def test_contact_sheet(cli, path, tmp_path):
     colours = np.array([[255, 0, 0], [0, 0, 255]], "uint8")
-    pictures = np.broadcast_to(colours[:, None, None], (2, 20, 20, 3))
-    rr.write(path, {"image": pictures, "label": [3, 4]}, {"image": rr.Image()})
+    images = np.broadcast_to(colours[:, None, None], (2, 20, 20, 3))
+    rr.write(path, {"image": images, "label": [3, 4]}, {"image": rr.Image()})
     sheet = tmp_path / "sheet.png"
     assert cli("inspect", path, "--images", sheet).status == 0
     drawn = np.asarray(peer("PIL.Image").open(sheet))
@@ -102,7 +102,7 @@ def test_head(cli, path):
     ]
 
 
-def test_every_flip_and_cut_is_reported(cli, path):
+def test_every_bit_flip_and_truncation_is_reported(cli, path):
     data, rng = framed(*PAYLOADS), random.Random(0)
     starts = np.cumsum([0, *(len(payload) + 16 for payload in PAYLOADS)]).tolist()
     for place in rng.sample(range(len(data)), 200):
@@ -110,13 +110,17 @@ def test_every_flip_and_cut_is_reported(cli, path):
         done, record = cli("verify", "--json", path), np.searchsorted(starts, place, "right") - 1
         [report] = done.json_lines
         assert done.status == 1 and report["records"] == 299
-        assert [[loss["offset"], loss["end"]] for loss in report["damage"]] == [starts[record : record + 2]]
+        assert [[skipped["offset"], skipped["end"]] for skipped in report["damage"]] == [
+            starts[record : record + 2]
+        ]
     for place in rng.sample(sorted(set(range(len(data))) - set(starts)), 200):
         path.write_bytes(data[:place])
         done, record = cli("verify", "--json", path), np.searchsorted(starts, place, "right") - 1
         [report] = done.json_lines
         assert done.status == 1 and report["records"] == record
-        assert [[loss["offset"], loss["end"]] for loss in report["damage"]] == [[starts[record], place]]
+        assert [[skipped["offset"], skipped["end"]] for skipped in report["damage"]] == [
+            [starts[record], place]
+        ]
 
 
 @pytest.mark.parametrize("shards", [[], ["--shards", 3]])
@@ -129,7 +133,7 @@ def test_repair(cli, path, tmp_path, shards):
     assert cli("verify", tmp_path / "new").status == 0
 
 
-def test_repair_of_what_is_no_tfrecord_writes_nothing(cli, path, tmp_path):
+def test_repair_of_a_non_tfrecord_file_writes_nothing(cli, path, tmp_path):
     path.write_text("some text that holds no record")
     assert cli("repair", path, tmp_path / "new").status == 1 and os.listdir(tmp_path) == [path.name]
 
@@ -162,12 +166,12 @@ def test_reshard(cli, tmp_path, suffix):
 
 
 def test_no_control_sequence_is_printed(cli, tmp_path):
-    steering = "\x1b]0;title\x07\x9b2J\u202e\r\x7f"
-    text = steering.replace("\x07", "")
-    path = save(tmp_path / f"{steering}.tfrecord", example(**{text: text.encode()}))
-    (tmp_path / f"{steering}.cut").write_bytes(path.read_bytes()[:-1])
+    controls = "\x1b]0;title\x07\x9b2J\u202e\r\x7f"
+    text = controls.replace("\x07", "")
+    path = save(tmp_path / f"{controls}.tfrecord", example(**{text: text.encode()}))
+    (tmp_path / f"{controls}.cut").write_bytes(path.read_bytes()[:-1])
     for command in ("inspect", "head", "count", "verify"):
-        for flags in ([], ["--json"], ["--" + steering]):
+        for flags in ([], ["--json"], ["--" + controls]):
             done = cli(command, tmp_path, *flags)
             assert (done.out + done.err).replace("\n", "").isprintable()
     assert cli("head", "--json", path).json_lines == [{text: text}]

@@ -156,20 +156,20 @@ def tensors(tf, folder):
     ]
 
 
-def picture(kind, mode="RGB"):
+def encoded_image(kind, mode="RGB"):
     pixels = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
     peer("PIL.Image").fromarray(pixels).resize((40, 30)).convert(mode).save(encoded := io.BytesIO(), kind)
     return encoded.getvalue()
 
 
 @script
-def pictures(tf, folder):
-    (path := folder / "picture.png").write_bytes(picture("PNG", "RGBA"))
+def images(tf, folder):
+    (path := folder / "image.png").write_bytes(encoded_image("PNG", "RGBA"))
     png = tf.io.read_file(str(path))
     return [
         [tf.io.decode_png(png), tf.image.decode_png(png, channels=3), tf.image.decode_image(png)],
-        tf.image.decode_jpeg(picture("JPEG"), channels=3, dct_method="INTEGER_ACCURATE"),
-        tf.io.decode_jpeg(picture("JPEG", "L"), dct_method="INTEGER_ACCURATE"),
+        tf.image.decode_jpeg(encoded_image("JPEG"), channels=3, dct_method="INTEGER_ACCURATE"),
+        tf.io.decode_jpeg(encoded_image("JPEG", "L"), dct_method="INTEGER_ACCURATE"),
         tf.image.resize(tf.io.decode_png(png), (7, 90), "nearest"),
     ]
 
@@ -228,7 +228,7 @@ def test_shuffle(tmp_path):
     assert all(number < place + 3 for place, number in enumerate(ids.shuffle(3)))
 
 
-def test_a_bad_record_fails_in_its_turn(path):
+def test_a_bad_record_fails_only_when_it_is_reached(path):
     records = compat.data.TFRecordDataset(save(path, example(id=0), example(id=1), example(), example(id=3)))
     features = {"id": compat.io.FixedLenFeature([], compat.int64)}
     rows = iter(records.map(lambda record: compat.io.parse_single_example(record, features)).prefetch(2))

@@ -1,4 +1,4 @@
-"""Folders of pictures and Pascal VOC boxes in, and picture files out."""
+"""Importing folders of images and Pascal VOC boxes, and exporting image files."""
 
 import io
 import os
@@ -14,7 +14,7 @@ from support import as_lists, example, save
 RED = (200, 0, 0)
 
 
-def picture(path, mode="RGB", size=(40, 20), orientation=None):
+def save_image(path, mode="RGB", size=(40, 20), orientation=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     image = peer("PIL.Image").new("RGB", size, RED).convert(mode)
     exif = image.getexif()
@@ -29,11 +29,11 @@ def folder(tmp_path):
 
 
 def test_a_folder_as_people_keep_it(cli, folder, path, tf):
-    plain = picture(folder / "dog" / "a.JPG")
-    picture(folder / "dog" / "b.jpeg", "L")
-    picture(folder / "dog" / "turned.jpg", orientation=6)
-    picture(folder / "Ähre" / "写真.png", "RGBA")
-    picture(folder / "cat" / "c.bmp")
+    plain = save_image(folder / "dog" / "a.JPG")
+    save_image(folder / "dog" / "b.jpeg", "L")
+    save_image(folder / "dog" / "turned.jpg", orientation=6)
+    save_image(folder / "Ähre" / "写真.png", "RGBA")
+    save_image(folder / "cat" / "c.bmp")
     (folder / ".DS_Store").write_bytes(b"\0")
     (folder / "dog" / "._a.JPG").write_bytes(b"\0")
     (folder / "dog" / "cut.jpg").write_bytes(plain.read_bytes()[:-20])
@@ -49,8 +49,8 @@ def test_a_folder_as_people_keep_it(cli, folder, path, tf):
 
 
 def test_numeric_folders_are_the_labels_of_raw_pixels(cli, folder, path):
-    picture(folder / "10" / "a.png")
-    picture(folder / "2" / "a.png", "RGBA", (9, 30))
+    save_image(folder / "10" / "a.png")
+    save_image(folder / "2" / "a.png", "RGBA", (9, 30))
     assert cli("convert", folder, path, "--size", "8x6").status == 0
     batch = rr.Dataset(path, overrides={"image": rr.Raw("uint8", (8, 6, 3))}).read()
     assert batch["label"].tolist() == [10, 2] and (batch["image"] == RED).all()
@@ -58,13 +58,13 @@ def test_numeric_folders_are_the_labels_of_raw_pixels(cli, folder, path):
 
 
 def test_given_classes_and_a_flat_folder(cli, folder, path, tmp_path):
-    picture(folder / "cat" / "a.png")
+    save_image(folder / "cat" / "a.png")
     (classes := tmp_path / "classes.txt").write_text("dog\r\ncat\r\n")
     assert cli("convert", folder, path, "--classes", classes).status == 0
     assert rr.Dataset(path).read()["label"].tolist() == [1]
     convert.from_images(folder / "cat", path, overwrite=True)
     assert "label" not in rr.Dataset(path).schema
-    picture(folder / "loose.png")
+    save_image(folder / "loose.png")
     assert "loose.png is in no class" in cli("convert", folder, path, "--overwrite").err
 
 
@@ -80,7 +80,7 @@ def annotate(path, *objects, size="<size><width>40</width><height>20</height></s
 
 def test_voc(cli, folder, path, tf, tmp_path):
     for name in ("a", "b", "c"):
-        picture(folder / "JPEGImages" / f"{name}.JPG")
+        save_image(folder / "JPEGImages" / f"{name}.JPG")
     annotate(folder / "Annotations" / "a.xml", ("Möwe", 10, 5, 30, 20), ("Boot", 2.5, "2,5", 5, 10))
     annotate(folder / "Annotations" / "b.XML", size="")
     (folder / "Annotations" / "c.xml").write_text("<annotation>")
@@ -101,7 +101,7 @@ def test_voc(cli, folder, path, tf, tmp_path):
 
 
 def test_no_stored_name_escapes_the_folder(cli, folder, path, tmp_path):
-    encoded = picture(tmp_path / "a.png").read_bytes()
+    encoded = save_image(tmp_path / "a.png").read_bytes()
     names = ["../up", f"{tmp_path}/absolute", "..\\..\\up", "..", "", "UP", "nul\0", "x" * 999]
     save(path, *(example(image=encoded, filename=name.encode(), label=3) for name in names))
     assert cli("convert", path, f"{folder}/").status == 0

@@ -69,7 +69,7 @@ def test_csv_as_people_save_it(converted, way):
         ("a;b,c\nx;y,z\n", ["--delimiter", ";"], {"a": [b"x"], "b,c": [b"y,z"]}),
     ],
 )
-def test_ambiguous_csv_names_the_flag_that_settles_it(converted, text, flags, columns):
+def test_ambiguous_csv_names_the_flag_to_use(converted, text, flags, columns):
     assert flags[0] in converted(text)
     assert converted(text, *flags) == columns
 
@@ -187,7 +187,7 @@ def values(column):
 
 @pytest.mark.parametrize("suffix", [".jsonl", ".parquet"])
 @pytest.mark.slow
-def test_the_corpus_goes_out_and_comes_back(cli, corpus, example_entry, tmp_path, path, suffix):
+def test_the_corpus_round_trips(cli, corpus, example_entry, tmp_path, path, suffix):
     source, between = corpus / example_entry["path"], tmp_path / f"out{suffix}"
     assert cli("convert", source, between).status == cli("convert", between, path).status == 0
     before, after = rr.Dataset(source).read(), rr.Dataset(path).read()
@@ -195,7 +195,7 @@ def test_the_corpus_goes_out_and_comes_back(cli, corpus, example_entry, tmp_path
     assert [key for key in filled if values(before[key]) != values(after[key])] == []
 
 
-def test_no_formula_goes_live(cli, path, tmp_path):
+def test_formulas_are_escaped(cli, path, tmp_path):
     texts = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "plain"]
     save(path, *(example(**{"=key": text.encode(), "n": -1, "list": [1.5, 2.0]}) for text in texts))
     assert cli("convert", path, tmp_path / "out.csv").status == 0

@@ -9,7 +9,7 @@ from typing import Any
 
 from .._util.errors import Error
 from .arguments import parser
-from .output import complain
+from .output import say_problem
 
 DONE, BAD_DATA, BAD_USAGE, INTERRUPTED = 0, 1, 2, 130
 _USAGE_ERRORS = (
@@ -33,13 +33,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
             is_bad = getattr(importlib.import_module(f".{module}", __name__), function)(options)
             sys.stdout.flush()
         except BrokenPipeError:
-            # Python would complain again when it flushes at exit.
+            # Python would report the broken pipe again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return DONE
         except KeyboardInterrupt:
             return INTERRUPTED
         except (Error, OSError, ValueError, ImportError, MemoryError, EOFError) as error:
-            complain("error", _message(error))
+            say_problem("error", _message(error))
             return (
                 BAD_USAGE if isinstance(error, _USAGE_ERRORS) and not isinstance(error, Error) else BAD_DATA
             )
@@ -53,4 +53,4 @@ def _message(error: Exception) -> str:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    complain("warning", str(message))
+    say_problem("warning", str(message))

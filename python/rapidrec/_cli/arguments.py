@@ -14,7 +14,7 @@ _SOURCE = "a file, a glob, a folder, a URL, or the name of a shard set"
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        # A glob can put any file name among the arguments.
+        # The message may quote a file name from a shell glob, which can hold control characters.
         super().error(printable(message))
 
 
@@ -45,7 +45,7 @@ def parser() -> argparse.ArgumentParser:
             "inspect:inspect", "describe the records and each feature", "train.tfrecord --images sheet.png"
         )
     )
-    inspect.add_argument("--images", metavar="OUT.png", help="draw the first pictures on a contact sheet")
+    inspect.add_argument("--images", metavar="OUT.png", help="draw the first images in a grid")
     inspect.add_argument(
         "--all", action="store_true", help="describe features from every record, not a sample"
     )
@@ -55,7 +55,7 @@ def parser() -> argparse.ArgumentParser:
         "-n", "--records", type=_number(0), default=5, metavar="N", help="how many (default: 5)"
     )
     _reading(command("check:count", "count the records", "'data/*.tfrecord'"))
-    _reading(command("check:verify", "check every checksum and list every damaged range", "data/"))
+    _reading(command("check:verify", "check every checksum and list every corrupt byte range", "data/"))
 
     index = command(
         "check:index", "write the index files that DALI reads", "train.tfrecord", "train.tfrecord train.idx"
@@ -69,12 +69,12 @@ def parser() -> argparse.ArgumentParser:
     _convert_options(
         command(
             "convert:convert",
-            "convert CSV, JSON Lines, Parquet or pictures to TFRecord, or back",
+            "convert CSV, JSON Lines, Parquet or images to TFRecord, or back",
             "table.csv table.tfrecord --type zip=str",
             "photos/ photos.tfrecord --size 224x224 --shards 8",
             "VOC2012/ boxes.record --from voc",
             "table.tfrecord table.parquet",
-            "photos.tfrecord pictures/",
+            "photos.tfrecord images/",
         )
     )
     reshard = command(
@@ -85,7 +85,7 @@ def parser() -> argparse.ArgumentParser:
     _shuffling(_writing(reshard))
     _writing(
         command(
-            "rewrite:repair", "copy every sound record into a new file", "damaged.tfrecord repaired.tfrecord"
+            "rewrite:repair", "copy every valid record into a new file", "damaged.tfrecord repaired.tfrecord"
         )
     )
     return main
@@ -99,34 +99,38 @@ def _reading(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
 
 def _writing(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
     command.add_argument("sources", metavar="SOURCE", nargs="+", help=_SOURCE)
-    command.add_argument("destination", metavar="DESTINATION", help="what to make")
+    command.add_argument("destination", metavar="DESTINATION", help="the output path")
     command.add_argument("--shards", type=_number(1), metavar="N", help="write this many TFRecord files")
     command.add_argument(
         "--compression",
         type=str.lower,
         choices=["none", "gzip", "zlib"],
-        help="of the output (default: by its suffix)",
+        help="compression of the output (default: from its suffix)",
     )
     _overwrite(command)
     return command
 
 
 def _overwrite(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--overwrite", action="store_true", help="replace what is there")
+    command.add_argument("--overwrite", action="store_true", help="replace existing output")
 
 
 def _shuffling(options: Any) -> None:
     options.add_argument("--shuffle", action="store_true", default=None, help="write in a random order")
-    options.add_argument("--seed", type=_number(0), metavar="N", help="decides that order (default: 0)")
+    options.add_argument("--seed", type=_number(0), metavar="N", help="seed for --shuffle (default: 0)")
 
 
 def _convert_options(command: argparse.ArgumentParser) -> None:
     _writing(command)
     command.add_argument(
-        "--from", dest="input", type=str.lower, choices=INPUT_FORMATS, help="default: by the source"
+        "--from", dest="input", type=str.lower, choices=INPUT_FORMATS, help="input format (default: detected)"
     )
     command.add_argument(
-        "--to", dest="output", type=str.lower, choices=OUTPUT_FORMATS, help="default: by the suffix"
+        "--to",
+        dest="output",
+        type=str.lower,
+        choices=OUTPUT_FORMATS,
+        help="output format (default: detected)",
     )
     tables = command.add_argument_group("from tables")
     tables.add_argument(
@@ -138,33 +142,37 @@ def _convert_options(command: argparse.ArgumentParser) -> None:
         help="int64, float32, float64, bool or str; may be repeated",
     )
     tables.add_argument(
-        "--delimiter", metavar="CHARACTER", help="of CSV cells, or 'tab' (default: whichever fits)"
+        "--delimiter", metavar="CHARACTER", help="the CSV delimiter, or 'tab' (default: detected)"
     )
-    tables.add_argument("--decimal", metavar="MARK", help="'.' or ',' (default: as the numbers show)")
+    tables.add_argument("--decimal", metavar="MARK", help="'.' or ',' (default: detected)")
     tables.add_argument(
-        "--header", type=_number(0), metavar="LINE", help="the line of column names, or 0 for none"
+        "--header", type=_number(0), metavar="LINE", help="line number of the column names, or 0 for none"
     )
-    tables.add_argument("--encoding", help="of CSV text (default: utf-8)")
-    pictures = command.add_argument_group("from pictures")
-    pictures.add_argument("--size", type=_size, metavar="HEIGHTxWIDTH", help="store raw pixels of this size")
-    pictures.add_argument("--channels", type=int, choices=[1, 3, 4], help="of raw pixels (default: 3)")
-    pictures.add_argument("--resize", choices=["stretch", "center_crop"], help="default: stretch")
-    pictures.add_argument(
+    tables.add_argument("--encoding", help="CSV text encoding (default: utf-8)")
+    images = command.add_argument_group("from images")
+    images.add_argument("--size", type=_size, metavar="HEIGHTxWIDTH", help="store raw pixels of this size")
+    images.add_argument("--channels", type=int, choices=[1, 3, 4], help="channels of raw pixels (default: 3)")
+    images.add_argument("--resize", choices=["stretch", "center_crop"], help="default: stretch")
+    images.add_argument(
         "--classes",
         metavar="FILE",
-        help="class names in the order of their labels, one a line, or a label map",
+        help="class names in the order of their labels, one per line, or a label map",
     )
-    _shuffling(pictures)
+    _shuffling(images)
     records = command.add_argument_group("from TFRecord")
     records.add_argument(
-        "--column", dest="columns", action="append", metavar="KEY", help="export only this; may be repeated"
+        "--column",
+        dest="columns",
+        action="append",
+        metavar="KEY",
+        help="export only this key; may be repeated",
     )
 
 
-def _number(least: int) -> Any:
+def _number(minimum: int) -> Any:
     def parse(text: str) -> int:
-        if not (text.isascii() and text.isdigit() and least <= int(text) < 2**63):
-            raise argparse.ArgumentTypeError(f"expected a whole number of at least {least}, not {text!r}")
+        if not (text.isascii() and text.isdigit() and minimum <= int(text) < 2**63):
+            raise argparse.ArgumentTypeError(f"expected a whole number of at least {minimum}, not {text!r}")
         return int(text)
 
     return parse

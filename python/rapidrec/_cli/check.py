@@ -15,20 +15,20 @@ from .._util.errors import Error
 from .._util.progress import progress_bar
 from .output import counted, say, say_json, say_table, short_path, shows_progress
 
-_LINES_AT_ONCE = 1 << 16
+_LINES_PER_WRITE = 1 << 16
 
 
-def skipping(sources: list[str]) -> Dataset:
-    """A dataset that lists damage without warning of it."""
+def skipping_dataset(sources: list[str]) -> Dataset:
+    """A dataset that skips corrupt data and lists it, but gives no warnings."""
     dataset = Dataset(sources, on_corrupt="skip")
     plan_of(dataset).files.skipped.warns = False
     return dataset
 
 
-def say_damage(losses: list[Skipped]) -> None:
-    for loss in losses:
-        reason = re.sub(r" Restore [^.]*on_corrupt[^.]*\.", "", loss.reason)
-        say(describe(loss._replace(path=short_path(loss.path), reason=reason)))
+def say_skipped(skipped: list[Skipped]) -> None:
+    for each in skipped:
+        reason = re.sub(r" Restore [^.]*on_corrupt[^.]*\.", "", each.reason)
+        say(describe(each._replace(path=short_path(each.path), reason=reason)))
 
 
 def count(options: Namespace) -> None:
@@ -49,24 +49,25 @@ def count(options: Namespace) -> None:
 
 
 def verify(options: Namespace) -> bool:
-    dataset, records = skipping(options.sources), 0
+    dataset, records = skipping_dataset(options.sources), 0
     with progress_bar(shows_progress(), None) as advance:
         for batch in read_payloads(plan_of(dataset)):
             records += batch.rows
             advance(batch.rows)
-    losses = dataset.skipped
+    skipped = dataset.skipped
     if options.json:
-        damage = [loss._asdict() for loss in losses]
-        say_json({"sound": not losses, "files": len(dataset.files), "records": records, "damage": damage})
-        return bool(losses)
-    say_damage(losses)
+        damage = [each._asdict() for each in skipped]
+        say_json({"sound": not skipped, "files": len(dataset.files), "records": records, "damage": damage})
+        return bool(skipped)
+    say_skipped(skipped)
+    # Scripts match this summary line, so its words must stay.
     summary = f"{counted(records, 'sound record')} in {counted(len(dataset.files), 'file')}"
-    if losses:
+    if skipped:
         advice = " `rapidrec repair SOURCE DESTINATION` copies the sound records." if records else ""
-        say(f"Damaged: {counted(len(losses), 'range')} lost, {summary}.{advice}")
+        say(f"Damaged: {counted(len(skipped), 'range')} lost, {summary}.{advice}")
     else:
         say(f"OK: {summary}.")
-    return bool(losses)
+    return bool(skipped)
 
 
 def index(options: Namespace) -> None:
@@ -89,8 +90,8 @@ def index(options: Namespace) -> None:
     for number, target in enumerate(targets):
         with drafted(target, options.overwrite) as draft, open(draft, "w", newline="") as file:
             [offsets] = _native.find_offsets(files, [number], plan.budget.thread_count)["offsets"]
-            for start in range(0, len(offsets) - 1, _LINES_AT_ONCE):
-                part = offsets[start : start + _LINES_AT_ONCE + 1]
-                pairs = np.stack([part[:-1], np.diff(part)], axis=1)
+            for start in range(0, len(offsets) - 1, _LINES_PER_WRITE):
+                chunk = offsets[start : start + _LINES_PER_WRITE + 1]
+                pairs = np.stack([chunk[:-1], np.diff(chunk)], axis=1)
                 file.write("%d %d\n" * len(pairs) % tuple(pairs.ravel().tolist()))
         say(f"Indexed {counted(len(offsets) - 1, 'record')} in {short_path(target)}")

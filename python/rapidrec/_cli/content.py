@@ -1,4 +1,4 @@
-"""Telling what a byte string holds, and showing values briefly."""
+"""Detecting what a byte string holds, and abbreviating values for display."""
 
 import re
 from typing import Any
@@ -13,8 +13,8 @@ from .._schema.media import Tensor
 from .._util.errors import Error
 from .output import byte_size
 
-_PICTURES = {"jpg": "JPEG", "png": "PNG", "gif": "GIF"}
-# By their numbers in TensorFlow's DataType.
+_IMAGE_FORMATS = {"jpg": "JPEG", "png": "PNG", "gif": "GIF"}
+# The keys are the values of TensorFlow's DataType enum.
 _TENSOR_DTYPES = {
     **dict(
         enumerate(
@@ -44,26 +44,26 @@ def tensor_in(value: bytes) -> tuple[str, tuple[int, ...]] | None:
 def content_of(value: bytes) -> str:
     """One of JPEG, PNG, GIF, tensor, text and binary."""
     if suffix := suffix_of(value):
-        return _PICTURES[suffix]
+        return _IMAGE_FORMATS[suffix]
     return "tensor" if tensor_in(value) else "binary" if as_text(value) is None else "text"
 
 
-def brief(value: Any, most: int = _MAX_SHOWN) -> str:
+def brief(value: Any, limit: int = _MAX_SHOWN) -> str:
     if isinstance(value, bytes):
-        return _brief_bytes(value, 12 * most)
+        return _brief_bytes(value, 12 * limit)
     if value is None or isinstance(value, np.generic):
         return str(value)
-    items = [brief(item, max(most // 2, 2)) for item in value[:most]]
-    return f"[{', '.join(items)}{f', ... {len(value)} values' if len(value) > most else ''}]"
+    items = [brief(item, max(limit // 2, 2)) for item in value[:limit]]
+    return f"[{', '.join(items)}{f', ... {len(value)} values' if len(value) > limit else ''}]"
 
 
-def _brief_bytes(value: bytes, most: int) -> str:
+def _brief_bytes(value: bytes, limit: int) -> str:
     match content := content_of(value):
         case "text":
             text = value.decode()
-            return repr(text[:most]) + ("..." if len(text) > most else "")
+            return repr(text[:limit]) + ("..." if len(text) > limit else "")
         case "binary":
-            start = value[: most // 4].hex() + ("..." if len(value) > most // 4 else "")
+            start = value[: limit // 4].hex() + ("..." if len(value) > limit // 4 else "")
             return f"<{byte_size(len(value))}: {start}>"
         case "tensor":
             return "<tensor of {}, shape {}>".format(*tensor_in(value) or ())

@@ -30,8 +30,8 @@ def convert(options: Namespace) -> None:
     )
     if (source_format == "tfrecord") == (target_format == "tfrecord"):
         raise ValueError(
-            f"this would convert {source_format} to {target_format}, but just one side must be TFRecord. "
-            "Name the formats with --from and --to, end a folder for pictures with '/', "
+            f"this would convert {source_format} to {target_format}, but exactly one side must be TFRecord. "
+            "Name the formats with --from and --to, end a folder for images with '/', "
             "or use `rapidrec reshard`."
         )
     ignored = ("run", "sources", "destination", "input", "output")
@@ -65,7 +65,7 @@ def convert(options: Namespace) -> None:
     result = converter(source, destination, progress=shows_progress(), **given)
     say_written(result.paths, result.records)
     if result.unreadable:
-        say(f"Left out {counted(len(result.unreadable), 'unreadable file')}.")
+        say(f"Skipped {counted(len(result.unreadable), 'unreadable file')}.")
 
 
 def _format_of(name: str) -> str | None:

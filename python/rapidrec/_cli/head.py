@@ -14,7 +14,7 @@ from .output import say, say_json
 
 
 def head(options: Namespace) -> None:
-    # One thread reads the least ahead.
+    # One thread keeps the read-ahead as small as possible.
     records = Dataset(options.sources, threads=1).records()
     for number, payload in enumerate(itertools.islice(records, options.records)):
         columns = columns_of(payload)
@@ -27,7 +27,7 @@ def head(options: Namespace) -> None:
 
 
 def columns_of(payload: bytes) -> dict[str, Any]:
-    """One record as a batch of its own, so that no other can disagree with it."""
+    """Parses one record alone, so that other records cannot conflict with its inferred schema."""
     try:
         return parse([payload])
     except SchemaError:

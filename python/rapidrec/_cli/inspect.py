@@ -9,16 +9,16 @@ from .._read.dataset import plan_of
 from .._read.reader import read_payloads
 from .._schema.inference import DEFAULT_SAMPLE_BYTES
 from .._util.progress import progress_bar
-from .check import say_damage, skipping
+from .check import say_skipped, skipping_dataset
 from .content import brief
 from .output import byte_size, counted, say, say_json, say_table, short_path, shows_progress
 from .summary import Feature, Summary
 
-_MAX_DAMAGE_SHOWN = 10
+_MAX_SKIPPED_SHOWN = 10
 
 
 def inspect(options: Namespace) -> bool:
-    dataset, summary = skipping(options.sources), Summary()
+    dataset, summary = skipping_dataset(options.sources), Summary()
     files = plan_of(dataset).files.snapshot()
     examined: Counter[int | None] = Counter()
     records, total, extremes, first = 0, 0, list[int](), b""
@@ -44,32 +44,32 @@ def inspect(options: Namespace) -> bool:
         if records
         else None,
         "payload": _payload_type(summary, first),
-        "examined": summary.records + summary.foreign,
+        "examined": summary.records + summary.non_examples,
         "features": {feature.stats.key: feature.as_json(summary.records) for feature in features},
         "schema": schema,
-        "damage": [loss._asdict() for loss in dataset.skipped],
+        "damage": [each._asdict() for each in dataset.skipped],
     }
     if options.json:
         say_json(facts)
     else:
-        _say_overview(facts, dataset.files[0], first if summary.foreign else None)
+        _say_overview(facts, dataset.files[0], first if summary.non_examples else None)
         _say_features(features, summary.records, schema)
         if dataset.skipped:
             say()
             say(f"Damaged: {counted(len(dataset.skipped), 'range')} lost. `rapidrec verify` lists them all.")
-            say_damage(dataset.skipped[:_MAX_DAMAGE_SHOWN])
+            say_skipped(dataset.skipped[:_MAX_SKIPPED_SHOWN])
     if options.images:
         from .sheet import draw_sheet
 
         drawn = draw_sheet(dataset, options.images, options.overwrite)
         if not options.json:
             say()
-            say(f"Drew {counted(drawn, 'picture')} in {options.images}")
+            say(f"Drew {counted(drawn, 'image')} in {options.images}")
     return bool(dataset.skipped)
 
 
 def _payload_type(summary: Summary, first: bytes) -> str | None:
-    if summary.foreign:
+    if summary.non_examples:
         return (
             "mixed" if summary.records else "TensorBoard events" if b"brain.Event:" in first[:40] else "other"
         )
@@ -78,7 +78,7 @@ def _payload_type(summary: Summary, first: bytes) -> str | None:
     return "SequenceExample" if any(is_list for _, is_list in summary.features) else "Example"
 
 
-def _say_overview(facts: dict[str, Any], path: str, foreign: bytes | None) -> None:
+def _say_overview(facts: dict[str, Any], path: str, first_payload: bytes | None) -> None:
     more = f" and {facts['files'] - 1:,} more" if facts["files"] > 1 else ""
     rows = [
         ("Files", f"{short_path(path)}{more}, {byte_size(facts['bytes'])}"),
@@ -98,16 +98,18 @@ def _say_overview(facts: dict[str, Any], path: str, foreign: bytes | None) -> No
             (
                 "Payload",
                 facts["payload"]
-                + ("" if foreign is None else ": not all Examples, so read them with Dataset.records()"),
+                + (
+                    "" if first_payload is None else ": not all Examples, so read them with Dataset.records()"
+                ),
             )
         )
-    if foreign is not None:
-        rows.append(("First record", brief(foreign, 10)))
+    if first_payload is not None:
+        rows.append(("First record", brief(first_payload, 10)))
     if facts["examined"] < facts["records"]:
         rows.append(
             (
                 "Examined",
-                f"{counted(facts['examined'], 'record')} from the start of each file; --all takes all",
+                f"{counted(facts['examined'], 'record')} from the start of each file; use --all for the rest",
             )
         )
     say_table(rows)
@@ -134,13 +136,13 @@ def _cells(feature: Feature, records: int) -> tuple[str, ...]:
     def span(pair: Any, show: Any = str) -> str:
         return " to ".join(dict.fromkeys(map(show, pair or ())))
 
-    length, share = span(feature.stats.lengths), feature.missing_share(records)
+    length, missing = span(feature.stats.lengths), feature.missing_fraction(records)
     number = "{:.4g}".format if feature.kind == "float32" else str
     return (
         feature.stats.key,
         feature.kind + (f" ({feature.content})" if feature.content else ""),
         f"{span(feature.steps) or 0} steps of {length or 0}" if feature.stats.is_list else length,
-        "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%"),
+        "<0.1%" if 0 < missing < 0.001 else f"{missing:.1%}".replace(".0%", "%"),
         span(feature.range, byte_size if feature.kind == "bytes" else number)
         + (", NaN" if feature.has_nan else ""),
         feature.sample,

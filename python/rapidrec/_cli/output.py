@@ -1,4 +1,4 @@
-"""All that the commands print goes through here, so that no stored byte can steer a terminal."""
+"""All output of the commands. It is escaped here, so that stored bytes cannot control the terminal."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 from .._columns.text import as_json, printable
 
-# The library's messages name what Python callers can do.
+# The library's messages give advice for Python callers. These are the command-line equivalents.
 _AS_COMMANDS = {
     "overwrite=True": "--overwrite",
     'with on_corrupt="skip" or `rapidrec repair`': "with `rapidrec repair`",
@@ -27,7 +27,7 @@ def say_json(value: Any) -> None:
     sys.stdout.buffer.write(as_json(value).encode() + b"\n")
 
 
-def complain(level: str, message: str) -> None:
+def say_problem(level: str, message: str) -> None:
     for python, command in _AS_COMMANDS.items():
         message = message.replace(python, command)
     say(f"rapidrec: {level}: {message}", sys.stderr)

@@ -13,7 +13,7 @@ from .._read.reader import read_payloads
 from .._storage.names import is_url, local_path
 from .._util.errors import Error
 from .._write import Batches, write
-from .check import say_damage, skipping
+from .check import say_skipped, skipping_dataset
 from .output import counted, say, say_written, shows_progress
 
 _SHUFFLED_BATCH = 4096
@@ -25,7 +25,7 @@ def reshard(options: Namespace) -> None:
         return _copy(plan, options)
     if not plan.files.are_streams(plan.files.snapshot()):
         return _copy_shuffled(plan, options)
-    # A full permutation needs random access, so the records are first copied, beside the destination.
+    # A full permutation needs random access, so first make an uncompressed copy next to the destination.
     folder = None
     if not is_url(options.destination):
         os.makedirs(
@@ -38,13 +38,13 @@ def reshard(options: Namespace) -> None:
 
 
 def repair(options: Namespace) -> None:
-    dataset = skipping(options.sources)
+    dataset = skipping_dataset(options.sources)
     try:
         _copy(plan_of(dataset), options)
     finally:
-        say_damage(dataset.skipped)
+        say_skipped(dataset.skipped)
     say(
-        f"{counted(len(dataset.skipped), 'damaged range')} left out."
+        f"{counted(len(dataset.skipped), 'damaged range')} skipped."
         if dataset.skipped
         else "Nothing was damaged."
     )
@@ -65,7 +65,7 @@ def _copy(plan: ReadPlan, options: Namespace) -> None:
             records += batch.rows
             yield batch.data
         if plan.files.skipped.by_start and not records:
-            raise Error("there is no sound record, so nothing was written.")
+            raise Error("there is no valid record, so nothing was written.")
 
     paths = write(
         options.destination,

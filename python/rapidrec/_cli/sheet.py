@@ -1,4 +1,4 @@
-"""A contact sheet of the first pictures in some records."""
+"""A contact sheet: a grid of the first images in a dataset."""
 
 import io
 import itertools
@@ -19,14 +19,14 @@ from .head import columns_of
 pillow = require("PIL.Image", "images")
 drawing = require("PIL.ImageDraw", "images")
 
-_MAX_PICTURES, _MAX_RECORDS, _COLUMNS = 24, 1000, 6
+_MAX_IMAGES, _MAX_RECORDS, _COLUMNS = 24, 1000, 6
 _SIDE, _GAP, _CAPTION = 192, 8, 16
 
 
 def draw_sheet(dataset: Dataset, path: str, overwrite: bool) -> int:
-    """Returns the number of pictures."""
+    """Saves the sheet as a PNG, and returns the number of images on it."""
     with drafted(path, overwrite) as draft:
-        tiles = list(itertools.islice(_tiles(dataset), _MAX_PICTURES))
+        tiles = list(itertools.islice(_tiles(dataset), _MAX_IMAGES))
         if not tiles:
             raise SchemaError(f"there is nothing to draw: {NO_IMAGES}")
         columns, across, down = min(len(tiles), _COLUMNS), _SIDE + _GAP, _SIDE + _GAP + _CAPTION
@@ -44,10 +44,10 @@ def _tiles(dataset: Dataset) -> Iterator[Any]:
         row = {key: column[0] for key, column in columns_of(payload).items()}
         label = field_named(row, "class/text", "label", "class", "target")
         label = label.decode(errors="replace") if isinstance(label, bytes) else label
-        # Of a list of frames, the first is enough.
-        for key, pictures in itertools.groupby(images_in(row), lambda pair: pair[0]):
+        # If a feature holds a list of images, such as a video, only the first is drawn.
+        for key, images in itertools.groupby(images_in(row), lambda pair: pair[0]):
             caption = f"#{number} {key.rpartition('/')[2] if label is None else label}"
-            yield _tile(next(pictures)[1], printable(caption[:40]), _boxes(row))
+            yield _tile(next(images)[1], printable(caption[:40]), _boxes(row))
 
 
 def _boxes(row: dict[str, Any]) -> list[Any]:

@@ -1,4 +1,4 @@
-"""What the features of many records hold, gathered batch by batch."""
+"""Statistics of each feature for `inspect`, collected batch by batch."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from .content import brief, content_of, tensor_in
 _STRINGS_EXAMINED = 200
 
 
-def _spanning(old: Any, new: Any) -> Any:
+def _merge_ranges(old: Any, new: Any) -> Any:
     return old or new if not (old and new) else (min(old[0], new[0]), max(old[1], new[1]))
 
 
@@ -29,7 +29,7 @@ class Feature:
     kinds: set[str] = field(default_factory=set)
     steps: tuple[int, int] | None = None
     range: tuple[Any, Any] | None = None
-    """Of numbers, or of the sizes of strings."""
+    """The minimum and maximum value. For strings, the minimum and maximum size."""
     has_nan: bool = False
     contents: Counter[str] = field(default_factory=Counter)
     tensors: set[tuple[str, tuple[int, ...]] | None] = field(default_factory=set)
@@ -41,7 +41,7 @@ class Feature:
             records=old.records + more.records,
             kindless=old.kindless + more.kindless,
             kind=old.kind or more.kind,
-            lengths=_spanning(old.lengths, more.lengths),
+            lengths=_merge_ranges(old.lengths, more.lengths),
             is_text=old.is_text and more.is_text,
         )
 
@@ -49,7 +49,7 @@ class Feature:
         if isinstance(column, Masked):
             column = column.values[column.present]
         if self.stats.is_list and len(column):
-            self.steps = _spanning(self.steps, (int(column.lengths.min()), int(column.lengths.max())))
+            self.steps = _merge_ranges(self.steps, (int(column.lengths.min()), int(column.lengths.max())))
         rows = column[:50]
         self.sample = self.sample or next((brief(row, 3) for row in rows if np.isscalar(row) or len(row)), "")
         while isinstance(column, Ragged | Masked):
@@ -59,7 +59,7 @@ class Feature:
         elif column.dtype.kind == "f" and np.isnan(column).any():
             self.has_nan, column = True, column[~np.isnan(column)]
         if column.size:
-            self.range = _spanning(self.range, (column.min(), column.max()))
+            self.range = _merge_ranges(self.range, (column.min(), column.max()))
 
     def _observe_strings(self, strings: _native.Strings) -> Any:
         sizes = strings.lengths()
@@ -74,11 +74,11 @@ class Feature:
 
     @property
     def content(self) -> str | None:
-        """Binary data is sometimes valid text by chance."""
+        """What the strings hold. It says "text" only if all are text, since binary can be text by chance."""
         seen = {name for name in self.contents if name != "text" or self.stats.is_text}
         return " and ".join(sorted(seen)) or ("binary" if self.contents else None)
 
-    def missing_share(self, records: int) -> float:
+    def missing_fraction(self, records: int) -> float:
         return 1 - (self.stats.records - (0 if self.stats.is_list else self.stats.kindless)) / records
 
     def as_json(self, records: int) -> dict[str, Any]:
@@ -88,15 +88,15 @@ class Feature:
             "feature_list": self.stats.is_list,
             "lengths": self.stats.lengths,
             "steps": self.steps,
-            "missing": self.missing_share(records),
+            "missing": self.missing_fraction(records),
             **({"sizes": extent, "content": self.content} if self.kind == "bytes" else {"range": extent}),
             "sample": self.sample,
         }
 
-    def decoding(self, spec: Spec) -> Spec:
-        """`spec`, made to decode the pictures or tensors that the strings hold."""
+    def decoding_spec(self, spec: Spec) -> Spec:
+        """`spec`, changed to decode the strings if they hold images or tensors."""
         if isinstance(spec, Nullable | Steps):
-            return type(spec)(self.decoding(spec.spec))
+            return type(spec)(self.decoding_spec(spec.spec))
         dtypes, shapes = zip(*filter(None, self.tensors), strict=True) if self.tensors else ((), ())
         if self.content in ("JPEG", "PNG", "JPEG and PNG") and self.range and self.range[0]:
             item: Spec = Image()
@@ -113,36 +113,35 @@ class Feature:
 class Summary:
     def __init__(self) -> None:
         self.records = 0
-        # Those that are not Examples.
-        self.foreign = 0
+        self.non_examples = 0
         self.features: dict[tuple[str, bool], Feature] = {}
 
     def add(self, payloads: _native.Strings) -> None:
         try:
-            survey = SchemaStats(_native.stats_of_payloads(payloads))
-            survey.schema(wanted=())
+            batch_stats = SchemaStats(_native.stats_of_payloads(payloads))
+            batch_stats.schema(wanted=())
         except SchemaError:
-            self.foreign += len(payloads)
+            self.non_examples += len(payloads)
             return
-        # Parting the records that disagree shows each kind. A few of them are enough for that.
-        conflicts = [self._feature(stats) for stats in survey.features if stats.conflict]
+        # If records disagree on a feature's kind, halve the batch until two of its kinds have been seen.
+        conflicts = [self._feature(stats) for stats in batch_stats.features if stats.conflict]
         if len(payloads) > 1 and any(len(feature.kinds) < 2 for feature in conflicts):
             for half in np.array_split(np.arange(len(payloads)), 2):
                 self.add(payloads.take(half))
             return
-        self.records += survey.records
-        for stats in survey.features:
+        self.records += batch_stats.records
+        for stats in batch_stats.features:
             feature = self._feature(stats)
             feature.merge(stats)
             feature.kinds |= {stats.kind} if stats.kind else set()
         for is_list in (False, True):
             plain = [
                 stats
-                for stats in survey.features
+                for stats in batch_stats.features
                 if stats.is_list == is_list and stats.kind and not stats.conflict
             ]
             schema = {
-                stats.key: stats.spec(survey.records)
+                stats.key: stats.spec(batch_stats.records)
                 for stats in plain
                 if len(self._feature(stats).kinds) == 1
             }
@@ -154,9 +153,9 @@ class Summary:
         return self.features.setdefault((stats.key, stats.is_list), Feature(empty))
 
     def schema(self) -> dict[str, Spec]:
-        """A spec for each feature of one kind."""
+        """A spec for each feature, except those that have several kinds."""
         return {
-            key: feature.decoding(feature.stats.spec(self.records))
+            key: feature.decoding_spec(feature.stats.spec(self.records))
             for (key, _), feature in sorted(self.features.items())
             if len(feature.kinds) < 2
         }

@@ -1,7 +1,7 @@
-"""The TFRecord part of TensorFlow 2, without TensorFlow: `from rapidrec import compat as tf`."""
+"""The TFRecord API of TensorFlow 2, without TensorFlow: `from rapidrec import compat as tf`."""
 
 from . import data, image, io, sparse, train
-from ._advice import refusing as _refusing
+from ._advice import module_getattr as _module_getattr
 from ._operations import cast, constant, reshape
 from ._tensor import DType as _DType
 
@@ -18,4 +18,4 @@ __all__ = [
     "float64", "half", "image", "int8", "int16", "int32", "int64", "io", "reshape", "sparse", "string",
     "train", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
-__getattr__ = _refusing("tf", __all__)
+__getattr__ = _module_getattr("tf", __all__)

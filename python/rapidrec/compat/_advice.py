@@ -1,4 +1,4 @@
-"""What to use in place of the TensorFlow names that are not offered."""
+"""Errors that say what to use instead of an unsupported TensorFlow name."""
 
 from collections.abc import Callable, Iterable
 from typing import NoReturn
@@ -9,10 +9,10 @@ _BY_NAME = {
     "Session InteractiveSession Graph GraphKeys placeholder compat get_default_graph TFRecordReader "
     "global_variables_initializer local_variables_initializer string_input_producer Coordinator "
     "start_queue_runners shuffle_batch make_one_shot_iterator make_initializable_iterator": (
-        "There is no graph mode: iterate over tf.data.TFRecordDataset, and call .numpy() on what it gives."
+        "There is no graph mode: iterate over tf.data.TFRecordDataset, and call .numpy() on its elements."
     ),
     "function py_function numpy_function enable_eager_execution executing_eagerly": (
-        "Everything runs at once, as plain Python: call the function itself."
+        "Everything runs eagerly, as plain Python: call the function directly."
     ),
     "python_io FixedLenFeature VarLenFeature FixedLenSequenceFeature parse_example parse_single_example "
     "decode_raw read_file gfile": "Use its TensorFlow 2 name, under tf.io.",
@@ -28,12 +28,12 @@ _BY_NAME = {
     "keras nn optimizers losses GradientTape Variable": "To train, see rapidrec.torch, or use TensorFlow.",
     "GFile exists makedirs mkdir listdir remove isdir": "Use Python's own open, os and pathlib.",
     "encode_jpeg encode_png": "Write arrays with a rapidrec.Image spec, or encode them with Pillow.",
-    "strings": "A string's .numpy() is bytes: use the methods of that.",
+    "strings": "A string's .numpy() is bytes: use the methods of Python's bytes.",
 }
 
 
-def not_offered(owner: str, name: str, offered: Iterable[str]) -> AttributeError:
-    names = sorted(offered)
+def unsupported_name(owner: str, name: str, supported: Iterable[str]) -> AttributeError:
+    names = sorted(supported)
     advice = next(
         (text for known, text in _BY_NAME.items() if name in known.split()),
         "Results are NumPy arrays, so use NumPy on them, or use rapidrec's own interface."
@@ -42,10 +42,10 @@ def not_offered(owner: str, name: str, offered: Iterable[str]) -> AttributeError
     return AttributeError(f"rapidrec.compat has no {owner}.{name}. {advice} {owner} has: {', '.join(names)}.")
 
 
-def refusing(owner: str, offered: list[str]) -> Callable[[str], NoReturn]:
-    """The `__getattr__` of a module."""
+def module_getattr(owner: str, supported: list[str]) -> Callable[[str], NoReturn]:
+    """A module `__getattr__` that raises `unsupported_name` for every unknown name."""
 
     def refuse(name: str) -> NoReturn:
-        raise not_offered(owner, name, offered)
+        raise unsupported_name(owner, name, supported)
 
     return refuse

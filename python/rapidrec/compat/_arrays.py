@@ -1,4 +1,4 @@
-"""Arrays inside strings."""
+"""Decoding and encoding arrays that are stored as byte strings."""
 
 import functools
 from typing import Any
@@ -22,10 +22,13 @@ def decode_raw(
     fixed_length: Any = None,
     name: str | None = None,
 ) -> Tensor:
-    """The memory of each string as numbers, in a new last dimension. `fixed_length` cuts or pads it first."""
+    """Reinterprets the bytes of each string as numbers of `out_type`, in a new last dimension.
+
+    With `fixed_length`, each string is first truncated or zero-padded to that number of bytes.
+    """
     strings, wanted = strings_of(input_bytes, "input_bytes"), as_dtype(out_type)
     if wanted in (DType.string, DType.uint32, DType.uint64):
-        raise SchemaError(f"as in TensorFlow, decode_raw does not give {wanted!r}: see rapidrec.Raw")
+        raise SchemaError(f"as in TensorFlow, decode_raw does not support {wanted!r}: see rapidrec.Raw")
     rows, dtype = strings.ravel().tolist(), wanted.dtype
     if fixed_length is not None:
         if (length := int(fixed_length)) <= 0:
@@ -35,7 +38,9 @@ def decode_raw(
     if len(lengths) > 1:
         raise SchemaError(f"the strings have from {lengths[0]} to {lengths[-1]} bytes. Give a fixed_length.")
     if lengths[0] % dtype.itemsize:
-        raise SchemaError(f"{lengths[0]} bytes are no whole number of {wanted!r}. Check the out_type.")
+        raise SchemaError(
+            f"{lengths[0]} bytes is not a multiple of the size of {wanted!r}. Check the out_type."
+        )
     memory = np.frombuffer(bytearray().join(rows), np.uint8)
     if not little_endian:
         memory = memory.reshape(-1, dtype.itemsize // (1 + (dtype.kind == "c")))[:, ::-1].ravel()
@@ -49,12 +54,12 @@ def _spec(dtype: DType) -> TensorSpec:
 
 
 def serialize_tensor(tensor: Any, name: str | None = None) -> Tensor:
-    """A string that holds the tensor's dtype, shape and values."""
+    """Serializes a tensor's dtype, shape and values into one string, a `TensorProto`."""
     array = np.asarray(as_tensor(tensor))
     return as_tensor(Packer(_spec(as_dtype(array.dtype))).pack(ArrayList([array]))[0])
 
 
 def parse_tensor(serialized: Any, out_type: Any, name: str | None = None) -> Tensor:
-    """The inverse of `serialize_tensor`."""
+    """Parses a string from `serialize_tensor` back into a tensor of `out_type`."""
     stored = _native.Strings([one_string(serialized, "serialized")])
     return as_tensor(decode_arrays(_spec(as_dtype(out_type)), stored)[0])

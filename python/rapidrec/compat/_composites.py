@@ -28,7 +28,7 @@ class SparseTensor:
 
     @classmethod
     def of_lists(cls, column: Any) -> SparseTensor:
-        """Each level is as long as its longest list."""
+        """Converts a ragged column. The size of each dimension is the length of its longest list."""
         indices, shape = np.arange(len(column))[:, None], [len(column)]
         while isinstance(column, Ragged):
             lengths = column.lengths
@@ -87,10 +87,10 @@ class RaggedTensor:
         return self._column().tolist()
 
     def to_tensor(self, default_value: Any = None) -> Tensor:
-        return tensor(self._column().pad(filler(default_value, self.dtype)))
+        return tensor(self._column().pad(fill_value(default_value, self.dtype)))
 
     def numpy(self) -> Any:
-        """An object array of rows, unless all have one shape."""
+        """A dense array if all rows have the same shape, and otherwise an object array of rows."""
         rows = [row.numpy() for row in self]
         if len({row.shape for row in rows}) == 1:
             return np.stack(rows)
@@ -109,7 +109,7 @@ class RaggedTensor:
         return f"<tf.RaggedTensor {self.to_list()}>"
 
 
-def filler(value: Any, dtype: Any) -> Any:
+def fill_value(value: Any, dtype: Any) -> Any:
     if dtype == np.dtype(object):
         return np.asarray(tensor(b"" if value is None else value))
     return np.array(0 if value is None else value, dtype)
@@ -117,26 +117,26 @@ def filler(value: Any, dtype: Any) -> Any:
 
 def ragged_of_rows(rows: Sequence[Any]) -> Ragged:
     """`rows` are arrays or `Ragged`, and there is at least one."""
-    return Ragged._of(_joined(rows), splits_of(list(map(len, rows))))
+    return Ragged._of(_concat(rows), splits_of(list(map(len, rows))))
 
 
-def _joined(parts: Sequence[Any]) -> Any:
-    if not isinstance(parts[0], Ragged):
-        return np.concatenate(parts)
-    lengths = np.concatenate([part.lengths for part in parts])
-    return Ragged._of(_joined([part.values for part in parts]), splits_of(lengths))
+def _concat(columns: Sequence[Any]) -> Any:
+    if not isinstance(columns[0], Ragged):
+        return np.concatenate(columns)
+    lengths = np.concatenate([column.lengths for column in columns])
+    return Ragged._of(_concat([column.values for column in columns]), splits_of(lengths))
 
 
-def piled(rows: Sequence[Any]) -> Any:
-    """Part of a batch. Only dense tensors are stacked yet."""
+def stack_chunk(rows: Sequence[Any]) -> Any:
+    """Stacks some rows of a batch. Sparse and ragged tensors stay in a list until `concat_chunks`."""
     return _stacked(rows) if isinstance(rows[0], Tensor) else list(rows)
 
 
-def joined_piles(piles: Sequence[Any]) -> Any:
-    if isinstance(piles[0], list):
-        return _stacked([row for pile in piles for row in pile])
-    _check_shapes([pile[0] for pile in piles])
-    return np.concatenate(piles).view(Tensor)
+def concat_chunks(chunks: Sequence[Any]) -> Any:
+    if isinstance(chunks[0], list):
+        return _stacked([row for chunk in chunks for row in chunk])
+    _check_shapes([chunk[0] for chunk in chunks])
+    return np.concatenate(chunks).view(Tensor)
 
 
 def _stacked(rows: Sequence[Any]) -> Any:

@@ -21,24 +21,24 @@ from .._read.plan import Batching
 from .._read.reader import read_payloads
 from .._util.arguments import compression_name, thread_count, whole_number
 from .._util.prefetch import made_ahead, map_ahead
-from ._advice import not_offered
-from ._composites import RaggedTensor, SparseTensor, joined_piles, piled
+from ._advice import unsupported_name
+from ._composites import RaggedTensor, SparseTensor, concat_chunks, stack_chunk
 from ._files import path_of
-from ._parsing import Neighbours
+from ._parsing import RecordGroup
 from ._tensor import Tensor, one_string, tensor
 
 AUTOTUNE = -1
 _LEAVES = frozenset([Tensor, SparseTensor, RaggedTensor])
-_NEIGHBOURS = 64
-# Stacking a batch so many rows at a time frees their tensors before they burden the garbage collector.
-_PILE = 32
-# Handing a quicker call to a thread would cost more than it gains.
-_SECONDS_WORTH_A_THREAD = 3e-4
+_GROUP_RECORDS = 64
+# A batch is stacked in chunks of this size, so the row tensors are freed before they slow garbage collection.
+_CHUNK_ROWS = 32
+# For a faster call, the overhead of a thread is larger than the gain.
+_MIN_SECONDS_FOR_THREADS = 3e-4
 _TIMED_CALLS = 4
 
 
 class Dataset:
-    """Elements that are tensors, or tuples and dicts of them. It can be iterated any number of times."""
+    """A sequence of tensors, or of tuples and dicts of tensors. It can be iterated any number of times."""
 
     def __init__(self, elements: Callable[[], Iterable[Any]]) -> None:
         self._elements = elements
@@ -47,8 +47,8 @@ class Dataset:
         return iter(self._elements())
 
     def as_numpy_iterator(self) -> Iterator[Any]:
-        """The elements, with plain arrays, NumPy scalars and `bytes` in place of tensors."""
-        return _NumpyIterator(partial(_each_leaf, _as_numpy), self)
+        """Iterates over the elements, with plain arrays, NumPy scalars and `bytes` instead of tensors."""
+        return _NumpyIterator(partial(_map_structure, _as_numpy), self)
 
     def map(
         self,
@@ -57,7 +57,7 @@ class Dataset:
         deterministic: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """What `map_func` gives for each element, in order. A tuple is passed as several arguments."""
+        """Applies `map_func` to each element, in order. A tuple is passed as several arguments."""
         threads = thread_count(None if num_parallel_calls == AUTOTUNE else num_parallel_calls or 1)
 
         def call(element: Any) -> Any:
@@ -67,7 +67,7 @@ class Dataset:
         return Dataset(lambda: _parallel_map(call, iter(self), threads) if threads > 1 else map(call, self))
 
     def filter(self, predicate: Callable[..., Any], name: str | None = None) -> Dataset:
-        """The elements for which `predicate` is true."""
+        """Keeps the elements for which `predicate` is true."""
         return Dataset(lambda: filter(partial(_applied, predicate), self))
 
     def shuffle(
@@ -77,7 +77,7 @@ class Dataset:
         reshuffle_each_iteration: bool = True,
         name: str | None = None,
     ) -> Dataset:
-        """The elements drawn at random from a buffer of `buffer_size`."""
+        """Shuffles the elements by drawing them at random from a buffer of `buffer_size` elements."""
         size = whole_number("buffer_size", buffer_size)
         first = random.SystemRandom().getrandbits(64) if seed is None else operator.index(seed)
         passes = itertools.count(step=int(reshuffle_each_iteration is not False))
@@ -91,35 +91,35 @@ class Dataset:
         deterministic: bool | None = None,
         name: str | None = None,
     ) -> Dataset:
-        """Each `batch_size` elements, stacked along a new first dimension."""
+        """Stacks every `batch_size` consecutive elements along a new first dimension."""
         return Dataset(partial(self._batches, whole_number("batch_size", batch_size), bool(drop_remainder)))
 
     def _batches(self, size: int, drop_remainder: bool) -> Iterator[Any]:
         elements = iter(self)
         while True:
-            piles, count = [], 0
-            while rows := list(itertools.islice(elements, min(_PILE, size - count))):
-                piles.append(_zipped(piled, rows))
+            chunks, count = [], 0
+            while rows := list(itertools.islice(elements, min(_CHUNK_ROWS, size - count))):
+                chunks.append(_zip_structures(stack_chunk, rows))
                 count += len(rows)
             if count < (size if drop_remainder else 1):
                 return
-            yield _zipped(joined_piles, piles)
+            yield _zip_structures(concat_chunks, chunks)
 
     def prefetch(self, buffer_size: int | None, name: str | None = None) -> Dataset:
-        """The same elements, made ahead on another thread."""
+        """Prepares up to `buffer_size` elements in advance, on a background thread."""
         ahead = 2 if buffer_size in (None, AUTOTUNE) else whole_number("buffer_size", buffer_size, minimum=0)
         return Dataset(lambda: made_ahead(iter(self), ahead))
 
     def take(self, count: int, name: str | None = None) -> Dataset:
-        """The first `count` elements, or all for -1."""
+        """Keeps the first `count` elements. -1 keeps all of them."""
         return Dataset(lambda: itertools.islice(self, _limit(count)))
 
     def skip(self, count: int, name: str | None = None) -> Dataset:
-        """All but the first `count` elements, or none for -1."""
+        """Skips the first `count` elements. -1 skips all of them."""
         return Dataset(lambda: () if count < 0 else itertools.islice(self, _limit(count), None))
 
     def repeat(self, count: int | None = None, name: str | None = None) -> Dataset:
-        """`count` passes, or passes without end."""
+        """Repeats the dataset `count` times. `None` or -1 repeats it forever."""
 
         def passes() -> Iterator[Any]:
             for _ in itertools.islice(itertools.count(), _limit(count)):
@@ -131,20 +131,21 @@ class Dataset:
         return Dataset(passes)
 
     def shard(self, num_shards: int, index: int, name: str | None = None) -> Dataset:
-        """Every `num_shards`-th element, from number `index`."""
+        """Keeps every `num_shards`-th element, starting at element `index`."""
         step, start = whole_number("num_shards", num_shards), whole_number("index", index, minimum=0)
         if start >= step:
             raise ValueError(f"index must be below num_shards, {step}, not {start}")
         return Dataset(lambda: itertools.islice(self, start, None, step))
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise not_offered("TFRecordDataset", name, (each for each in vars(Dataset) if each[0] != "_"))
+        raise unsupported_name("TFRecordDataset", name, (each for each in vars(Dataset) if each[0] != "_"))
 
 
 class TFRecordDataset(Dataset):
-    """The records of files, as strings. With no `compression_type`, each file's is recognised.
+    """The records of TFRecord files, as scalar string tensors.
 
-    `num_parallel_reads` takes a record from each of so many files in turn. Every core is used without it.
+    With no `compression_type`, the compression of each file is detected. `num_parallel_reads=n` interleaves
+    `n` files, one record at a time. It is not needed for speed: without it, reading uses every core.
     """
 
     def __init__(
@@ -175,11 +176,11 @@ class TFRecordDataset(Dataset):
             yield from (batch.data for batch in read_payloads(plan))
 
     def _records(self, paths: list[str], threads: int | None) -> Iterator[Tensor]:
-        for payloads in self._payloads(paths, _NEIGHBOURS, threads):
-            neighbours = Neighbours(payloads)
+        for payloads in self._payloads(paths, _GROUP_RECORDS, threads):
+            group = RecordGroup(payloads)
             for row in range(len(payloads)):
                 record = np.array(payloads.get(row), object).view(Tensor)
-                record.origin = neighbours, row  # type: ignore[attr-defined]
+                record.origin = group, row  # type: ignore[attr-defined]
                 yield record
 
     def _batches(self, size: int, drop_remainder: bool) -> Iterator[Any]:
@@ -208,11 +209,11 @@ def _like(model: tuple[Any, ...], items: Iterable[Any]) -> tuple[Any, ...]:
     return getattr(model, "_make", tuple)(items)
 
 
-def _each_leaf(function: Callable[[Any], Any], element: Any) -> Any:
+def _map_structure(function: Callable[[Any], Any], element: Any) -> Any:
     if isinstance(element, Mapping):
-        return {key: _each_leaf(function, item) for key, item in element.items()}
+        return {key: _map_structure(function, item) for key, item in element.items()}
     if isinstance(element, tuple):
-        return _like(element, (_each_leaf(function, item) for item in element))
+        return _like(element, (_map_structure(function, item) for item in element))
     return function(element)
 
 
@@ -223,18 +224,20 @@ def _as_numpy(leaf: Any) -> Any:
 def _as_tensors(result: Any) -> Any:
     if type(result) is dict and _LEAVES.issuperset(map(type, result.values())):
         return result
-    return _each_leaf(lambda leaf: leaf if leaf is None or type(leaf) in _LEAVES else tensor(leaf), result)
+    return _map_structure(
+        lambda leaf: leaf if leaf is None or type(leaf) in _LEAVES else tensor(leaf), result
+    )
 
 
-def _zipped(join: Callable[[Sequence[Any]], Any], rows: Sequence[Any]) -> Any:
-    """The structure that all `rows` have, with `join` of their leaves at each place."""
+def _zip_structures(join: Callable[[Sequence[Any]], Any], rows: Sequence[Any]) -> Any:
+    """Merges `rows` that have the same nested structure, by calling `join` on the corresponding leaves."""
     first = rows[0]
     if isinstance(first, dict):
         if odd := next((row.keys() ^ first.keys() for row in rows if len(row) != len(first)), None):
             raise ValueError(f"elements cannot be batched, because only some have the key {min(odd)!r}")
-        return {key: _zipped(join, [row[key] for row in rows]) for key in first}
+        return {key: _zip_structures(join, [row[key] for row in rows]) for key in first}
     if isinstance(first, tuple):
-        return _like(first, (_zipped(join, leaves) for leaves in zip(*rows, strict=True)))
+        return _like(first, (_zip_structures(join, leaves) for leaves in zip(*rows, strict=True)))
     return None if first is None else join(rows)
 
 
@@ -251,18 +254,18 @@ def _shuffled(elements: Iterable[Any], size: int, rng: random.Random) -> Iterato
 
 
 def _interleaved(waiting: Iterator[Iterator[Tensor]], cycle: int) -> Iterator[Tensor]:
-    turns = deque(itertools.islice(waiting, cycle))
-    while turns:
-        if (record := next(turns[0], None)) is None:
-            turns.popleft()
-            turns.extend(itertools.islice(waiting, 1))
+    active = deque(itertools.islice(waiting, cycle))
+    while active:
+        if (record := next(active[0], None)) is None:
+            active.popleft()
+            active.extend(itertools.islice(waiting, 1))
         else:
-            turns.rotate(-1)
+            active.rotate(-1)
             yield record
 
 
 def _parallel_map(call: Callable[[Any], Any], elements: Iterator[Any], threads: int) -> Iterator[Any]:
-    quickest = _SECONDS_WORTH_A_THREAD
+    quickest = _MIN_SECONDS_FOR_THREADS
     for element in itertools.islice(elements, _TIMED_CALLS):
         start = time.perf_counter()
         result = call(element)
@@ -270,5 +273,5 @@ def _parallel_map(call: Callable[[Any], Any], elements: Iterator[Any], threads: 
         yield result
     rest = (element for element in elements)
     yield from (
-        map(call, rest) if quickest < _SECONDS_WORTH_A_THREAD else map_ahead(call, rest, threads, threads)
+        map(call, rest) if quickest < _MIN_SECONDS_FOR_THREADS else map_ahead(call, rest, threads, threads)
     )

@@ -1,4 +1,4 @@
-"""TensorFlow's descriptions of features."""
+"""TensorFlow's feature specs."""
 
 from collections import namedtuple
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ from ._tensor import DType
 
 
 class FixedLenFeature(NamedTuple):
-    """A list of known length, as a dense tensor."""
+    """Parses a list of known length into a dense tensor."""
 
     shape: Any
     dtype: Any
@@ -15,13 +15,13 @@ class FixedLenFeature(NamedTuple):
 
 
 class VarLenFeature(NamedTuple):
-    """A list of any length, as a sparse tensor."""
+    """Parses a list of any length into a sparse tensor."""
 
     dtype: Any
 
 
 class FixedLenSequenceFeature(NamedTuple):
-    """Any number of items or steps of one shape, as a dense tensor that is padded to the longest row."""
+    """Parses any number of items or steps of one shape into a dense tensor, padded to the longest row."""
 
     shape: Any
     dtype: Any
@@ -30,7 +30,7 @@ class FixedLenSequenceFeature(NamedTuple):
 
 
 class SparseFeature(NamedTuple):
-    """Values under one key and their indices under others, as a sparse tensor."""
+    """Builds a sparse tensor from the values in `value_key` and the indices in `index_key`."""
 
     index_key: Any
     value_key: str
@@ -40,7 +40,7 @@ class SparseFeature(NamedTuple):
 
 
 class _Partition:
-    """Unlike a plain tuple, it differs from a partition of another class."""
+    """Makes partitions of different classes unequal. As plain tuples, they would compare equal."""
 
     def __eq__(self, other: object) -> bool:
         return repr(self) == repr(other)
@@ -58,7 +58,7 @@ class _RaggedFields(NamedTuple):
 
 
 class RaggedFeature(_RaggedFields):
-    """A list of any length, as a ragged tensor. `partitions`, outermost first, divide it further."""
+    """Parses a list of any length into a ragged tensor. `partitions` add dimensions, outermost first."""
 
     __slots__ = ()
 

@@ -20,7 +20,7 @@ def path_of(name: Any) -> str:
 
 
 def read_file(filename: Any, name: str | None = None) -> Tensor:
-    """All of a local file, as one string."""
+    """Reads a whole local file into a scalar string tensor."""
     with open(local_path(path_of(filename)), "rb") as file:
         return tensor(file.read())
 
@@ -33,7 +33,7 @@ def glob(pattern: Any) -> list[str]:
 
 @dataclass
 class TFRecordOptions:
-    """How `TFRecordWriter` compresses. Only the type and the level have an effect."""
+    """How `TFRecordWriter` compresses. Only `compression_type` and `compression_level` have an effect."""
 
     compression_type: str | None = None
     flush_mode: int | None = None
@@ -51,9 +51,9 @@ class TFRecordOptions:
 
 
 class TFRecordWriter:
-    """Writes straight to `path`, replacing any file there. Records are kept even if it is never closed.
+    """Writes directly to `path`, replacing any file there. Records are kept even if it is never closed.
 
-    Unlike `rapidrec.Writer`, it leaves part of a file if the program fails.
+    Unlike `rapidrec.Writer`, it leaves an incomplete file if the program fails.
     """
 
     def __init__(self, path: Any, options: TFRecordOptions | str | None = None) -> None:
@@ -62,7 +62,7 @@ class TFRecordWriter:
         if options.compression_type:
             level = -1 if options.compression_level is None else options.compression_level
             self._compressor = zlib.compressobj(level, wbits=_WINDOW_BITS[options.compression_type])
-        # A reader of the old file keeps it, where truncating would take it away.
+        # Remove the old file instead of truncating it, so that its current readers can finish.
         if os.path.isfile(target := os.path.realpath(local_path(path_of(path)))):
             os.remove(target)
         self._file = open(target, "wb")  # noqa: SIM115
@@ -74,7 +74,7 @@ class TFRecordWriter:
         self._put(frame, zlib.Z_NO_FLUSH)
 
     def flush(self) -> None:
-        """Lets a reader see every record so far."""
+        """Makes all records written so far visible to readers."""
         self._put(b"", zlib.Z_SYNC_FLUSH)
 
     def _put(self, data: bytes, flush_mode: int) -> None:
@@ -83,12 +83,12 @@ class TFRecordWriter:
                 raise ValueError(f"the writer of {self._file.name} is closed")
             if self._compressor:
                 data = self._compressor.compress(data) + self._compressor.flush(flush_mode)
-            # Nothing stays in the file's buffer, which a forked child would write again.
+            # Always flush, because a forked child would write any buffered bytes a second time.
             self._file.write(data)
             self._file.flush()
 
     def close(self) -> None:
-        """Ends the file. Closing again does nothing."""
+        """Finishes and closes the file. Closing again does nothing."""
         with self._lock:
             self._finish()
 

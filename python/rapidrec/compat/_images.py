@@ -13,7 +13,7 @@ from .._schema.media import Image
 from ._tensor import DType, Tensor, as_dtype, one_string, tensor
 
 _spec = functools.cache(Image)
-# How far each kernel reaches, and its weight at a distance within that.
+# Each kernel's radius, and its weight as a function of the distance within that radius.
 _KERNELS: dict[str, tuple[int, Callable[[Array], Array]]] = {
     "bilinear": (1, lambda x: 1 - x),
     "bicubic": (2, lambda x: np.where(x < 1, (1.5 * x - 2.5) * x * x + 1, ((2.5 - x / 2) * x - 4) * x + 2)),
@@ -29,12 +29,12 @@ def decode_image(
     name: str | None = None,
     expand_animations: bool = True,
 ) -> Tensor:
-    """A JPEG or PNG as `(height, width, channels)`. A float dtype gives values from 0 to 1."""
+    """Decodes a JPEG or PNG to `(height, width, channels)`. A float dtype gives values from 0 to 1."""
     stored, wanted = one_string(contents, "contents"), as_dtype(dtype)
     if wanted not in (DType.uint8, DType.uint16) and wanted.dtype.kind != "f":
         raise ValueError(f"an image is decoded to tf.uint8, tf.uint16 or floats, not {wanted!r}")
-    is_deep = wanted is not DType.uint8 and stored.startswith(b"\x89PNG")
-    spec = _spec(channels=int(channels or 0) or None, dtype="uint16" if is_deep else "uint8")
+    use_16_bits = wanted is not DType.uint8 and stored.startswith(b"\x89PNG")
+    spec = _spec(channels=int(channels or 0) or None, dtype="uint16" if use_16_bits else "uint8")
     pixels = decode_arrays(spec, _native.Strings([stored]))[0]
     if wanted.dtype.kind == "f":
         return tensor((pixels / np.float32(np.iinfo(pixels.dtype).max)).astype(wanted.dtype))
@@ -42,7 +42,7 @@ def decode_image(
 
 
 def decode_png(contents: Any, channels: int = 0, dtype: Any = DType.uint8, name: str | None = None) -> Tensor:
-    """As `decode_image`."""
+    """Decodes a PNG or JPEG to `(height, width, channels)`, as `decode_image` does."""
     return decode_image(contents, channels, dtype)
 
 
@@ -56,7 +56,10 @@ def decode_jpeg(
     dct_method: str = "",
     name: str | None = None,
 ) -> Tensor:
-    """As `decode_image`. The pixels are always those of `dct_method="INTEGER_ACCURATE"`."""
+    """Decodes a JPEG or PNG to `(height, width, channels)`, as `decode_image` does.
+
+    `dct_method` is ignored: the pixels always match TensorFlow's `"INTEGER_ACCURATE"`.
+    """
     pixels = decode_image(contents, channels)
     if ratio == 1:
         return pixels
@@ -72,7 +75,10 @@ def resize(
     antialias: bool = False,
     name: str | None = None,
 ) -> Tensor:
-    """An image, or a batch of them, at `(height, width)`. It is float32, unless the method is "nearest"."""
+    """Resizes an image, or a batch of images, to `size`, which is `(height, width)`.
+
+    The result is float32, except that the method "nearest" keeps the input's dtype.
+    """
     pixels, sizes = np.asarray(tensor(images)), np.asarray(size)
     if pixels.ndim not in (3, 4) or 0 in pixels.shape[-3:-1] or sizes.shape != (2,) or (sizes < 1).any():
         raise ValueError(f"cannot resize images of shape {pixels.shape} to the height and width {size}")
@@ -92,11 +98,11 @@ def resize(
 
 
 def _filtered(pixels: Array, axis: int, centres: Array, method: str, spread: float) -> Any:
-    reach, kernel = _KERNELS[method]
-    taps = np.arange(int(np.ceil(2 * reach * spread)))[:, None]
-    places = np.floor(centres - reach * spread + 0.5).astype(int) + taps
+    radius, kernel = _KERNELS[method]
+    taps = np.arange(int(np.ceil(2 * radius * spread)))[:, None]
+    places = np.floor(centres - radius * spread + 0.5).astype(int) + taps
     distances = np.abs(places + 0.5 - centres) / spread
-    weights = kernel(distances) * ((distances < reach) & (places >= 0) & (places < pixels.shape[axis]))
+    weights = kernel(distances) * ((distances < radius) & (places >= 0) & (places < pixels.shape[axis]))
     weights = (weights / weights.sum(axis=0)).astype(np.float32).reshape(*places.shape, *[1] * (-1 - axis))
     return sum(
         np.multiply(pixels.take(tap, axis, mode="clip"), weight, dtype=np.float32)

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from .._util.errors import SchemaError
-from ._composites import RaggedTensor, SparseTensor, filler
+from ._composites import RaggedTensor, SparseTensor, fill_value
 from ._tensor import DType, Tensor, as_dtype, tensor
 
 
 def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = None) -> Tensor:
-    """A tensor with a copy of `value`. A scalar is repeated to fill `shape`."""
+    """Creates a tensor from a copy of `value`. A scalar is repeated to fill `shape`."""
     result = tensor(value)
     wanted = as_dtype(result.dtype if dtype is None else dtype)
-    is_cut = result.dtype.kind == "f" and wanted.dtype.kind in "biu" and not hasattr(value, "dtype")
-    if result.size and (is_cut or (wanted is DType.string) != (result.dtype == object)):
+    would_truncate = result.dtype.kind == "f" and wanted.dtype.kind in "biu" and not hasattr(value, "dtype")
+    if result.size and (would_truncate or (wanted is DType.string) != (result.dtype == object)):
         raise TypeError(f"cannot make a tensor of {wanted!r} from {value!r:.80}")
-    # From the value itself, whose floats may have more digits than float32.
+    # Convert `value` rather than `result`, whose floats may already be rounded to float32.
     array = np.array(result if dtype is None or wanted is DType.string else value, wanted.dtype)
     if shape is None:
         return array.view(Tensor)
@@ -27,7 +27,7 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
 
 
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
-    """`x` with its numbers converted to `dtype`."""
+    """Converts the numbers in a dense, sparse or ragged tensor to `dtype`."""
     if isinstance(x, SparseTensor | RaggedTensor):
         return dataclasses.replace(x, values=cast(x.values, dtype))
     values, wanted = tensor(x), as_dtype(dtype)
@@ -37,7 +37,7 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
 
 
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
-    """The same values in another shape, of which one size may be -1."""
+    """Gives a tensor a new shape. One dimension may be -1, and is then inferred."""
     return _reshaped(tensor, _sizes(shape))
 
 
@@ -55,10 +55,12 @@ def _sizes(shape: Any) -> list[int]:
 def to_dense(
     sp_input: SparseTensor, default_value: Any = None, validate_indices: bool = True, name: str | None = None
 ) -> Tensor:
-    """A dense tensor, with `default_value` wherever `sp_input` has none."""
+    """Converts a sparse tensor to a dense one, with `default_value` wherever `sp_input` has no value."""
     if not isinstance(sp_input, SparseTensor):
-        raise TypeError(f"expected what VarLenFeature or SparseFeature gives, not {type(sp_input).__name__}")
-    dense = np.full(sp_input.shape, filler(default_value, sp_input.dtype), sp_input.dtype)
+        raise TypeError(
+            f"expected a sparse tensor from VarLenFeature or SparseFeature, not {type(sp_input).__name__}"
+        )
+    dense = np.full(sp_input.shape, fill_value(default_value, sp_input.dtype), sp_input.dtype)
     places = np.ravel_multi_index(tuple(sp_input.indices.numpy().T), dense.shape) if dense.size else []
     if validate_indices and (np.diff(places) <= 0).any():
         raise SchemaError(

@@ -1,4 +1,4 @@
-"""The parse functions, on the native decoder."""
+"""TensorFlow's parse functions, implemented with the native decoder."""
 
 import functools
 import pickle
@@ -23,7 +23,7 @@ _Tensors = dict[str, Any]
 _item = np.ndarray.__getitem__
 
 
-class Neighbours:
+class RecordGroup:
     """Records that were read together. Decoding them all costs little more than decoding one."""
 
     __slots__ = ("decoded", "payloads")
@@ -34,19 +34,19 @@ class Neighbours:
 
 
 class _Parser:
-    def __init__(self, features: _Features, place: str) -> None:
+    def __init__(self, features: _Features, argument: str) -> None:
         self.features = features
         self._makers, schema = {}, Schema()
         for key, feature in sorted(features.items()):
             try:
-                reads, self._makers[key] = recipe(key, feature, place)
+                reads, self._makers[key] = recipe(key, feature, argument)
             except (TypeError, ValueError) as error:
-                raise type(error)(f"{place}[{key!r}]: {error}") from None
+                raise type(error)(f"{argument}[{key!r}]: {error}") from None
             for name, spec in reads.items():
                 if not isinstance(name, str):
-                    raise TypeError(f"the keys of {place} must be str, not {name!r}")
+                    raise TypeError(f"the keys of {argument} must be str, not {name!r}")
                 if schema.setdefault(name, spec) != spec:
-                    raise ValueError(f"{place} reads the key {name!r} in two ways. Keep one.")
+                    raise ValueError(f"{argument} reads the key {name!r} in two ways. Keep one.")
         self._decoder = decoder(schema)
         self._numbers = [
             key
@@ -59,21 +59,21 @@ class _Parser:
         return batch | {key: np.asarray(batch[key]).view(Tensor) for key in self._numbers}
 
     def columns(self, serialized: Tensor) -> tuple[Batch, int | None]:
-        """The decoded columns, and the row that a single record is in them."""
-        neighbours, row = getattr(serialized, "origin", (None, 0))
-        if neighbours:
-            if self not in neighbours.decoded:
-                # A bad record fails alone, when its turn comes.
-                neighbours.decoded[self] = None
+        """The decoded columns, and the record's row in them. The row is None if `serialized` is a batch."""
+        group, row = getattr(serialized, "origin", (None, 0))
+        if group:
+            if self not in group.decoded:
+                # If the group fails, each record is decoded alone, so only the bad one raises.
+                group.decoded[self] = None
                 with suppress(Error):
-                    neighbours.decoded[self] = self._decode(neighbours.payloads)
-            if (batch := neighbours.decoded[self]) is not None:
+                    group.decoded[self] = self._decode(group.payloads)
+            if (batch := group.decoded[self]) is not None:
                 return batch, row
         payloads = _native.Strings(serialized.ravel().tolist())
         return self._decode(payloads), None if serialized.ndim else 0
 
     def tensors(self, batch: Batch, row: int | None) -> _Tensors:
-        # Numbers of a fixed shape are most features, so they take no call.
+        # Most features are numbers of a fixed shape, so these avoid a Python call for each feature.
         places, columns = repeat(... if row is None else (row, ...)), map(batch.__getitem__, self._numbers)
         numbers = dict(zip(self._numbers, map(_item, columns, places), strict=True))
         if len(numbers) == len(self._makers):
@@ -84,31 +84,31 @@ class _Parser:
 
 
 @functools.lru_cache(64)
-def _unpickled_parser(pickled: bytes, place: str) -> _Parser:
-    return _Parser(pickle.loads(pickled), place)
+def _unpickled_parser(pickled: bytes, argument: str) -> _Parser:
+    return _Parser(pickle.loads(pickled), argument)
 
 
 _latest: dict[str, _Parser] = {}
 
 
-def _parser(features: _Features | None, place: str) -> _Parser:
-    """Scripts pass the same features, or equal ones, for every record."""
+def _parser(features: _Features | None, argument: str) -> _Parser:
+    """A cached parser, since scripts pass the same features, or equal ones, for every record."""
     features = features or {}
     try:
-        if _latest[place].features == features:
-            return _latest[place]
+        if _latest[argument].features == features:
+            return _latest[argument]
     except (KeyError, ValueError):
-        # Defaults that are arrays do not compare.
+        # Comparing default values that are arrays raises ValueError.
         pass
-    _latest[place] = parser = _unpickled_parser(pickle.dumps(dict(features)), place)
+    _latest[argument] = parser = _unpickled_parser(pickle.dumps(dict(features)), argument)
     return parser
 
 
-def _records(serialized: Any, most_dimensions: int) -> Tensor:
+def _records(serialized: Any, max_dimensions: int) -> Tensor:
     records = strings_of(serialized, "serialized")
-    if records.ndim > most_dimensions:
+    if records.ndim > max_dimensions:
         advice = (
-            "a record or a list of them" if most_dimensions else "one record: use parse_example on a batch"
+            "a record or a list of them" if max_dimensions else "one record: use parse_example on a batch"
         )
         raise ValueError(f"serialized has the shape {records.shape}, but must be {advice}")
     return records
@@ -124,14 +124,14 @@ def _parse(records: Tensor, features: _Features) -> _Tensors:
 def parse_example(
     serialized: Any, features: _Features, example_names: Any = None, name: str | None = None
 ) -> _Tensors:
-    """A tensor for each feature of a batch of Examples, or of one."""
+    """Parses a batch of serialized Examples, or a single one, into a dict with a tensor for each feature."""
     return _parse(_records(serialized, 1), features)
 
 
 def parse_single_example(
     serialized: Any, features: _Features, example_names: Any = None, name: str | None = None
 ) -> _Tensors:
-    """A tensor for each feature of one Example."""
+    """Parses one serialized Example into a dict with a tensor for each feature."""
     return _parse(_records(serialized, 0), features)
 
 
@@ -142,7 +142,10 @@ def parse_sequence_example(
     example_names: Any = None,
     name: str | None = None,
 ) -> tuple[_Tensors, _Tensors, _Tensors]:
-    """The context, the feature lists, and the steps in each dense list, of SequenceExamples or of one."""
+    """Parses a batch of serialized SequenceExamples, or a single one.
+
+    Returns three dicts: the context, the feature lists, and the number of steps in each dense feature list.
+    """
     if not (context_features or sequence_features):
         raise ValueError("context_features and sequence_features are both empty: name a feature")
     records = _records(serialized, 1)
@@ -163,5 +166,5 @@ def parse_single_sequence_example(
     example_name: Any = None,
     name: str | None = None,
 ) -> tuple[_Tensors, _Tensors]:
-    """The context and the feature lists of one SequenceExample."""
+    """Parses one serialized SequenceExample into two dicts: the context and the feature lists."""
     return parse_sequence_example(_records(serialized, 0), context_features, sequence_features)[:2]

@@ -24,7 +24,7 @@ class DType(enum.Enum):
 
     @property
     def dtype(self) -> Any:
-        """NumPy takes anything that has this as a dtype."""
+        """The NumPy dtype. NumPy accepts any object with this attribute as a dtype."""
         return np.dtype(require("ml_dtypes", "bfloat16").bfloat16 if self is DType.bfloat16 else self.value)
 
     @property
@@ -79,7 +79,7 @@ class Shape(tuple[Any, ...]):
 
 
 def _not_in_place(self: Any, other: Any) -> Any:
-    """Tensors do not change, so `x /= 255` makes a new one, perhaps of another dtype."""
+    """Tensors are immutable, so `x /= 255` makes a new one, perhaps of another dtype."""
     return NotImplemented
 
 
@@ -87,7 +87,7 @@ class Tensor(np.ndarray[Any, Any]):
     """A NumPy array with `.numpy()`, whose scalars are tensors too. Strings are `bytes` objects."""
 
     def numpy(self) -> Any:
-        """A plain array, a NumPy scalar or `bytes`."""
+        """The value as a plain array, a NumPy scalar or `bytes`."""
         return self.view(np.ndarray)[()]
 
     @property
@@ -99,7 +99,7 @@ class Tensor(np.ndarray[Any, Any]):
         np.ndarray.shape.__set__(self, shape)  # type: ignore[attr-defined]
 
     def set_shape(self, shape: Any) -> None:
-        """Checks the shape, in which None is any size."""
+        """Checks that the tensor has this shape. None matches any size."""
         sizes = list(shape)
         if len(sizes) != self.ndim or any(n not in (None, m) for n, m in zip(sizes, self.shape, strict=True)):
             raise ValueError(f"the tensor has the shape {self.shape}, not {shape}")
@@ -141,7 +141,7 @@ def _as_tensor(array: Any) -> Tensor:
 
 
 def tensor(value: Any) -> Tensor:
-    """`value` by TensorFlow's rules: Python's numbers take 32 bits if they fit, and text becomes bytes."""
+    """Converts by TensorFlow's rules: Python's numbers take 32 bits if they fit, and text becomes bytes."""
     if isinstance(value, Tensor):
         return value
     if isinstance(value, bytes | str):
@@ -163,7 +163,7 @@ def tensor(value: Any) -> Tensor:
 
 
 def strings_of(value: Any, name: str) -> Tensor:
-    """`name` is that of the argument."""
+    """Converts `value` to a string tensor. `name` is the argument's name, for the error message."""
     strings = tensor(value)
     if strings.dtype != object and strings.size:
         raise TypeError(f"{name} must be of tf.string, not {as_dtype(strings.dtype)!r}")

@@ -1,7 +1,7 @@
 """`tf.io`."""
 
 from . import _gfile as gfile
-from ._advice import refusing as _refusing
+from ._advice import module_getattr as _module_getattr
 from ._arrays import decode_raw, parse_tensor, serialize_tensor
 from ._features import FixedLenFeature, FixedLenSequenceFeature, RaggedFeature, SparseFeature, VarLenFeature
 from ._files import TFRecordOptions, TFRecordWriter, read_file
@@ -34,4 +34,4 @@ __all__ = [
     "read_file",
     "serialize_tensor",
 ]
-__getattr__ = _refusing("tf.io", __all__)
+__getattr__ = _module_getattr("tf.io", __all__)

@@ -11,7 +11,7 @@ from .._schema.messages import (
     Int64List,
     SequenceExample,
 )
-from ._advice import refusing as _refusing
+from ._advice import module_getattr as _module_getattr
 
 __all__ = [
     "BytesList",
@@ -24,4 +24,4 @@ __all__ = [
     "Int64List",
     "SequenceExample",
 ]
-__getattr__ = _refusing("tf.train", __all__)
+__getattr__ = _module_getattr("tf.train", __all__)

@@ -1,7 +1,8 @@
-"""Other formats to TFRecord files and back: what `rapidrec convert` does, as functions.
+"""Converts other formats to TFRecord files and back, as the `rapidrec convert` command does.
 
-Each takes a source and a destination, replaces nothing without `overwrite=True`, and returns a `Converted`.
-Those that make TFRecord files also take `shards`, `compression` and `progress`, as `rapidrec.write` does.
+Each function takes a source and a destination, and returns a `Converted`. It replaces no file unless
+`overwrite=True`. The `from_*` functions also take `shards`, `compression` and `progress`, as
+`rapidrec.write` does.
 """
 
 from ._common import Converted

@@ -12,7 +12,7 @@ from .._storage.names import PathLike, local_path
 from .._util.errors import SchemaError, suggestion
 from .._write import Batches, write
 
-# Each way of naming a type, and the type.
+# Maps each accepted type name to its standard name.
 TYPES = {
     **dict.fromkeys(["int", "integer", "int64"], "int64"),
     **dict.fromkeys(["float", "float32"], "float32"),
@@ -23,13 +23,13 @@ TYPES = {
 
 
 class Converted(NamedTuple):
-    """What a conversion made."""
+    """The result of a conversion."""
 
     paths: list[str]
-    """The data files, then any file of class names; or the folder of pictures."""
+    """The data files, followed by the file of class names if there is one. For `to_images`, the folder."""
     records: int
     unreadable: Mapping[str, str] = {}
-    """Each picture or annotation that was left out, and why."""
+    """The path of each image or annotation file that was skipped, with the reason."""
 
 
 class WriteOptions(TypedDict):
@@ -46,7 +46,7 @@ def store(
     schema: Mapping[str, Any],
     options: WriteOptions,
 ) -> Converted:
-    """`rows`, if it is known, lets shards be even and keep the order."""
+    """Writes the batches. If the number of `rows` is known, the shards are even and keep the rows' order."""
     records = 0
 
     def counted() -> Iterator[Mapping[str, Any]]:
@@ -70,7 +70,9 @@ def input_files(source: PathLike, suffixes: tuple[str, ...]) -> list[str]:
     if not matches:
         raise FileNotFoundError(errno.ENOENT, f"No {suffixes[0]} file found", path)
     if odd := [match for match in matches if not os.path.isfile(match)]:
-        raise OSError(errno.EINVAL, "Not a regular file. Save the input, since it may be read twice", odd[0])
+        raise OSError(
+            errno.EINVAL, "Not a regular file. Save the input to a file, since it may be read twice", odd[0]
+        )
     return sorted(matches)
 
 

@@ -1,4 +1,4 @@
-"""CSV files to records, a block at a time."""
+"""Converts CSV files to records, in batches."""
 
 import functools
 import re
@@ -35,16 +35,18 @@ def from_csv(
     encoding: str = "utf-8",
     **options: Unpack[WriteOptions],
 ) -> Converted:
-    """One record for each row of CSV or TSV files. An empty cell is an absent key. Needs the `arrow` extra.
+    """Converts CSV or TSV files to TFRecord, with one record for each row. Needs the `arrow` extra.
+
+    For an empty cell, the record omits that key.
 
     Args:
         source: A file, a glob or a folder.
-        destination: As the path for `write`.
-        types: "int64", "float32", "float64", "bool" or "str" for some columns. The rest are inferred.
-        delimiter: What parts the cells. By default, whichever of comma, semicolon, tab and bar fits.
-        decimal: The decimal mark, "." or ",". By default the numbers show it.
-        header: The number of the line that names the columns, or 0 for none. By default it is looked for.
-        encoding: That of the text.
+        destination: The output path, as for `rapidrec.write`.
+        types: Maps column names to "int64", "float32", "float64", "bool" or "str". Other types are inferred.
+        delimiter: The character between cells. By default, a comma, semicolon, tab or "|" is detected.
+        decimal: The decimal mark, "." or ",". By default it is detected from the numbers.
+        header: The line number of the header, from 1, or 0 if there is none. By default it is detected.
+        encoding: The text encoding of the files.
     """
     delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter
     if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
@@ -54,17 +56,17 @@ def from_csv(
     files = _CsvFiles(
         input_files(source, (".csv", ".tsv")), given_types(types), delimiter, decimal, header, encoding
     )
-    # Most columns show their kind in the first block. If one does not, all are known after that one pass.
-    rows = files.survey() if options.get("shards") else None
+    # The first batch usually shows each column's kind. If a kind changes later, scan all rows and restart.
+    rows = files.scan() if options.get("shards") else None
     try:
         return store(destination, files.batches(), rows, exact_floats(files.types), options)
     except _WidenedError:
-        rows = files.survey()
+        rows = files.scan()
         return store(destination, files.batches(), rows, exact_floats(files.types), options)
 
 
 class _WidenedError(Exception):
-    """A column turned out to be of another kind than the rows that were already written."""
+    """A column needs a wider kind than the one that its earlier rows were written with."""
 
 
 class _CsvFiles:
@@ -85,21 +87,25 @@ class _CsvFiles:
             try:
                 self._layouts[path] = find_layout(path, encoding, delimiter, header)
             except UnicodeError:
-                raise self._not_text(path) from None
+                raise self._encoding_error(path) from None
             except LookupError:
                 raise ValueError(f"there is no encoding called {encoding!r}") from None
         first = self._layouts[paths[0]]
         for path, layout in self._layouts.items():
             if odd := sorted(set(layout.names) ^ set(first.names)):
-                raise bad_input(path, f"its columns are not those of {paths[0]}: only one has {odd[0]!r}.")
+                raise bad_input(
+                    path, f"its columns differ from those of {paths[0]}: only one has {odd[0]!r}."
+                )
             if (layout.decimal or first.decimal) != (first.decimal or layout.decimal):
-                raise bad_input(path, f"its decimal mark is not that of {paths[0]}. Convert them one by one.")
+                raise bad_input(
+                    path, f"its decimal mark differs from that of {paths[0]}. Convert each alone."
+                )
         check_typed_keys(types, first.names, paths[0])
         decimal = decimal or first.decimal
         self._columns = [CsvColumn(name, types.get(name), decimal, first.delimiter) for name in first.names]
 
-    def survey(self) -> int:
-        """Settles every column's kind, and counts the rows."""
+    def scan(self) -> int:
+        """Reads all rows to find each column's final kind, and returns the number of rows."""
         return sum(len(next(iter(batch.values()))) for batch in self._converted())
 
     def batches(self) -> Iterator[dict[str, Any]]:
@@ -147,12 +153,12 @@ class _CsvFiles:
                     last_cell = batch.columns[-1][-1].as_py()
                     yield batch
         except UnicodeError:
-            raise self._not_text(path) from None
+            raise self._encoding_error(path) from None
         except pa.ArrowInvalid as error:
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
-                raise self._explained(path, layout, str(error)) from None
+                raise self._parse_error(path, layout, str(error)) from None
         if last_cell and re.search("[\r\n]", last_cell):
-            # The reader takes an open quote, and all the rows after it, as one cell.
+            # Arrow reads an unclosed quote, and all the rows after it, as one cell.
             with open_text(path, self._encoding) as file:
                 [last_line] = deque(
                     (line for line in file if line.strip(layout.delimiter + " \t\r\n")), maxlen=1
@@ -162,19 +168,19 @@ class _CsvFiles:
                     path, f"the quote before {last_cell[:40]!r} is never closed. Close or remove it."
                 )
 
-    def _explained(self, path: str, layout: Layout, cause: str) -> Exception:
+    def _parse_error(self, path: str, layout: Layout, cause: str) -> Exception:
         if "UTF8" in cause:
-            return self._not_text(path)
+            return self._encoding_error(path)
         if "straddl" in cause:
-            return bad_input(path, "a row is past the limit of 2 MiB, or a quote is never closed.")
+            return bad_input(path, "a row exceeds the limit of 2 MiB, or a quote is never closed.")
         cause = cause.removeprefix("CSV parse error: ")
         return bad_input(
             path,
-            f"{cause}. The delimiter was taken to be {layout.delimiter!r} and the header to begin "
+            f"{cause}. The delimiter used is {layout.delimiter!r} and the header begins with "
             f"{layout.names[:3]}. Correct the row, or choose with --delimiter and --header.",
         )
 
-    def _not_text(self, path: str) -> Exception:
+    def _encoding_error(self, path: str) -> Exception:
         return bad_input(
             path, f"the text is not {self._encoding}. Name its encoding, as in --encoding cp1252."
         )

@@ -1,4 +1,4 @@
-"""The cells of one CSV column as numbers, if that is what all of them are."""
+"""Infers the kind of one CSV column, and converts its cells to that kind."""
 
 from typing import Any
 
@@ -11,11 +11,11 @@ from ._common import bad_input
 pa = require("pyarrow", "arrow")
 pc = require("pyarrow.compute", "arrow")
 
-# Among numbers, these mean that there is none. Among text, they are text.
+# In a numeric column these mean a missing value. In a text column they stay text.
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "null", "none", "nil", "?", "-", "\\n"])
 _SPACES = " \u00a0\u202f'\u2019"
 _AMOUNT = r"^[-(]?(\p{Sc}\pZ?-?\d[\d.,\pZ]*|\d[\d.,\pZ]*[\p{Sc}%])\)?$"
-# What a column may turn out to be, each able to hold those before it.
+# The kinds to try for the next batch, narrowest first, given the column's kind so far.
 _WIDENINGS = {
     "empty": ("missing", "int64", "float32", "bool"),
     "missing": ("missing", "int64", "float32", "bool"),
@@ -27,29 +27,29 @@ _WIDENINGS = {
 
 
 class CsvColumn:
-    """Converts batch after batch. Unless its kind was given, it is the narrowest that has fitted so far."""
+    """Converts a column batch by batch. Its kind is the given one, or the narrowest that fits so far."""
 
     def __init__(self, name: str, given: str | None, decimal: str | None, delimiter: str) -> None:
         self.name, self.kind, self._is_given = name, given or "empty", given is not None
         self._decimal = decimal or ("," if delimiter == ";" else None)
-        # Semicolons suggest a decimal comma, but only a comma that was seen makes a point part thousands.
+        # Semicolons only suggest a decimal comma. "." separates thousands only if that comma is confirmed.
         self._is_decimal_known = decimal is not None
         self._has_warned = False
 
     def convert(self, cells: Any, path: str, first_row: int) -> Any:
         if self.kind == "str" or cells.null_count == len(cells):
             return cells if self.kind == "str" else pa.nulls(len(cells))
-        tidied = None
+        normalized = None
         for kind in (self.kind,) if self._is_given else _WIDENINGS[self.kind]:
             is_plain = self._decimal != "," or not self._is_decimal_known or kind == "int64"
             values = self._parsed(cells, kind) if is_plain and kind != "missing" else None
             if values is None:
-                tidied = self._tidied(cells) if tidied is None else tidied
-                values = self._parsed(tidied, kind)
+                normalized = self._normalized(cells) if normalized is None else normalized
+                values = self._parsed(normalized, kind)
             if values is not None:
                 self.kind = kind
                 return cells if kind == "missing" else self._narrowed(values, path)
-        self._explain(cells, tidied, path, first_row)
+        self._report_non_numbers(cells, normalized, path, first_row)
         self.kind = "str"
         return cells
 
@@ -61,20 +61,20 @@ class CsvColumn:
                 is_word = pc.is_in(pc.ascii_lower(cells.drop_null()), pa.array(["true", "false"]))
                 return cells.cast(pa.bool_()) if self._is_given or is_word.false_count == 0 else None
             # A cast that fails still tries every cell, which is slow. Most failures show in the first ones.
-            for part in (cells[:32], cells):
-                values = part.cast(pa.int64() if kind == "int64" else pa.float64())
+            for sample in (cells[:32], cells):
+                values = sample.cast(pa.int64() if kind == "int64" else pa.float64())
         except pa.ArrowInvalid:
             return None
         return values if self._is_given or not _looks_like_ids(cells, values) else None
 
-    def _tidied(self, cells: Any) -> Any:
+    def _normalized(self, cells: Any) -> Any:
         """The cells with numbers spelled as Arrow reads them, and words for "missing" as nulls."""
         cells = pc.utf8_trim_whitespace(cells)
         cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), _MISSING), pa.scalar(None, pa.string()), cells)
         mark = self._decimal or "."
         if not pc.any(pc.match_substring_regex(cells[:1000].drop_null(), r"^[-+\x{2212}]?[\d.,]")).as_py():
             return cells
-        # Longer digits after a plus are a telephone number.
+        # A plus before more than 6 digits marks a telephone number, so that plus is kept.
         cells = pc.replace_substring_regex(
             pc.replace_substring(cells, "\u2212", "-"), r"^\+(\d{1,6}$|\d*[.,])", r"\1"
         )
@@ -98,25 +98,25 @@ class CsvColumn:
             )
         if pc.is_inf(singles).true_count > pc.is_inf(values).true_count:
             raise bad_input(
-                path, f"a value is beyond float32. Pass --type {self.name}=float64.", key=self.name
+                path, f"a value is too large for float32. Pass --type {self.name}=float64.", key=self.name
             )
         return singles
 
-    def _explain(self, cells: Any, tidied: Any, path: str, first_row: int) -> None:
-        """Raises or warns, unless the column plainly is text."""
-        is_number = pc.match_substring_regex(tidied, r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
+    def _report_non_numbers(self, cells: Any, normalized: Any, path: str, first_row: int) -> None:
+        """Raises or warns about cells that are not numbers, unless the column is clearly text."""
+        is_number = pc.match_substring_regex(normalized, r"^-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
         if self._is_given:
-            raise self._misfit(cells, tidied, path, first_row)
-        has_comma = pc.match_substring_regex(tidied, r"^-?\d[\d.,]*,\d[\d.]*$")
+            raise self._type_error(cells, normalized, path, first_row)
+        has_comma = pc.match_substring_regex(normalized, r"^-?\d[\d.,]*,\d[\d.]*$")
         numbers = is_number.true_count + (len(cells) if self.kind in ("int64", "float32") else 0)
         if has_comma.true_count and has_comma.true_count == is_number.false_count:
             row = pc.index(has_comma, True).as_py()
             problem = (
-                f"the comma in {cells[row].as_py()!r} may be a decimal mark, part thousands, or be text. "
+                f"the comma in {cells[row].as_py()!r} may be a decimal mark, a thousands separator or text. "
                 f"Choose with --decimal , or --decimal . or --type {self.name}=str."
             )
             raise bad_input(path, problem, f"data row {first_row + row + 1}", self.name)
-        has_unit = pc.match_substring_regex(tidied, _AMOUNT)
+        has_unit = pc.match_substring_regex(normalized, _AMOUNT)
         if has_unit.true_count and has_unit.true_count == is_number.false_count:
             warn(
                 f"{path}: column {self.name!r} is stored as text, because its numbers have a currency or "
@@ -131,12 +131,12 @@ class CsvColumn:
                 f"Correct that, or pass --type {self.name}=str."
             )
 
-    def _misfit(self, cells: Any, tidied: Any, path: str, first_row: int) -> SchemaError:
+    def _type_error(self, cells: Any, normalized: Any, path: str, first_row: int) -> SchemaError:
         good, bad = 0, len(cells)
         while bad - good > 1:
             middle = (good + bad) // 2
             good, bad = (
-                (good, middle) if self._parsed(tidied[good:middle], self.kind) is None else (middle, bad)
+                (good, middle) if self._parsed(normalized[good:middle], self.kind) is None else (middle, bad)
             )
         shown = cells[good].as_py()[:40]
         problem = f"{shown!r} is not {self.kind}. Correct it, or choose another --type or --decimal."
@@ -148,7 +148,7 @@ def _exceeds(floats: Any, limit: int) -> bool:
 
 
 def _looks_like_ids(cells: Any, values: Any) -> bool:
-    """Whether becoming numbers would lose something: a leading zero or plus, or digits past int64."""
+    """Whether converting to numbers would lose a leading zero or plus, or digits of a very long integer."""
     _, offsets, data = cells.buffers()
     ends, text = (
         np.frombuffer(offsets, np.int32)[cells.offset :][: len(cells) + 1],

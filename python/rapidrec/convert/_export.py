@@ -1,4 +1,4 @@
-"""Records to Parquet, JSON Lines, CSV and picture files."""
+"""Converts records to Parquet, JSON Lines, CSV and image files."""
 
 import copy
 import csv
@@ -26,7 +26,7 @@ from .._util.progress import progress_bar
 from ._common import Converted
 
 _ROW_GROUP_BYTES = 64 << 20
-# A spreadsheet runs a cell that begins so.
+# A spreadsheet runs a cell that starts like this as a formula.
 _FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]|[\t\r]")
 
 # Writes a plan's rows to a path, and yields the number of rows after each batch.
@@ -36,7 +36,10 @@ _Save = Callable[[ReadPlan, str], Iterator[int]]
 def to_parquet(
     source: Source | Dataset, destination: PathLike, *, overwrite: bool = False, progress: bool = False
 ) -> Converted:
-    """One Parquet file, with the columns that `Dataset.to_arrow` gives. Needs the `arrow` extra."""
+    """Converts records to one Parquet file. Needs the `arrow` extra.
+
+    The file has the same columns as `Dataset.to_arrow` returns.
+    """
     pa, parquet = require("pyarrow", "arrow"), require("pyarrow.parquet", "arrow")
     from .._read.arrow import arrow_stream
 
@@ -57,7 +60,10 @@ def to_parquet(
 def to_jsonl(
     source: Source | Dataset, destination: PathLike, *, overwrite: bool = False, progress: bool = False
 ) -> Converted:
-    """One JSON object a line. Bytes that are not text become `{"$base64": ...}`, and NaN becomes "NaN"."""
+    """Converts records to a JSON Lines file, with one object for each record.
+
+    Bytes that are not text become `{"$base64": ...}`, and NaN becomes the string "NaN".
+    """
 
     def save(plan: ReadPlan, path: str) -> Iterator[int]:
         keys = list(plan.projection().schema)
@@ -72,7 +78,10 @@ def to_jsonl(
 def to_csv(
     source: Source | Dataset, destination: PathLike, *, overwrite: bool = False, progress: bool = False
 ) -> Converted:
-    """One CSV file, or TSV by its suffix. Lists are JSON, and an apostrophe goes before a formula."""
+    """Converts records to one CSV file, or to TSV if `destination` ends in `.tsv`.
+
+    Lists are written as JSON. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
 
     def save(plan: ReadPlan, path: str) -> Iterator[int]:
         with open(path, "w", encoding="utf-8", newline="") as file:
@@ -126,42 +135,43 @@ def _as_dataset(source: Source | Dataset) -> Dataset:
 def to_images(
     source: Source | Dataset, destination: PathLike, *, overwrite: bool = False, progress: bool = False
 ) -> Converted:
-    """A file for each picture, in a sub-folder for each `label`. Raw uint8 pixels become PNG.
+    """Saves each image in the records as a file, in a sub-folder for each `label`.
 
-    A file is named after the last part of the record's `filename`, or else after the record's number.
+    Raw uint8 pixels become PNG. A file is named after the record's `filename`, without its folders.
+    If there is no `filename`, the record's number is used.
     """
     dataset, root = _as_dataset(source), os.path.abspath(local_path(os.fsdecode(destination)))
     if not overwrite and os.path.exists(root) and (not os.path.isdir(root) or os.listdir(root)):
         raise FileExistsError(
             errno.EEXIST, "Is not an empty folder; pass overwrite=True to replace files in it", root
         )
-    # Files cannot be taken back, so the schema is settled by all records first.
+    # Saved files cannot be undone for a restart, so infer the schema from all records first.
     if plan_of(dataset).projection().sampled:
         plan_of(dataset).projection(from_all_records=True)
     taken: set[str] = set()
-    records = bare = 0
+    records = without_image = 0
     with progress_bar(progress, None) as advance:
         for number, row in enumerate(dataset):
-            label, pictures = field_named(row, "label"), list(images_in(row))
+            label, images = field_named(row, "label"), list(images_in(row))
             folder = os.path.join(root, str(label)) if isinstance(label, np.integer) else root
-            for place, (key, encoded) in enumerate(pictures):
+            for place, (key, encoded) in enumerate(images):
                 stem = _safe_stem(field_named(row, "filename", "name")) or f"{number:06}"
-                stem += f"-{place}-{_safe_stem(key.replace('/', '_').encode())}" if len(pictures) > 1 else ""
+                stem += f"-{place}-{_safe_stem(key.replace('/', '_').encode())}" if len(images) > 1 else ""
                 while (path := os.path.join(folder, f"{stem}.{suffix_of(encoded)}")).casefold() in taken:
                     stem += f"-{number}"
                 taken.add(path.casefold())
                 _save(path, encoded)
-            records, bare = records + bool(pictures), bare + (not pictures)
+            records, without_image = records + bool(images), without_image + (not images)
             advance(1)
     if not records:
         raise SchemaError(NO_IMAGES)
-    if bare:
-        warn(f"{bare} records hold no picture.")
+    if without_image:
+        warn(f"{without_image} records hold no image.")
     return Converted([root], records)
 
 
 def _safe_stem(name: Any) -> str:
-    """A stored name with no folder, suffix, or character that a file system or a shell gives a meaning to."""
+    """A stored name without its folders, its suffix, or characters special to a file system or shell."""
     text = unicodedata.normalize("NFC", name.decode(errors="replace")) if isinstance(name, bytes) else ""
     stem = re.sub(r"[^\w. -]", "_", PureWindowsPath(text).stem).strip(". -")[:40]
     return f"_{stem}" if re.fullmatch(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?", stem) else stem

@@ -1,4 +1,4 @@
-"""A folder of pictures to records."""
+"""Converts a folder of images to records."""
 
 import os
 import random
@@ -10,7 +10,7 @@ from .._schema.media import Image
 from .._storage.names import PathLike
 from .._util.errors import warn
 from ._common import Converted, WriteOptions, bad_input
-from ._image_files import SUFFIXES, files_under, is_clutter, load, write_rows
+from ._image_files import SUFFIXES, files_under, is_ignored, load, write_rows
 
 
 def from_images(
@@ -25,39 +25,40 @@ def from_images(
     seed: int = 0,
     **options: Unpack[WriteOptions],
 ) -> Converted:
-    """One record for each picture, with `image`, `height`, `width` and `filename`. Needs the `images` extra.
+    """Converts a folder of images to TFRecord, with one record for each image. Needs the `images` extra.
 
-    With one sub-folder for each class there is a `label` too: the folder's name if all names are numbers,
-    and otherwise its place among the sorted names, which are saved in `DESTINATION.labels.txt`.
+    A record has `image`, `height`, `width` and `filename`. If there is one sub-folder for each class, it also
+    has a `label`. If all folder names are numbers, the label is that number. Otherwise it is the index of the
+    name in the sorted names, which are saved in `DESTINATION.labels.txt`.
 
     Args:
         source: The folder.
-        destination: As the path for `write`.
-        size: Store raw uint8 pixels of this height and width, and `channels`, instead of encoded bytes.
+        destination: The output path, as for `rapidrec.write`.
+        size: If given, store raw uint8 pixels of this height and width instead of encoded bytes.
         channels: 1, 3 or 4, for raw pixels.
         resize: "stretch" or "center_crop", for raw pixels.
-        classes: The names in the order of their labels, so that several data sets can share it.
-        shuffle: Whether to write the pictures in a random order, instead of class by class.
-        seed: Decides that order.
+        classes: The class names in label order. Pass the same list to give several datasets the same labels.
+        shuffle: Whether to write the images in a random order, instead of class by class.
+        seed: The seed for `shuffle`.
     """
     if resize not in ("stretch", "center_crop"):
         raise ValueError(f"resize must be 'stretch' or 'center_crop', not {resize!r}")
     spec = Image(channels=1) if size is None else Image(size, channels, resize)
     root, files = files_under(source)
-    pictures = [name for name in files if name.lower().endswith(SUFFIXES)]
-    if not pictures:
-        raise bad_input(root, "there are no pictures here, such as .jpg or .png files.")
-    if others := sorted(set(files) - set(pictures)):
-        warn(f"{root}: {len(others)} files are not named as pictures and are left out, such as {others[0]}.")
-    labels, names = _labels(root, pictures, classes)
+    images = [name for name in files if name.lower().endswith(SUFFIXES)]
+    if not images:
+        raise bad_input(root, "there are no images here, such as .jpg or .png files.")
+    if others := sorted(set(files) - set(images)):
+        warn(f"{root}: {len(others)} files have no image suffix and are skipped, such as {others[0]}.")
+    labels, names = _labels(root, images, classes)
     if shuffle:
-        random.Random(seed).shuffle(pictures)
+        random.Random(seed).shuffle(images)
 
     def row_of(name: str) -> dict[str, Any]:
-        picture = load(os.path.join(root, name), spec)
-        height, width, _ = picture.pixels.shape
+        image = load(os.path.join(root, name), spec)
+        height, width, _ = image.pixels.shape
         row = {
-            "image": picture.pixels.tobytes() if spec.size else picture.encoded,
+            "image": image.pixels.tobytes() if spec.size else image.encoded,
             "height": height,
             "width": width,
         }
@@ -67,28 +68,26 @@ def from_images(
 
     sidecar = (".labels.txt", "".join(f"{name}\n" for name in names)) if names else None
     return write_rows(
-        destination, pictures, row_of, lambda name: os.path.join(root, name), {}, sidecar, {}, **options
+        destination, images, row_of, lambda name: os.path.join(root, name), {}, sidecar, {}, **options
     )
 
 
-def _labels(
-    root: str, pictures: list[str], classes: Sequence[str] | None
-) -> tuple[dict[str, int], list[str]]:
+def _labels(root: str, images: list[str], classes: Sequence[str] | None) -> tuple[dict[str, int], list[str]]:
     """The label of each sub-folder, and the names to save."""
-    loose = [name for name in pictures if os.sep not in name]
-    if len(loose) == len(pictures):
+    loose = [name for name in images if os.sep not in name]
+    if len(loose) == len(images):
         return {}, []
     if loose:
         raise bad_input(
-            root, f"{loose[0]} is in no class, but other pictures are in sub-folders. Move it into one."
+            root, f"{loose[0]} is in no class, but other images are in sub-folders. Move it into one."
         )
-    # An empty folder keeps its label, so that a class which one split lacks does not shift the others.
+    # An empty folder still gets a label, so that a class with no images does not shift the other labels.
     folders = [
-        name for name in os.listdir(root) if os.path.isdir(os.path.join(root, name)) and not is_clutter(name)
+        name for name in os.listdir(root) if os.path.isdir(os.path.join(root, name)) and not is_ignored(name)
     ]
     if classes is None and all(name.isascii() and name.isdigit() and len(name) < 19 for name in folders):
         return {name: int(name) for name in folders}, []
-    # macOS spells accents as separate characters.
+    # macOS stores accents as separate characters.
     spelled = {name: unicodedata.normalize("NFC", name) for name in folders}
     names = (
         sorted(set(spelled.values()))

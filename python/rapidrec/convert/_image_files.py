@@ -1,4 +1,4 @@
-"""Picture files as images that any TFRecord reader can decode."""
+"""Finds image files, and loads them as JPEG or PNG, which any TFRecord reader can decode."""
 
 import errno
 import io
@@ -25,22 +25,22 @@ SUFFIXES = (
     ".heic", ".heif", ".avif",
 )  # fmt: skip
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "AVIF")
-_CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
+_IGNORED_NAMES = ("__macosx", "thumbs.db", "desktop.ini", "@eadir")
 _ORIENTATION = 0x0112
 
 
-class Picture(NamedTuple):
+class LoadedImage(NamedTuple):
     encoded: bytes
     format: str
     pixels: Any
 
 
-def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _CLUTTER
+def is_ignored(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _IGNORED_NAMES
 
 
 def files_under(source: PathLike) -> tuple[str, list[str]]:
-    """The folder, and the sorted paths within it of all its files but the hidden ones."""
+    """The folder's path, and the sorted relative paths of all files under it, except hidden ones."""
     root = local_path(os.fsdecode(source))
     if not os.path.isdir(root):
         raise FileNotFoundError(errno.ENOENT, "No such folder", root)
@@ -49,7 +49,7 @@ def files_under(source: PathLike) -> tuple[str, list[str]]:
         real = os.path.realpath(folder)
         for name in () if real in ancestors else sorted(os.listdir(folder)):
             path = os.path.join(folder, name)
-            if not is_clutter(name):
+            if not is_ignored(name):
                 yield from (
                     within(path, ancestors | {real}) if os.path.isdir(path) else [os.path.relpath(path, root)]
                 )
@@ -59,10 +59,11 @@ def files_under(source: PathLike) -> tuple[str, list[str]]:
 
 def load(
     path: str, spec: Image, keeps_size: Callable[[int, int], bool] = lambda width, height: False
-) -> Picture:
-    """The file's bytes, unless it is of another format or has to be turned upright. Decoding it checks it.
+) -> LoadedImage:
+    """Reads an image file, and decodes it to check it.
 
-    `keeps_size(width, height)` can say that a picture which EXIF turns sideways is meant as it is stored.
+    The bytes are kept unchanged, unless the image is not a JPEG or PNG, or EXIF says to rotate or flip it.
+    If `keeps_size(width, height)` is true, an EXIF orientation that swaps width and height is ignored.
     """
     pillow, operations = require("PIL.Image", "images"), require("PIL.ImageOps", "images")
     if not os.path.isfile(path):
@@ -76,24 +77,26 @@ def load(
         ) as image:
             name = "jpeg" if image.format in ("JPEG", "MPO") else "png"
             # Looking for a PNG's EXIF would decode it.
-            turn = image.getexif().get(_ORIENTATION, 1) if image.format != "PNG" or b"eXIf" in encoded else 1
-            is_turned = turn in range(2, 9) and not (turn > 4 and keeps_size(*image.size))
-            if is_turned or image.format not in ("JPEG", "MPO", "PNG"):
-                upright = operations.exif_transpose(image) if is_turned else image
+            orientation = (
+                image.getexif().get(_ORIENTATION, 1) if image.format != "PNG" or b"eXIf" in encoded else 1
+            )
+            needs_rotation = orientation in range(2, 9) and not (orientation > 4 and keeps_size(*image.size))
+            if needs_rotation or image.format not in ("JPEG", "MPO", "PNG"):
+                upright = operations.exif_transpose(image) if needs_rotation else image
                 if upright.mode not in ("L", "LA", "P", "RGB", "RGBA", "I;16"):
                     upright = upright.convert("RGB")
-                # Pixels that are about to be decoded and stored raw need no second lossy step.
+                # If the pixels will be stored raw, use PNG to avoid a second lossy encoding.
                 name = "png" if spec.size else name
                 upright.save(saved := io.BytesIO(), name, quality=95, subsampling=0, compress_level=1)
                 encoded = saved.getvalue()
     except pillow.UnidentifiedImageError:
         raise ValueError(
-            "the file is empty" if not encoded else "it is not a picture of a known format"
+            "the file is empty" if not encoded else "it is not an image of a known format"
         ) from None
     except (SyntaxError, EOFError, pillow.DecompressionBombError) as error:
         raise ValueError(str(error)) from None
     try:
-        return Picture(encoded, name, decode_arrays(spec, _native.Strings([encoded]))[0])
+        return LoadedImage(encoded, name, decode_arrays(spec, _native.Strings([encoded]))[0])
     except Error as error:
         raise ValueError(str(error).partition(": ")[2].partition(". ")[0]) from None
 
@@ -108,7 +111,10 @@ def write_rows(
     unreadable: dict[str, str],
     **options: Unpack[WriteOptions],
 ) -> Converted:
-    """Writes the row of each item, made on every core; then the suffix and text of `sidecar` beside them."""
+    """Writes one row for each item, and builds the rows on every core.
+
+    `sidecar` is the suffix and text of an extra file to write next to the output.
+    """
     require("PIL.Image", "images")
     failures = len(unreadable)
 
@@ -129,9 +135,9 @@ def write_rows(
                     if isinstance(outcome, dict):
                         yield outcome
                     else:
-                        leave_out(unreadable, *outcome)
+                        skip_file(unreadable, *outcome)
             if len(unreadable) - failures == len(items):
-                raise Error(f"none of the {len(unreadable)} pictures could be read, so nothing was written.")
+                raise Error(f"none of the {len(unreadable)} images could be read, so nothing was written.")
 
     if sidecar is None:
         paths = write(destination, Rows(), schema, **options)
@@ -144,6 +150,6 @@ def write_rows(
     return Converted(paths, len(items) + failures - len(unreadable), unreadable)
 
 
-def leave_out(unreadable: dict[str, str], path: str, reason: str) -> None:
+def skip_file(unreadable: dict[str, str], path: str, reason: str) -> None:
     unreadable[path] = reason
-    warn(f"{path} is left out: {reason}.")
+    warn(f"{path} is skipped: {reason}.")

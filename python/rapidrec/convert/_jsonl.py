@@ -1,4 +1,4 @@
-"""JSON Lines to records. One pass settles each key's kind, and a second writes."""
+"""Converts JSON Lines to records. The first pass finds each key's kind, and the second pass writes."""
 
 import base64
 import gzip
@@ -21,12 +21,12 @@ _MAX_LINE = 256 << 20
 
 @dataclass
 class _Key:
-    """What the values under one key are. `depth` counts the lists around them."""
+    """The inferred type of one key's values. `depth` is how deeply they are nested in lists."""
 
     given: str | None
     kind: str | None = None
     depth: int = 0
-    has_gaps: bool = False
+    has_null_items: bool = False
     has_not_finite: bool = False
 
     def observe(self, value: Any, depth: int = 0) -> None:
@@ -35,7 +35,7 @@ class _Key:
             for item in value:
                 self.observe(item, depth + 1)
         elif value is None:
-            self.has_gaps |= depth > 0
+            self.has_null_items |= depth > 0
         elif isinstance(value, dict):
             raise ValueError("a list mixes objects with other values.")
         elif self.given:
@@ -55,7 +55,7 @@ class _Key:
         if self.dtype == "float64":
             return Nullable(Raw("float64", None if self.depth else ()))
         items = VarLen("bytes" if self.dtype == "str" else self.dtype)
-        has_steps = self.depth == 2 or (self.depth == 1 and self.has_gaps)
+        has_steps = self.depth == 2 or (self.depth == 1 and self.has_null_items)
         return Nullable(Steps(Nullable(items)) if has_steps else items)
 
     def convert(self, value: Any) -> Any:
@@ -79,12 +79,14 @@ def from_jsonl(
     types: Mapping[str, Any] | None = None,
     **options: Unpack[WriteOptions],
 ) -> Converted:
-    """One record for each line, which holds an object. Nested keys are joined by "/", and null is absent.
+    """Converts JSON Lines files to TFRecord, with one record for each line.
+
+    Each line must hold one object. Nested keys are joined by "/". For a null, the record omits that key.
 
     Args:
         source: A file, a glob or a folder.
-        destination: As the path for `write`.
-        types: As for `from_csv`.
+        destination: The output path, as for `rapidrec.write`.
+        types: Maps keys to types, as for `from_csv`.
     """
     paths, given = input_files(source, (".jsonl", ".ndjson", ".json")), given_types(types)
     keys: dict[str, _Key] = {}
@@ -128,7 +130,7 @@ def _rows(paths: list[str]) -> Iterator[tuple[str, int, dict[str, Any]]]:
 
 def _row(line: str) -> dict[str, Any]:
     if len(line) == _MAX_LINE:
-        raise ValueError("the line is past the limit of 256 MiB.")
+        raise ValueError("the line exceeds the limit of 256 MiB.")
     try:
         row = json.loads(line.encode().decode("utf-8-sig"), object_pairs_hook=_flattened)
     except UnicodeError:
@@ -139,13 +141,13 @@ def _row(line: str) -> dict[str, Any]:
         cause = f" ({row.msg}, at column {row.colno})" if isinstance(row, json.JSONDecodeError) else ""
         raise ValueError(
             f"the line is not one JSON object{cause}. If the file is one array, or is indented, "
-            "`jq -c '.[]'` or `jq -c .` makes JSON Lines of it."
+            "`jq -c '.[]'` or `jq -c .` converts it to JSON Lines."
         )
     return row
 
 
 def _flattened(pairs: list[tuple[str, Any]]) -> dict[str, Any] | bytes:
-    """One object, whose inner ones have been through here already."""
+    """Flattens one JSON object. The parser has already called this on the objects nested in it."""
     if len(pairs) == 1 and pairs[0][0] == "$base64" and isinstance(pairs[0][1], str):
         return base64.b64decode(pairs[0][1], validate=True)
     flat: dict[str, Any] = {}
@@ -161,6 +163,6 @@ def _flattened(pairs: list[tuple[str, Any]]) -> dict[str, Any] | bytes:
             else {key: value}
         )
         if repeated := flat.keys() & inner.keys():
-            raise ValueError(f"the key {min(repeated)!r} is there twice. Remove or rename one.")
+            raise ValueError(f"the key {min(repeated)!r} appears twice. Remove or rename one.")
         flat |= inner
     return flat

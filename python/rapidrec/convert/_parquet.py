@@ -1,4 +1,4 @@
-"""Parquet files to records, a batch at a time."""
+"""Converts Parquet files to records, in batches."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Unpack
@@ -27,12 +27,14 @@ def from_parquet(
     types: Mapping[str, Any] | None = None,
     **options: Unpack[WriteOptions],
 ) -> Converted:
-    """One record for each row of Parquet files. Fields of structs get keys joined by "/". Needs `arrow`.
+    """Converts Parquet files to TFRecord, with one record for each row. Needs the `arrow` extra.
+
+    Each field of a struct gets its own key, with the names joined by "/".
 
     Args:
         source: A file, a glob or a folder.
-        destination: As the path for `write`.
-        types: As for `from_csv`. Other columns are stored as `write` stores them.
+        destination: The output path, as for `rapidrec.write`.
+        types: Maps column names to types, as for `from_csv`. Other columns are stored as by `rapidrec.write`.
     """
     pa, parquet = require("pyarrow", "arrow"), require("pyarrow.parquet", "arrow")
     paths, given, path = input_files(source, (".parquet", ".pq")), given_types(types), ""
@@ -78,7 +80,7 @@ def _cast(column: Any, kind: str | None, path: str, key: str) -> Any:
         kind = "int64" if column.type.scale == 0 else "float64"
     if kind is None:
         items = column.type.value_type if hasattr(column.type, "value_field") else pa.null()
-        # `write` would flatten these, and no schema says how to fold them again.
+        # `write` would flatten these, and no schema would record their shape.
         is_steps = pa.types.is_fixed_size_list(items) and not pa.types.is_fixed_size_list(column.type)
         return column.cast(pa.large_list(pa.large_list(items.value_type))) if is_steps else column
     target = pa.large_string() if kind == "str" else pa.type_for_alias(kind)
@@ -86,4 +88,6 @@ def _cast(column: Any, kind: str | None, path: str, key: str) -> Any:
         is_list = hasattr(column.type, "value_field") and kind != "float64"
         return column.cast(pa.large_list(target) if is_list else target, safe=not kind.startswith("float"))
     except pa.ArrowException as error:
-        raise bad_input(path, f"it cannot become {kind} ({error}). Choose another --type.", key=key) from None
+        raise bad_input(
+            path, f"it cannot be cast to {kind} ({error}). Choose another --type.", key=key
+        ) from None

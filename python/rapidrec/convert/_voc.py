@@ -1,4 +1,4 @@
-"""Pictures with Pascal VOC boxes to records with the keys of the TensorFlow Object Detection API."""
+"""Converts images with Pascal VOC boxes to records with the keys of the TensorFlow Object Detection API."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ from .._schema.specs import VarLen
 from .._storage.names import PathLike
 from .._util.errors import warn
 from ._common import Converted, WriteOptions, bad_input
-from ._image_files import SUFFIXES, files_under, leave_out, load, write_rows
+from ._image_files import SUFFIXES, files_under, load, skip_file, write_rows
 
 _EDGES = ("xmin", "xmax", "ymin", "ymax")
 _SCHEMA = {
@@ -37,7 +37,7 @@ class _Object(NamedTuple):
 
 class _Annotation(NamedTuple):
     path: str
-    picture: str
+    image_path: str
     size: tuple[float, float] | None
     """The width and height that the boxes were drawn on."""
     objects: list[_Object]
@@ -52,34 +52,37 @@ def from_voc(
     seed: int = 0,
     **options: Unpack[WriteOptions],
 ) -> Converted:
-    """One record for each XML file and its picture. Needs the `images` extra.
+    """Converts Pascal VOC data to TFRecord, with one record for each XML file and its image.
 
-    Boxes become fractions of the picture. Labels count from 1, and `DESTINATION.label_map.pbtxt` names them.
+    Records have the keys of the TensorFlow Object Detection API, with boxes as fractions of the image size.
+    Labels count from 1, and their names are saved in `DESTINATION.label_map.pbtxt`. Needs the `images` extra.
 
     Args:
-        source: A folder that holds the XML files and the pictures, at any depth.
-        destination: As the path for `write`.
-        classes: The names in the order of their labels. By default, those that occur, sorted.
-        shuffle: Whether to write the pictures in a random order.
-        seed: Decides that order.
+        source: A folder that holds the XML files and the images, at any depth.
+        destination: The output path, as for `rapidrec.write`.
+        classes: The class names in label order. By default, the names in the XML files, sorted.
+        shuffle: Whether to write the images in a random order.
+        seed: The seed for `shuffle`.
     """
     root, files = files_under(source)
     paths = [os.path.join(root, name) for name in files]
-    pictures = defaultdict(list)
+    images = defaultdict(list)
     for path in paths:
         if path.lower().endswith(SUFFIXES):
-            pictures[_stem(path)].append(path)
+            images[_stem(path)].append(path)
     annotations, unreadable = [], dict[str, str]()
     for path in (path for path in paths if path.lower().endswith(".xml")):
         try:
-            annotations.append(_annotation(path, pictures))
+            annotations.append(_annotation(path, images))
         except (OSError, ValueError, LookupError, ElementTree.ParseError) as error:
-            leave_out(unreadable, path, str(error))
+            skip_file(unreadable, path, str(error))
     if not annotations:
-        raise bad_input(root, "there is no Pascal VOC XML file here that has its picture.")
-    described = {_stem(path) for path in [*unreadable, *(annotation.picture for annotation in annotations)]}
-    if bare := [found[0] for stem, found in pictures.items() if stem not in described]:
-        warn(f"{root}: {len(bare)} pictures have no XML file and are left out, such as {bare[0]}.")
+        raise bad_input(root, "there is no Pascal VOC XML file here that has its image.")
+    described = {
+        _stem(path) for path in [*unreadable, *(annotation.image_path for annotation in annotations)]
+    }
+    if unannotated := [found[0] for stem, found in images.items() if stem not in described]:
+        warn(f"{root}: {len(unannotated)} images have no XML file and are skipped, such as {unannotated[0]}.")
 
     seen = {thing.name for annotation in annotations for thing in annotation.objects}
     labels = {name: label for label, name in enumerate(sorted(seen) if classes is None else classes, 1)}
@@ -95,7 +98,7 @@ def from_voc(
         destination,
         annotations,
         lambda annotation: _row(annotation, labels),
-        lambda annotation: annotation.picture,
+        lambda annotation: annotation.image_path,
         _SCHEMA,
         (".label_map.pbtxt", "".join(items)),
         unreadable,
@@ -107,22 +110,21 @@ def _stem(path: str) -> str:
     return unicodedata.normalize("NFC", PureWindowsPath(path).stem).casefold()
 
 
-def _annotation(path: str, pictures: dict[str, list[str]]) -> _Annotation:
+def _annotation(path: str, images: dict[str, list[str]]) -> _Annotation:
     root = ElementTree.parse(path).getroot()
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2].lower()
     if root.tag != "annotation":
         raise ValueError(f"it holds <{root.tag}>, not a Pascal VOC <annotation>")
-    # Files are often renamed after they were labelled, so the XML file's own name comes first.
+    # Files are often renamed after they were labelled, so the XML file's own name is tried first.
     named = _text(root, "filename")
-    found = pictures.get(_stem(path)) or pictures.get(_stem(named))
+    found = images.get(_stem(path)) or images.get(_stem(named))
     if not found:
-        raise ValueError(f"there is no picture of its name{named and f', nor {named!r}'}")
+        raise ValueError(f"there is no image with its name{named and f' or the name {named!r}'}")
     ranks = {
-        picture: (len(os.path.commonpath([path, picture])), os.path.basename(picture) == named)
-        for picture in found
+        image: (len(os.path.commonpath([path, image])), os.path.basename(image) == named) for image in found
     }
-    best = [picture for picture, rank in ranks.items() if rank == max(ranks.values())]
+    best = [image for image, rank in ranks.items() if rank == max(ranks.values())]
     if len(best) > 1:
         raise ValueError(f"it could describe {best[0]} or {best[1]}")
     width, height = (
@@ -159,15 +161,17 @@ def _number(element: ElementTree.Element, path: str) -> float:
 
 
 def _row(annotation: _Annotation, labels: dict[str, int]) -> dict[str, Any]:
-    picture = load(annotation.picture, Image(channels=1), lambda *size: size == annotation.size != size[::-1])
-    height, width, _ = picture.pixels.shape
+    image = load(
+        annotation.image_path, Image(channels=1), lambda *size: size == annotation.size != size[::-1]
+    )
+    height, width, _ = image.pixels.shape
     across, down = annotation.size or (width, height)
     if (across, down) != (width, height):
         warn(
-            f"{annotation.path} gives the size {across:g}x{down:g}, but its picture is {width}x{height}. "
-            "The boxes are taken to fit the former."
+            f"{annotation.path} gives the size {across:g}x{down:g}, but its image is {width}x{height}. "
+            "The boxes are assumed to use the size in the XML file."
         )
-    objects, name = annotation.objects, os.fsencode(os.path.basename(annotation.picture))
+    objects, name = annotation.objects, os.fsencode(os.path.basename(annotation.image_path))
     fractions = {
         f"image/object/bbox/{edge}": [
             thing.edges[place] / (across if place < 2 else down) for thing in objects
@@ -175,15 +179,15 @@ def _row(annotation: _Annotation, labels: dict[str, int]) -> dict[str, Any]:
         for place, edge in enumerate(_EDGES)
     }
     if any(not -0.05 < fraction < 1.05 for edge in fractions.values() for fraction in edge):
-        warn(f"{annotation.path}: a box reaches well outside its picture, and is cut at the edge.")
+        warn(f"{annotation.path}: a box reaches well outside its image, and is clipped to the edge.")
     return {
         "image/height": height,
         "image/width": width,
         "image/filename": name,
         "image/source_id": name,
-        "image/key/sha256": hashlib.sha256(picture.encoded).hexdigest(),
-        "image/encoded": picture.encoded,
-        "image/format": picture.format,
+        "image/key/sha256": hashlib.sha256(image.encoded).hexdigest(),
+        "image/encoded": image.encoded,
+        "image/format": image.format,
         **{key: [min(max(fraction, 0.0), 1.0) for fraction in edge] for key, edge in fractions.items()},
         "image/object/class/text": [thing.name for thing in objects],
         "image/object/class/label": [labels[thing.name] for thing in objects],
