@@ -153,7 +153,7 @@ def main() -> None:
     if not servers.is_isolated():
         sys.exit("Run this through tests/loopback, as `make bench` does.")
     warnings.simplefilter("ignore")
-    print_header("Clicks through", "Records/s", "Beside", "Records/s", "Ratio")
+    print_header("Clicks through", "Records/s", "Compared with", "Records/s", "Ratio")
     for name in options.names:
         parts[name](options.rounds)
 

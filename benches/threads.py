@@ -53,7 +53,7 @@ def main() -> None:
         "1 thread",
         "2 threads",
         "Gain",
-        "Gain of unrelated passes",
+        "Speedup of unrelated passes",
         "64 threads",
         "Calling thread",
     )

@@ -106,7 +106,7 @@ def main() -> None:
     # A cache that cannot be written, so that every shuffled pass builds its index.
     os.environ["RAPIDREC_CACHE"] = os.devnull
     print("Records a second on two threads, checksums on.")
-    print_header("Case", "Workload", "Rate", "Beside", "Its rate", "Ratio")
+    print_header("Case", "Workload", "Rate", "Compared with", "Its rate", "Ratio")
     for name in options.names:
         # A process for each, because TensorFlow and the `tfrecord` package cannot both be imported.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

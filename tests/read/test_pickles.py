@@ -85,8 +85,10 @@ def test_a_loader_keeps_its_position(name, load):
     if name == "torch":
         peer("torch")
     loader = load(f"loader_{name}")
-    state = loader.state_dict()
-    assert LOADERS[name]["state"].items() <= state.items()
+    state = LOADERS[name]["state"]
+    # A checkout has other inodes, so to a loader that was pickled during a pass, the files were replaced.
+    assert loader.state_dict() | {"data": state["data"]} == state
+    loader.set_epoch(0)
     loader.load_state_dict(state)
     batches = list(itertools.islice(loader, 4))
     assert [batch["id"].tolist() for batch in batches] == LOADERS[name]["next"]

@@ -10,7 +10,7 @@ from .. import _native
 from .._read.dataset import Dataset, plan_of
 from .._read.reader import read_payloads
 from .._read.skipped import Skipped, describe
-from .._storage.target import drafted
+from .._storage.target import atomic_file
 from .._util.errors import Error
 from .._util.progress import progress_bar
 from .output import counted, say, say_json, say_table, short_path, shows_progress
@@ -88,7 +88,7 @@ def index(options: Namespace) -> None:
     if len({os.path.realpath(name) for name in [*targets, *paths]}) < len(targets) + len(set(paths)):
         raise ValueError("an index would replace a data file or another index. Choose another destination.")
     for number, target in enumerate(targets):
-        with drafted(target, options.overwrite) as draft, open(draft, "w", newline="") as file:
+        with atomic_file(target, options.overwrite) as draft, open(draft, "w", newline="") as file:
             [offsets] = _native.find_offsets(files, [number], plan.budget.thread_count)["offsets"]
             for start in range(0, len(offsets) - 1, _LINES_PER_WRITE):
                 chunk = offsets[start : start + _LINES_PER_WRITE + 1]

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._columns.images import NO_IMAGES, field_named, images_in
+from .._columns.images import NO_IMAGES_MESSAGE, find_scalar, images_in
 from .._columns.text import printable
 from .._read.dataset import Dataset
-from .._storage.target import drafted
+from .._storage.target import atomic_file
 from .._util.errors import SchemaError
 from .._util.extras import require
 from .head import columns_of
@@ -25,10 +25,10 @@ _SIDE, _GAP, _CAPTION = 192, 8, 16
 
 def draw_sheet(dataset: Dataset, path: str, overwrite: bool) -> int:
     """Saves the sheet as a PNG, and returns the number of images on it."""
-    with drafted(path, overwrite) as draft:
+    with atomic_file(path, overwrite) as draft:
         tiles = list(itertools.islice(_tiles(dataset), _MAX_IMAGES))
         if not tiles:
-            raise SchemaError(f"there is nothing to draw: {NO_IMAGES}")
+            raise SchemaError(f"there is nothing to draw: {NO_IMAGES_MESSAGE}")
         columns, across, down = min(len(tiles), _COLUMNS), _SIDE + _GAP, _SIDE + _GAP + _CAPTION
         sheet = pillow.new(
             "RGB", (columns * across + _GAP, math.ceil(len(tiles) / columns) * down + _GAP), "white"
@@ -42,7 +42,7 @@ def draw_sheet(dataset: Dataset, path: str, overwrite: bool) -> int:
 def _tiles(dataset: Dataset) -> Iterator[Any]:
     for number, payload in enumerate(itertools.islice(dataset.records(), _MAX_RECORDS)):
         row = {key: column[0] for key, column in columns_of(payload).items()}
-        label = field_named(row, "class/text", "label", "class", "target")
+        label = find_scalar(row, "class/text", "label", "class", "target")
         label = label.decode(errors="replace") if isinstance(label, bytes) else label
         # If a feature holds a list of images, such as a video, only the first is drawn.
         for key, images in itertools.groupby(images_in(row), lambda pair: pair[0]):

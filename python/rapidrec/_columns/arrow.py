@@ -31,7 +31,7 @@ pa = require("pyarrow", "arrow")
 _STEP = "step"
 
 
-def expressible(schema: Schema) -> Schema:
+def arrow_compatible(schema: Schema) -> Schema:
     """`schema`, but features that have no Arrow type are left undecoded."""
     return {key: spec if _has_type(spec) else undecoded(spec) for key, spec in stored_specs(schema).items()}
 

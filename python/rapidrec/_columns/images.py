@@ -10,7 +10,7 @@ from . import ArrayList, BytesArray, Masked, Ragged
 from .pack import Packer
 
 _SIGNATURES = {b"\xff\xd8\xff": "jpg", b"\x89PNG\r\n\x1a\n": "png", b"GIF87a": "gif", b"GIF89a": "gif"}
-NO_IMAGES = (
+NO_IMAGES_MESSAGE = (
     "no feature holds JPEG or PNG images, or raw uint8 pixels beside a height and a width. "
     "`rapidrec inspect` shows what is there."
 )
@@ -21,7 +21,7 @@ def suffix_of(value: bytes) -> str | None:
     return next((suffix for start, suffix in _SIGNATURES.items() if value.startswith(start)), None)
 
 
-def field_named(row: Mapping[str, Any], *names: str) -> Any:
+def find_scalar(row: Mapping[str, Any], *names: str) -> Any:
     """The first scalar whose key equals or ends in one of `names`. The names are tried in order."""
     for name in names:
         for key, value in row.items():
@@ -32,7 +32,7 @@ def field_named(row: Mapping[str, Any], *names: str) -> Any:
 
 def images_in(row: Mapping[str, Any]) -> Iterator[tuple[str, bytes]]:
     """The key and the encoded bytes of each image. Raw pixels are encoded as PNG."""
-    height, width = field_named(row, "height", "rows"), field_named(row, "width", "cols")
+    height, width = find_scalar(row, "height", "rows"), find_scalar(row, "width", "cols")
     area = (
         int(height) * int(width)
         if isinstance(height, np.integer) and isinstance(width, np.integer) and height > 0

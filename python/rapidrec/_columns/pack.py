@@ -63,7 +63,7 @@ class Packer:
 
     def _strings(self, column: Any) -> _native.Strings:
         if isinstance(column, BytesArray) and len(column.shape) == 1 and not self._holds_strings:
-            if mismatch := self._codec.first_misfit(column._flat()):
+            if mismatch := self._codec.first_mismatch(column._flat()):
                 raise BadValue(*mismatch)
             return column._flat()
         if isinstance(column, np.ndarray) and column.dtype != object and len(column):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from .._columns.arrow import expressible, pa, record_batch, table_schema
+from .._columns.arrow import arrow_compatible, pa, record_batch, table_schema
 from .._schema.projection import Projection
 from .plan import ReadPlan
 from .reader import read_batches
@@ -12,7 +12,7 @@ from .reader import read_batches
 
 def for_arrow(projection: Projection, columns: Iterable[str] | None = None) -> Projection:
     """`projection` with specs that have Arrow types. If `columns` are given, it keeps only those."""
-    schema = expressible(projection.table_schema)
+    schema = arrow_compatible(projection.table_schema)
     if columns is None:
         return projection._replace(schema=schema)
     return projection._replace(schema={key: schema[key] for key in columns}, closed=False)

@@ -62,7 +62,7 @@ class LocalTarget:
 
     def save(self, name: str, content: bytes) -> None:
         """Writes or replaces a small file atomically."""
-        with drafted(self._path_of(name), overwrite=True) as draft, open(draft, "wb") as file:
+        with atomic_file(self._path_of(name), overwrite=True) as draft, open(draft, "wb") as file:
             file.write(content)
 
     def remove(self, names: list[str]) -> None:
@@ -88,7 +88,7 @@ class LocalTarget:
 
 
 @contextmanager
-def drafted(path: PathLike, overwrite: bool) -> Iterator[str]:
+def atomic_file(path: PathLike, overwrite: bool) -> Iterator[str]:
     """Yields the path of a hidden file, which becomes `path` unless there is an exception."""
     staging = target_of(path).staging(overwrite)
     try:

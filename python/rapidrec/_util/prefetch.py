@@ -40,7 +40,7 @@ def map_ahead(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def made_ahead(items: Iterator[_Output], ahead: int) -> Iterator[_Output]:
+def prefetched(items: Iterator[_Output], ahead: int) -> Iterator[_Output]:
     """Prefetches up to `ahead` items from `items` on another thread."""
     end: Any = object()
     requests = (request for request in itertools.repeat(end))

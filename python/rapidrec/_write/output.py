@@ -135,7 +135,7 @@ class Output:
         if self.process == os.getpid():
             with self._lock:
                 self.is_open = False
-                self.native.abandon()
+                self.native.discard()
                 self._staging.discard()
 
 

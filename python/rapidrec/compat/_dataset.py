@@ -20,7 +20,7 @@ from .._read import dataset as native_dataset
 from .._read.plan import Batching
 from .._read.reader import read_payloads
 from .._util.arguments import compression_name, thread_count, whole_number
-from .._util.prefetch import made_ahead, map_ahead
+from .._util.prefetch import map_ahead, prefetched
 from ._advice import unsupported_name
 from ._composites import RaggedTensor, SparseTensor, concat_chunks, stack_chunk
 from ._files import path_of
@@ -108,7 +108,7 @@ class Dataset:
     def prefetch(self, buffer_size: int | None, name: str | None = None) -> Dataset:
         """Prepares up to `buffer_size` elements in advance, on a background thread."""
         ahead = 2 if buffer_size in (None, AUTOTUNE) else whole_number("buffer_size", buffer_size, minimum=0)
-        return Dataset(lambda: made_ahead(iter(self), ahead))
+        return Dataset(lambda: prefetched(iter(self), ahead))
 
     def take(self, count: int, name: str | None = None) -> Dataset:
         """Keeps the first `count` elements. -1 keeps all of them."""

@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from .._storage.names import PathLike
 from .._util.extras import require
-from .._util.prefetch import made_ahead
+from .._util.prefetch import prefetched
 from ._common import (
     Converted,
     WriteOptions,
@@ -121,7 +121,7 @@ class _CsvFiles:
     def _converted(self) -> Iterator[dict[str, Any]]:
         for path, layout in self._layouts.items():
             rows = 0
-            for cells in made_ahead(self._cells(path, layout), 2):
+            for cells in prefetched(self._cells(path, layout), 2):
                 yield {
                     column.name: column.convert(cells[column.name], path, rows) for column in self._columns
                 }

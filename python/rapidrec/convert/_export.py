@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from .._columns.images import NO_IMAGES, field_named, images_in, suffix_of
+from .._columns.images import NO_IMAGES_MESSAGE, find_scalar, images_in, suffix_of
 from .._columns.text import as_json, json_values
 from .._read.dataset import Dataset, plan_of
 from .._read.plan import ReadPlan
 from .._read.reader import read_batches, with_widening
 from .._storage.names import PathLike, Source, local_path
-from .._storage.target import drafted, target_of
+from .._storage.target import atomic_file, target_of
 from .._util.errors import SchemaError, warn
 from .._util.extras import require
 from .._util.progress import progress_bar
@@ -118,7 +118,7 @@ def _export(
     dataset, path = _as_dataset(source), target_of(destination).path
 
     def attempt(plan: ReadPlan) -> int:
-        with drafted(path, overwrite) as draft, progress_bar(progress, None) as advance:
+        with atomic_file(path, overwrite) as draft, progress_bar(progress, None) as advance:
             records = 0
             for rows in save(plan, draft):
                 records += rows
@@ -152,10 +152,10 @@ def to_images(
     records = without_image = 0
     with progress_bar(progress, None) as advance:
         for number, row in enumerate(dataset):
-            label, images = field_named(row, "label"), list(images_in(row))
+            label, images = find_scalar(row, "label"), list(images_in(row))
             folder = os.path.join(root, str(label)) if isinstance(label, np.integer) else root
             for place, (key, encoded) in enumerate(images):
-                stem = _safe_stem(field_named(row, "filename", "name")) or f"{number:06}"
+                stem = _safe_stem(find_scalar(row, "filename", "name")) or f"{number:06}"
                 stem += f"-{place}-{_safe_stem(key.replace('/', '_').encode())}" if len(images) > 1 else ""
                 while (path := os.path.join(folder, f"{stem}.{suffix_of(encoded)}")).casefold() in taken:
                     stem += f"-{number}"
@@ -164,7 +164,7 @@ def to_images(
             records, without_image = records + bool(images), without_image + (not images)
             advance(1)
     if not records:
-        raise SchemaError(NO_IMAGES)
+        raise SchemaError(NO_IMAGES_MESSAGE)
     if without_image:
         warn(f"{without_image} records hold no image.")
     return Converted([root], records)

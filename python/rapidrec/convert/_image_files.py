@@ -11,7 +11,7 @@ from .. import _native
 from .._columns.decoder import decode_arrays
 from .._schema.media import Image
 from .._storage.names import PathLike, local_path
-from .._storage.target import drafted, target_of
+from .._storage.target import atomic_file, target_of
 from .._util.arguments import thread_count
 from .._util.errors import Error, warn
 from .._util.extras import require
@@ -143,7 +143,7 @@ def write_rows(
         paths = write(destination, Rows(), schema, **options)
     else:
         beside = target_of(destination).path + sidecar[0]
-        with drafted(beside, options.get("overwrite", False)) as draft:
+        with atomic_file(beside, options.get("overwrite", False)) as draft:
             with open(draft, "w", encoding="utf-8", errors="surrogateescape") as file:
                 file.write(sidecar[1])
             paths = [*write(destination, Rows(), schema, **options), beside]

@@ -103,7 +103,7 @@ impl Codec {
     }
 
     /// The index of the first value in `stored` that fails this codec's check, and the reason.
-    fn first_misfit(&self, py: Python<'_>, stored: &Strings) -> Option<(usize, String)> {
+    fn first_mismatch(&self, py: Python<'_>, stored: &Strings) -> Option<(usize, String)> {
         let failure =
             |(index, string)| self.codec.check(string).err().map(|error| (index, error.message.clone()));
         py.detach(|| stored.0.iter().enumerate().find_map(failure))

@@ -180,7 +180,7 @@ impl Writer {
     }
 
     /// Closes the files without completing them.
-    fn abandon(&mut self) {
+    fn discard(&mut self) {
         *self.output() = None;
     }
 }
