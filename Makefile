@@ -27,7 +27,7 @@ lint: .venv/lint.group dev
 	$(BIN)/python -m mypy.stubtest --mypy-config-file pyproject.toml rapidrec._native
 
 docs: .venv/lint.group dev
-	$(BIN)/python docs/reference.py site
+	KERAS_BACKEND=torch $(BIN)/python docs/reference.py site
 
 BENCH ?= read
 bench: .venv/bench.group build $(if $(filter rivals,$(BENCH)),.venv/rivals)

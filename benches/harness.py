@@ -22,7 +22,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 
 def arguments(description: str | None, names: Iterable[str]) -> argparse.Namespace:
-    """Parses the command line, and holds the process to two cores."""
+    """Parses the command line, and restricts the process to two cores."""
     if not _native.IS_RELEASE_BUILD:
         sys.exit("This is not a release build. Run `make build` first.")
     parser = argparse.ArgumentParser(description=description)
@@ -76,7 +76,7 @@ def count_rows(batches: Iterable[Mapping[str, Sequence[object]]]) -> int:
 def median_rates(
     passes: Mapping[str, Callable[[], int]], rounds: int, prepare: Callable[[str], object] = len
 ) -> dict[str, float]:
-    """Records a second. Contenders take turns, after a warm-up, so that noise falls on all alike.
+    """Records a second. Contenders take turns, after a warm-up, so that noise affects all equally.
 
     `prepare` is called with a contender's name before each of its passes, and is not timed.
     """

@@ -24,7 +24,7 @@ def read_batches(name: str, files: list[str], threads: int) -> int:
 
 
 def verify_only(name: str, files: list[str]) -> int:
-    """Framing and checksums with nothing decoded: what no decoder can beat."""
+    """Verifies the checksums and decodes nothing. This is the limit for any decoder."""
     plan = replace(
         plan_of(rr.Dataset(files, threads=CORES)), batching=Batching(EVERY_WORKLOAD[name].batch_size)
     )

@@ -1,4 +1,4 @@
-"""`map_files`, Ray, Spark and S3, each beside the most that it could give. Needs `make servers`."""
+"""`map_files`, Ray, Spark and S3, each compared with its upper limit. Needs `make servers`."""
 
 import math
 import sys
@@ -19,7 +19,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import servers
 
 CLICKS = WORKLOADS["clicks"]
-# Enough for an engine's time to start a query not to hide its rate.
+# The data is large enough that the time to start a query hardly affects the rate.
 REPEATS = 4
 DOWNLOAD_PART = 8 << 20
 

@@ -1,4 +1,4 @@
-"""One big file on 1, 2 and 64 threads, beside the most that the machine's two cores can gain."""
+"""One big file on 1, 2 and 64 threads, compared with the best speedup that two cores allow."""
 
 import shutil
 import tempfile
@@ -33,13 +33,13 @@ def empty(folder: str, _: str) -> None:
 
 
 def twice_at_once(work: Callable[[int], int]) -> int:
-    """Passes that share nothing, so only the machine can keep them from twice the rate."""
+    """Runs independent passes at the same time. Only the machine limits their speedup."""
     with ThreadPoolExecutor(2) as pool:
         return sum(pool.map(work, (1, 1)))
 
 
 def callers_share(work: Callable[[], int]) -> float:
-    """It takes the batches and holds the GIL, so this part cannot spread over cores."""
+    """The calling thread's share of the time. That thread holds the GIL, so its work is serial."""
     thread, process = time.thread_time(), time.process_time()
     for _ in range(5):
         work()
@@ -74,7 +74,7 @@ def main() -> None:
                 one, two, many, apart = harness.median_rates(
                     passes, options.rounds, partial(empty, out)
                 ).values()
-                # A writer's calling thread encodes too, so its share says nothing.
+                # A writer's calling thread encodes too, so its share is not serial work.
                 share = f"{callers_share(passes['2']):.1%}" if job == "read" else ""
                 gains = (f"{faster / one:.2f}x" for faster in (two, apart))
                 print_row(f"{name}, {job}", rate(one), rate(two), *gains, rate(many), share)

@@ -66,6 +66,8 @@ def torch_batches(rounds: int) -> None:
         "`tfrecord` package": peers.tfrecord_package(harness.files_of("clicks"), workload, CORES),
     }
     compare("`rapidrec.torch.loader`", "clicks", passes, min(rounds, 3))
+    passes = {"ours": passes["ours"], "plain loader": partial(epoch, "clicks")}
+    compare("`rapidrec.torch.loader`", "clicks", passes, rounds)
 
 
 def random_access(rounds: int) -> None:

@@ -39,7 +39,7 @@ def ours(path: Path, data: object, rows: int, compression: str, threads: int) ->
 
 
 def plain_copy(path: Path, encoded: bytes, rows: int) -> int:
-    """Writing the finished bytes to one file: what no encoder can beat."""
+    """Writes the finished bytes to one file. This is the limit for any encoder."""
     path.write_bytes(encoded)
     return rows
 

@@ -10,7 +10,10 @@ from types import ModuleType
 
 PUBLIC_MODULES = [
     "rapidrec",
-    *(f"rapidrec.{name}" for name in ("torch", "ray", "spark", "tfds", "convert", "compat")),
+    *(
+        f"rapidrec.{name}"
+        for name in ("torch", "transformers", "keras", "ray", "spark", "tfds", "convert", "compat")
+    ),
 ]
 
 

@@ -36,7 +36,7 @@ def main(data: str, checkpoint: Path) -> None:
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-            # Every rank's loader stands in the same place, so one checkpoint serves them all.
+            # All ranks have the same loader state, so one checkpoint is enough.
             if distributed.get_rank() == 0:
                 torch.save({name: part.state_dict() for name, part in parts.items()}, f"{checkpoint}.tmp")
                 os.replace(f"{checkpoint}.tmp", checkpoint)

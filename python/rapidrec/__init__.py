@@ -5,6 +5,7 @@ import typing as _typing
 
 from . import _native
 from ._columns import BytesArray, Masked, Ragged
+from ._columns.pytrees import register_with_jax as _register_with_jax
 from ._read.dataset import Dataset, infer_schema
 from ._read.loader import Loader
 from ._read.parse import parse
@@ -36,6 +37,8 @@ if _native.OPT_LEVEL == "0":
         "Build it with `make build` or `pip install .`.",
         RuntimeWarning,
     )
+
+_register_with_jax()
 
 __all__ = [
     "BytesArray",

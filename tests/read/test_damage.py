@@ -1,4 +1,4 @@
-"""Bad input gets a clear error, after the sound records before it."""
+"""Bad input gets a clear error, after the valid records before it."""
 
 import gzip
 import os

@@ -100,7 +100,7 @@ def test_bad_options(folder, options, complaint):
 @pytest.mark.parametrize("order", ORDERS, ids=str)
 @pytest.mark.parametrize("selected", [False, True])
 @pytest.mark.parametrize(
-    "share",
+    "sharding",
     [
         {},
         {"rank": 1, "world_size": 2, "remainder": "pad", "random_transform": jitter},
@@ -108,10 +108,10 @@ def test_bad_options(folder, options, complaint):
     ],
     ids=["all", "rank", "drop"],
 )
-def test_resume_at_every_position(folder, order, selected, share):
+def test_resume_at_every_position(folder, order, selected, sharding):
     def make():
         dataset = rr.Dataset(folder).select(slice(None, 3, -2)) if selected else rr.Dataset(folder)
-        return dataset.batches(6, repeat=True, **order, **share)
+        return dataset.batches(6, repeat=True, **order, **sharding)
 
     loader, unbroken, states = make(), [], []
     batches = iter(loader)
@@ -214,8 +214,18 @@ def test_epochs_advance_even_when_abandoned(folder):
     )
 
 
-def test_repeating_nothing_ends(folder):
-    assert ids(rr.Dataset(folder).batches(ROWS + 1, repeat=True, remainder="drop")) == []
+@pytest.mark.parametrize(
+    ("batch_size", "options"),
+    [
+        (ROWS + 1, {"remainder": "drop"}),
+        (1, {"rank": 2 * ROWS - 1, "world_size": 2 * ROWS, "remainder": "keep"}),
+    ],
+)
+def test_repeating_nothing_is_an_error(folder, batch_size, options):
+    with pytest.raises(ValueError, match=f"nothing to repeat.* {ROWS} rows give rank"):
+        next(iter(rr.Dataset(folder).batches(batch_size, repeat=True, **options)))
+    with pytest.raises(ValueError, match="has no rows"):
+        next(iter(rr.Dataset(folder).select([]).batches(1, repeat=True)))
 
 
 def test_transforms_run_elsewhere_in_order_and_reproducibly(folder):
@@ -262,14 +272,14 @@ def test_progress(folder, capsys):
     assert "53.0" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("share", [{}, {"rank": 1, "world_size": 2, "remainder": "keep"}])
-def test_resuming_after_an_error_skips_nothing(path, share):
+@pytest.mark.parametrize("sharding", [{}, {"rank": 1, "world_size": 2, "remainder": "keep"}])
+def test_resuming_after_an_error_skips_nothing(path, sharding):
     rr.write(path, [{"id": [n, n] if n == 12 else n} for n in range(30)])
-    failed, resumed = (rr.Dataset(path, {"id": rr.Fixed("int64")}).batches(10, **share) for _ in range(2))
+    failed, resumed = (rr.Dataset(path, {"id": rr.Fixed("int64")}).batches(10, **sharding) for _ in range(2))
     assert ids(until_error(failed)[0])[-2:] == [10, 11]
     resumed.load_state_dict(failed.state_dict())
     batches, error = until_error(resumed)
-    assert error.record == 12 and ids(batches) == ([10, 11] if share else [])
+    assert error.record == 12 and ids(batches) == ([10, 11] if sharding else [])
 
 
 def test_a_position_in_replaced_files_is_not_applied_to_the_new_ones(path):

@@ -188,14 +188,14 @@ def test_a_selection_refuses_changed_files(dataset, tmp_path):
 def test_mutated_index_files_change_no_record(path):
     rng, payloads = random.Random(0), [example(id=row, pad=b"x" * (row % 7)) for row in range(200)]
     ends = np.cumsum([len(payload) + 16 for payload in payloads])
-    sound = "".join(
+    valid = "".join(
         f"{end - len(each) - 16} {len(each) + 16}\n" for end, each in zip(ends, payloads, strict=True)
     )
     save(path, *payloads)
     for _ in range(300):
-        place = rng.randrange(len(sound))
+        place = rng.randrange(len(valid))
         odd = rng.choice(["", "9", " ", "\n", "-", ".", "\0", "é", "9" * 25, "0 0\n", "nan"])
         path.with_suffix(".idx").write_text(
-            sound[:place] + odd + sound[place + rng.choice([0, 1, 9, 9999]) :]
+            valid[:place] + odd + valid[place + rng.choice([0, 1, 9, 9999]) :]
         )
         assert rr.Dataset(path, columns="id").take(slice(None))["id"].tolist() == [*range(200)]

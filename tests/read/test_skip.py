@@ -1,4 +1,4 @@
-"""on_corrupt="skip": every sound record once, and every loss listed."""
+"""on_corrupt="skip": every valid record once, and every skipped range listed."""
 
 import gzip
 import itertools
@@ -24,7 +24,7 @@ def skipping(path, data, **options):
 
 
 def ranges(dataset):
-    return [(loss.record, loss.offset, loss.end) for loss in dataset.skipped]
+    return [(skipped.record, skipped.offset, skipped.end) for skipped in dataset.skipped]
 
 
 @pytest.mark.parametrize("record", [0, 17, 59])
@@ -60,14 +60,16 @@ def test_overwritten_stretches(filler, path):
         start = rng.randrange(len(DATA))
         size = min(rng.randrange(1, 1000), len(DATA) - start)
         data = DATA[:start] + (filler * size if filler else rng.randbytes(size)) + DATA[start + size :]
-        sound = [
+        valid = [
             payload
             for payload, at in zip(PAYLOADS, STARTS, strict=False)
             if data.startswith(framed(payload), at)
         ]
         dataset = skipping(path, data)
-        assert list(dataset.records()) == sound
-        assert sum(loss.end - loss.offset for loss in dataset.skipped) == len(data) - len(framed(*sound))
+        assert list(dataset.records()) == valid
+        assert sum(skipped.end - skipped.offset for skipped in dataset.skipped) == len(data) - len(
+            framed(*valid)
+        )
 
 
 def test_a_cut_file_that_was_appended_to(path):
@@ -98,15 +100,15 @@ def test_hostile_files_end(unit, path):
 
 def test_large_files_at_any_thread_count(path):
     data, rng = bytearray(DATA * 2000), random.Random(2)
-    lost = set(rng.sample(range(120_000), 300))
-    for copy, record in (divmod(number, 60) for number in lost):
+    corrupt = set(rng.sample(range(120_000), 300))
+    for copy, record in (divmod(number, 60) for number in corrupt):
         data[copy * len(DATA) + rng.randrange(*STARTS[record : record + 2])] ^= 4
-    expected = [number % 60 for number in range(120_000) if number not in lost]
+    expected = [number % 60 for number in range(120_000) if number not in corrupt]
     for threads, mmap in [(1, True), (4, True), (3, False)]:
         dataset = skipping(path, data, threads=threads, mmap=mmap)
         assert ids(iter(dataset.batches(1000))) == expected and len(dataset) == len(expected)
-        assert {loss.record for loss in dataset.skipped} >= {
-            number for number in lost if number - 1 not in lost
+        assert {skipped.record for skipped in dataset.skipped} >= {
+            number for number in corrupt if number - 1 not in corrupt
         }
 
 
@@ -130,16 +132,16 @@ def test_compressed_streams_keep_what_came_before(compress, path):
 
 
 @pytest.mark.parametrize("order", [{}, {"shuffle": True}, {"shuffle_buffer": 10}])
-def test_shuffling_ranks_and_resume_count_only_sound_records(order, path):
+def test_shuffling_ranks_and_resume_count_only_valid_records(order, path):
     dataset = skipping(path, flipped(flipped(DATA, STARTS[7]), STARTS[40] + 30))
-    sound = [id for id in range(60) if id not in (7, 40)]
-    assert [dataset[row]["id"] for row in range(58)] == ids([dataset.take(range(58))]) == sound
+    valid = [id for id in range(60) if id not in (7, 40)]
+    assert [dataset[row]["id"] for row in range(58)] == ids([dataset.take(range(58))]) == valid
     ranks = [
         list(dataset.batches(4, rank=rank, world_size=3, remainder="keep", index_key="row", **order))
         for rank in range(3)
     ]
     batches = [batch for rank in ranks for batch in rank]
-    assert sorted(ids(batches)) == sound and ids(batches) == [sound[row] for row in ids(batches, "row")]
+    assert sorted(ids(batches)) == valid and ids(batches) == [valid[row] for row in ids(batches, "row")]
 
     for steps in (1, 2, 9):
         loader, resumed = (dataset.batches(5, **order) for _ in range(2))

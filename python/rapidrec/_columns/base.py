@@ -13,7 +13,7 @@ Batch: TypeAlias = dict[str, Any]
 
 
 class BaseColumn:
-    __slots__ = ()
+    __slots__: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         raise NotImplementedError
@@ -25,7 +25,14 @@ class BaseColumn:
         return map(self.__getitem__, range(len(self)))
 
     def __repr__(self) -> str:
-        rows = repr(self[:5].tolist())[1:-1]
+        try:
+            rows = repr(self[:5].tolist())[1:-1]
+        except (TypeError, AttributeError, IndexError):
+            # JAX puts tracers and placeholders in place of the arrays, and prints them in its errors.
+            fields = (
+                f"{name}={getattr(self, name)!r}" for name in self.__slots__ if not name.startswith("_")
+            )
+            return f"{type(self).__name__}({', '.join(fields)})"
         more = f", ... {len(self)} rows" if len(self) > 5 else ""
         return f"{type(self).__name__}([{rows if len(rows) <= 200 else rows[:200] + ' ...'}{more}])"
 

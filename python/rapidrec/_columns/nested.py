@@ -56,7 +56,8 @@ class Ragged(BaseColumn):
     @property
     def lengths(self) -> Array:
         """The number of items in each row."""
-        return np.diff(self.row_splits)
+        # Unlike `np.diff`, this also works on the tracers of JAX.
+        return self.row_splits[1:] - self.row_splits[:-1]
 
     def __len__(self) -> int:
         return len(self.row_splits) - 1

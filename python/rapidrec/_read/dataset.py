@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -19,12 +19,14 @@ from .._schema.projection import Projection, projection_of
 from .._schema.specs import Schema
 from .._storage.discovery import find_files
 from .._storage.names import Source
-from .._util.arguments import compression_name, thread_count, whole_number
+from .._util.arguments import compression_name, seed_number, thread_count, whole_number
 from . import pickles
+from .epochs import LoaderOptions, differs_by_epoch, shared_epoch
 from .files import FileSet, ReadOptions
-from .loader import Loader, LoaderOptions
+from .loader import Loader
 from .plan import Batching, Budget, ReadPlan, Sequential, Sharding, Shuffled
 from .reader import decoder_of, read_batches, read_payloads, read_whole, with_widening
+from .repeats import CallSite
 from .rows import SelectedRows
 from .sampling import sample_stats
 from .skipped import Skipped
@@ -73,6 +75,7 @@ class Dataset:
         options = ReadOptions(compression_name(compression), bool(verify) or skip, bool(mmap), skip)
         paths, objects = find_files(source, storage_options)
         self._plan = ReadPlan(FileSet(paths, objects, options), projection, budget=budget)
+        self._epoch = shared_epoch(projection)
         # Making a decoder takes longer than reading one row, so `__getitems__` keeps its latest.
         self._row_decoder: tuple[Projection, _native.Decoder] | None = None
 
@@ -81,8 +84,13 @@ class Dataset:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(pickles.dataset_attributes(state))
-        # A copy gets its own cache, so that widening its schema leaves the original's as it is.
-        self._plan = replace(self._plan, columns=copy.copy(self._plan.columns))
+
+    def __copy__(self) -> Self:
+        """A copy has its own epoch and its own inferred schema, and shares the files and their index."""
+        copied = object.__new__(type(self))
+        copied.__dict__.update(self.__dict__, _epoch=copy.copy(self._epoch))
+        copied._plan = replace(self._plan, columns=copy.copy(self._plan.columns))
+        return copied
 
     @property
     def files(self) -> list[str]:
@@ -111,24 +119,26 @@ class Dataset:
         batch_size: int,
         *,
         shuffle: bool = False,
-        seed: int = 0,
+        seed: int | None = 0,
         shuffle_buffer: int | None = None,
         repeat: bool = False,
         rank: int = 0,
         world_size: int = 1,
         remainder: str | None = None,
         index_key: str | None = None,
+        seed_key: str | None = None,
         transform: Callable[[Batch], Any] | None = None,
         random_transform: Callable[[Any, np.random.Generator], Any] | None = None,
         prefetch: int | None = None,
         progress: bool = False,
     ) -> Loader:
-        """The records as dicts of columns.
+        """A loader of the rows as dicts of columns. Make it once, and iterate it for each epoch.
 
         Args:
             batch_size: Rows in this rank's batch.
             shuffle: Give each epoch a new order: a full permutation, unless a file is compressed or remote.
             seed: With the epoch, it decides the order, on any machine and at any thread count.
+                None draws a fresh seed, which the loader's state records. It needs `world_size=1`.
             shuffle_buffer: Shuffle within a buffer of this many records, which makes reads more sequential.
             repeat: Continue from epoch to epoch without end.
             rank: Which of `world_size` readers this is. Each gets its own rows of every global batch.
@@ -136,6 +146,8 @@ class Dataset:
             remainder: "keep" gives each record exactly once; "drop" and "pad" give every rank the same
                 number of full batches. One rank defaults to "keep"; several must choose.
             index_key: The key of an added column of row ids, which are -1 for padding.
+            seed_key: The key of an added uint64 column that depends only on seed, epoch and row id. Use it to
+                seed augmentation that must not change with the world size.
             transform: Called with each batch, on other threads. The loader yields its result.
             random_transform: The same, after `transform`, with a NumPy generator as second argument
                 that depends only on seed, epoch, rank and the batch's number.
@@ -146,17 +158,34 @@ class Dataset:
             raise TypeError(
                 f"repeat must be True or False, not {repeat!r}: to run several epochs, iterate once for each"
             )
+        if seed_key is not None and seed_key == index_key:
+            raise ValueError(f"index_key and seed_key are both {seed_key!r}: choose two keys")
         buffer = None if shuffle_buffer is None else whole_number("shuffle_buffer", shuffle_buffer)
         ahead = None if prefetch is None else whole_number("prefetch", prefetch, minimum=0)
         plan = replace(
             self._plan,
             order=Shuffled(buffer) if shuffle or buffer else Sequential(),
-            batching=Batching(whole_number("batch_size", batch_size), with_row_ids=index_key is not None),
+            batching=Batching(
+                whole_number("batch_size", batch_size), with_row_ids=(index_key, seed_key) != (None, None)
+            ),
             sharding=Sharding.of_arguments(rank, world_size, remainder),
             budget=self._plan.budget._replace(prefetch=ahead),
-            seed=whole_number("seed", seed, minimum=0),
+            seed=seed_number(seed),
+            has_fresh_seed=seed is None,
         )
-        return Loader(plan, LoaderOptions(repeat, index_key, transform, random_transform, progress))
+        options = LoaderOptions(repeat, index_key, seed_key, transform, random_transform, progress)
+        return Loader(plan, options, self, CallSite() if differs_by_epoch(plan, options) else None)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Draws other random crops and flips for `dataset[i]`, `take`, `read` and iteration.
+
+        Call it before each epoch. DataLoader workers see it, even persistent ones. A loader keeps its own
+        epoch, and is not affected.
+        """
+        epoch = whole_number("epoch", epoch, minimum=0)
+        if self._epoch is not None:
+            self._epoch.detach()
+            self._epoch["epoch"] = epoch
 
     def select(self, rows: Any) -> Dataset:
         """A lazy dataset of the rows that a slice, a list of indices or a boolean mask names, in order."""
@@ -177,30 +206,33 @@ class Dataset:
 
     def __getitems__(self, indices: Iterable[int]) -> list[dict[str, Any]]:
         """Several rows at once, which is how PyTorch's `DataLoader` asks for them."""
-        plan = self._plan
+        plan = plan_of(self)
         index, projection = plan.files.latest_index(plan.budget.threads), plan.projection()
         plan.rows.check_files(index.identities)
-        selected = plan.rows.record_ids if isinstance(plan.rows, SelectedRows) else None
-        length = index.records if selected is None else len(selected)
+        selected = plan.rows if isinstance(plan.rows, SelectedRows) else None
+        length = index.records if selected is None else len(selected.record_ids)
         rows = [row_number(operator.index(each), length) for each in indices]
         if plan.files.has_remote:
             # With `take`, other threads wait for the network, and this one can answer Ctrl-C.
             return list(_rows_of(self.take(rows), len(rows)))
         if self._row_decoder is None or self._row_decoder[0] is not projection:
             self._row_decoder = (projection, decoder_of(projection))
-        record_ids = rows if selected is None else selected[rows].tolist()
-        return list(_rows_of(index.native.fetch(record_ids, self._row_decoder[1]), len(rows)))
+        record_ids = rows if selected is None else selected.record_ids[rows].tolist()
+        salts = [] if selected is None or selected.salts is None else selected.salts[rows].tolist()
+        # Epoch 0 keeps the draws that were released before there were epochs here.
+        seed = _native.decoding_seed(plan.seed, plan.epoch) if plan.epoch else 0
+        return list(_rows_of(index.native.fetch(record_ids, salts, seed, self._row_decoder[1]), len(rows)))
 
     def read(self) -> Batch:
         """Every row, as one batch. An inferred schema is widened if its sample was not enough."""
-        batch: Batch = with_widening(self._plan, read_whole).data
+        batch: Batch = with_widening(plan_of(self), read_whole).data
         return batch
 
     def to_arrow(self) -> Any:
         """Every row, as a `pyarrow.Table`. Needs the `arrow` extra."""
         from .arrow import arrow_stream
 
-        return with_widening(self._plan, lambda plan: arrow_stream(plan).read_all())
+        return with_widening(plan_of(self), lambda plan: arrow_stream(plan).read_all())
 
     def to_pandas(self) -> Any:
         """Every row, as a `pandas.DataFrame`. Needs the `pandas` extra."""
@@ -210,23 +242,23 @@ class Dataset:
             projection = plan.projection()
             return read_whole(replace(plan, columns=projection._replace(schema=projection.table_schema)))
 
-        whole = with_widening(self._plan, read_text_as_str)
+        whole = with_widening(plan_of(self), read_text_as_str)
         return frame_of(whole.data, whole.rows)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """A new, lazy pass as an Arrow stream, which is how Polars and DuckDB read a dataset."""
         from .arrow import arrow_stream
 
-        return arrow_stream(self._plan).__arrow_c_stream__(requested_schema)
+        return arrow_stream(plan_of(self)).__arrow_c_stream__(requested_schema)
 
     def __rapidrec_write__(self, given: Schema) -> WriteSource:
         from .rewrite import write_source
 
-        return write_source(self._plan, given)
+        return write_source(plan_of(self), given)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Each row, as a dict of scalars, arrays and `bytes`."""
-        for batch in read_batches(self._plan):
+        for batch in read_batches(plan_of(self)):
             yield from _rows_of(batch.data, batch.rows)
 
     def records(self) -> Iterator[bytes]:
@@ -241,20 +273,23 @@ class Dataset:
         return f"<rapidrec.Dataset of {paths[0]!r}{more}>"
 
     def _plan_of_rows(self, rows: Any) -> ReadPlan:
-        plan = self._plan
-        selected = plan.rows.select(row_numbers(rows, len(self)), plan.files, plan.budget.threads)
+        plan = plan_of(self)
+        selected = plan.rows.select(
+            row_numbers(rows, len(self)), plan.files, plan.budget.threads, plan.columns.is_random
+        )
         return replace(plan, rows=selected)
 
 
 def plan_of(dataset: Dataset) -> ReadPlan:
     """The plan that reads all of `dataset` in order. Code outside `_read` derives its plans from this."""
-    return dataset._plan
+    epoch = dataset._epoch and dataset._epoch["epoch"]
+    return replace(dataset._plan, epoch=epoch) if epoch else dataset._plan
 
 
 def with_plan(dataset: _D, plan: ReadPlan) -> _D:
-    """A copy of `dataset`, of the same class, that reads `plan`."""
+    """A copy of `dataset`, of the same class and at the same epoch, that reads `plan`."""
     derived = copy.copy(dataset)
-    derived._plan = replace(plan, columns=copy.copy(plan.columns))
+    derived._plan = replace(plan, columns=copy.copy(plan.columns), epoch=0)
     return derived
 
 

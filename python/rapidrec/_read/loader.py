@@ -1,98 +1,143 @@
-"""Batches of a dataset, epoch after epoch."""
+"""`Loader`, which keeps the epoch and the position from one iteration to the next."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
+from time import perf_counter
+from typing import TYPE_CHECKING, Any
 
 from .. import _native
-from .._columns import Batch
 from .._schema.specs import Schema, media_in
 from .._util.arguments import whole_number
 from .._util.progress import progress_bar
 from . import pickles
+from .epochs import LoaderOptions, Stats, load_batches
 from .plan import ReadPlan
-from .reader import read_batches
+from .repeats import CallSite
 from .state import Fingerprint, restore_state, save_state
 
 if TYPE_CHECKING:
     from .._write.sources import WriteSource
 
-_MAX_TRANSFORM_THREADS = 8
-
-
-class LoaderOptions(NamedTuple):
-    """What a loader does with the batches that it reads. `Dataset.batches` documents most of these."""
-
-    repeat: bool = False
-    index_key: str | None = None
-    transform: Callable[[Batch], Any] | None = None
-    random_transform: Callable[[Any, np.random.Generator], Any] | None = None
-    progress: bool = False
-    convert: Callable[[Any], Any] | None = None
-    """Applied last, to turn a batch into a framework's tensors."""
-    convert_is_slow: bool = False
-    """Whether `convert` runs on the transform threads, instead of the consumer's."""
-
-
-class _Loaded(NamedTuple):
-    """A batch, and where to resume after it."""
-
-    data: Any
-    rows: int
-    epoch: int
-    position: _native.Position
-
 
 class Loader:
     """The batches of a `Dataset`, which `Dataset.batches` makes. Each iteration is the next epoch."""
 
-    def __init__(self, plan: ReadPlan, options: LoaderOptions) -> None:
-        self._plan, self._options = plan, options
+    def __init__(
+        self, plan: ReadPlan, options: LoaderOptions, dataset: Any, call_site: CallSite | None = None
+    ) -> None:
+        self._plan, self._options, self._dataset = plan, options, dataset
         self._epoch, self._position = plan.epoch, plan.start
         # Identifies the iterator that updates the position. If there is one, the next starts a new epoch.
         self._iterator: object | None = None
-        # The versions of the files that the latest pass started with.
+        # The resolved plan and the versions of the files that the position refers to.
+        self._latest_plan: ReadPlan | None = None
         self._identities: Sequence[_native._Identity] | None = None
         self._fingerprint: Fingerprint | None = None
+        # The epoch that a trainer last gave to `sampler`.
+        self._trainer_epoch: int | None = None
+        # It becomes None once the user shows that they manage epochs.
+        self._call_site = call_site
+        self._stats = Stats()
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickles.with_version(self.__dict__)
+        return pickles.with_version(self.__dict__ | {"_call_site": None, "_stats": None})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(pickles.loader_attributes(state))
-        self._options = LoaderOptions(*self._options)
+        self.__dict__.update(pickles.loader_attributes(state), _stats=Stats())
+
+    @property
+    def dataset(self) -> Any:
+        """The `Dataset` that this loader was made from."""
+        return self._dataset
+
+    @property
+    def sampler(self) -> _Sampler:
+        """An object with a `set_epoch` method, through which trainers such as Lightning choose the epoch."""
+        return _Sampler(self)
+
+    @property
+    def batch_sampler(self) -> None:
+        """Always None. Lightning reads this from any loader that has a `sampler`."""
 
     def __len__(self) -> int:
         """This rank's batches in one epoch. Calling it builds the index."""
-        return self._plan.count_batches()
+        return resolved_plan(self).count_batches()
 
     def __bool__(self) -> bool:
         return True
 
     def __iter__(self) -> Iterator[Any]:
+        """The batches of the next epoch.
+
+        Nothing happens until the first batch is requested. Trainers make iterators that they never use, and
+        set the epoch after making the one that they do use.
+        """
         if self._iterator is not None:
             self._move_to(self._epoch + 1)
-        self._iterator = object()
-        return self._iterate(self._remaining_plan(), self._iterator)
+        plan = self._latest_plan = replace(resolved_plan(self), epoch=self._epoch, start=self._position)
+        token = self._iterator = object()
+        options, stats, ranks = self._options, self._stats, plan.sharding.world_size
+        convert = None if options.convert_is_slow else options.convert
+        requested = perf_counter()
+        total = plan.count_rows_if_cheap() if options.progress and not options.repeat else None
+        with (
+            closing(load_batches(plan, options, stats, self._start_pass)) as batches,
+            progress_bar(options.progress, total and total // ranks, plan.start.rows // ranks) as advance,
+        ):
+            for data, rows, size, epoch, position in batches:
+                if self._iterator is token:
+                    self._epoch, self._position = epoch, position
+                advance(rows)
+                stats.batches += 1
+                stats.records += rows
+                stats.bytes += size
+                stats.waiting += perf_counter() - requested
+                yield convert(data) if convert else data
+                requested = perf_counter()
+        if self._call_site:
+            self._call_site.finish_pass()
+            self._call_site = None
+        if self._iterator is token and not options.stays_at_end:
+            self._move_to(self._epoch + 1)
 
     def set_epoch(self, epoch: int) -> None:
         """Makes the next iteration use this epoch. A state just loaded from that epoch stays in effect."""
+        self._call_site = None
         if whole_number("epoch", epoch, minimum=0) != self._epoch or self._iterator is not None:
             self._move_to(int(epoch))
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the batches consumed so far, as a small dict that JSON can hold."""
-        return save_state(self._remaining_plan(), self._digest())
+        self._call_site = None
+        plan = replace(self._latest_plan or resolved_plan(self), epoch=self._epoch, start=self._position)
+        state = save_state(plan, self._digest())
+        return state if self._trainer_epoch is None else state | {"trainer_epoch": self._trainer_epoch}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next iteration continue from `state`, which any rank may have saved."""
-        restored = restore_state(self._plan, self._digest(), state)
+    def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
+        """Makes the next iteration continue from `state`, which any rank may have saved.
+
+        Args:
+            state: What `state_dict` returned.
+            strict: With False, the global batch size may differ from that of the state. The epoch continues
+                at the same row, so no row is lost or repeated.
+        """
+        restored = restore_state(resolved_plan(self), self._digest(), state, strict=strict)
+        self._plan, self._latest_plan = replace(self._plan, seed=restored.seed), restored
+        self._call_site, self._trainer_epoch = None, state.get("trainer_epoch")
         self._move_to(restored.epoch, restored.start)
+
+    def stats(self) -> dict[str, Any]:
+        """Totals over all iterations so far, which show where an input pipeline spends its time.
+
+        `batches`, `records` and `bytes` count what was delivered. Bytes are counted before compression.
+        `reading_seconds`, `inflating_seconds`, `decoding_seconds` and `transforming_seconds` are summed over
+        threads, and include work on prefetched batches. `waiting_seconds` is the time that the consumer spent
+        waiting for batches.
+        """
+        return self._stats.as_dict()
 
     def __rapidrec_write__(self, given: Schema) -> WriteSource:
         from .._write.sources import WriteSource
@@ -105,73 +150,58 @@ class Loader:
     def _move_to(self, epoch: int, position: _native.Position | None = None) -> None:
         self._epoch, self._position, self._iterator = epoch, position or _native.Position(), None
 
-    def _remaining_plan(self) -> ReadPlan:
-        return replace(self._plan, epoch=self._epoch, start=self._position)
+    def _start_pass(self, plan: ReadPlan, snapshot: _native.Files) -> None:
+        self._identities = snapshot.identities
+        if self._call_site:
+            self._call_site.start_pass(plan, snapshot)
 
     def _digest(self) -> str:
         """The digest of the files that the current position refers to."""
-        snapshot, cached = self._plan.files.snapshot(), self._fingerprint
-        if self._iterator is not None and self._position.rows and self._identities != snapshot.identities:
+        cached, is_in_pass = self._fingerprint, self._iterator is not None and self._position.rows > 0
+        # Some trainers ask for the state after every batch, so this case must not touch the files.
+        if is_in_pass and cached and cached.identities == self._identities:
+            return cached.digest
+        snapshot = self._plan.files.snapshot()
+        if is_in_pass and self._identities != snapshot.identities:
             # The files were replaced during this pass. The position must not be applied to the new ones.
-            return cached.digest if cached and cached.identities == self._identities else "gone"
+            return "gone"
         if cached is None or cached.identities != snapshot.identities:
             cached = self._fingerprint = Fingerprint.of(self._plan, snapshot)
         return cached.digest
 
-    def _iterate(self, plan: ReadPlan, token: object) -> Iterator[Any]:
-        options, batches = self._options, self._read(plan)
-        if options.transform or options.random_transform or options.convert_is_slow:
-            from .._util.prefetch import map_ahead
 
-            threads = min(plan.budget.thread_count, _MAX_TRANSFORM_THREADS)
-            ahead = threads if plan.budget.prefetch is None else plan.budget.prefetch
-            batches = map_ahead(self._transform, batches, threads, ahead)
-        convert = None if options.convert_is_slow else options.convert
-        total = plan.count_rows_if_cheap() if options.progress and not options.repeat else None
-        ranks = plan.sharding.world_size
-        with (
-            closing(batches),
-            progress_bar(options.progress, total and total // ranks, plan.start.rows // ranks) as advance,
-        ):
-            for data, rows, epoch, position in batches:
-                if self._iterator is token:
-                    self._epoch, self._position = epoch, position
-                advance(rows)
-                yield convert(data) if convert else data
-        if self._iterator is token:
-            self._move_to(self._epoch + 1)
+class _Sampler:
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
 
-    def _read(self, plan: ReadPlan) -> Generator[_Loaded, None, None]:
-        """The rest of the plan's epoch and, with `repeat`, all later epochs."""
-        index_key = self._options.index_key
-        while True:
-            is_empty, snapshot = True, plan.files.snapshot()
-            self._identities = snapshot.identities
-            with closing(read_batches(plan, snapshot)) as batches:
-                for batch in batches:
-                    data, is_empty = batch.data, False
-                    if index_key is not None:
-                        if index_key in data:
-                            raise ValueError(f"index_key {index_key!r} is already a feature: choose another")
-                        data[index_key] = batch.row_ids
-                    yield _Loaded(data, batch.rows, plan.epoch, batch.position)
-            if not self._options.repeat or (is_empty and not plan.start.rows):
-                return
-            plan = replace(plan, epoch=plan.epoch + 1, start=_native.Position())
-
-    def _transform(self, loaded: _Loaded) -> _Loaded:
-        plan, options = self._plan, self._options
-        data = options.transform(loaded.data) if options.transform else loaded.data
-        if options.random_transform:
-            number = max(-(-loaded.position.rows // plan.global_batch_size) - 1, 0)
-            # Each number fills exactly two 32-bit words, so different numbers never give the same seed.
-            words = np.array([plan.seed, loaded.epoch, plan.sharding.rank, number], dtype="<u8").view("<u4")
-            data = options.random_transform(data, np.random.default_rng(words))
-        if options.convert and options.convert_is_slow:
-            data = options.convert(data)
-        return loaded._replace(data=data)
+    def set_epoch(self, epoch: int) -> None:
+        loader = self._loader
+        # A trainer that cycles a short loader iterates it several times in one of its own epochs. When it
+        # resumes in that epoch, the loaded state is right although its epoch is a later one.
+        is_resuming = (
+            epoch == loader._trainer_epoch and loader._iterator is None and loader._position.rows > 0
+        )
+        if not is_resuming:
+            loader.set_epoch(epoch)
+        loader._trainer_epoch = int(epoch)
 
 
-def settings_of(loader: Loader) -> tuple[ReadPlan, LoaderOptions]:
-    """The arguments from which an integration can make a loader like this one."""
-    return loader._plan, loader._options
+def resolved_plan(loader: Loader) -> ReadPlan:
+    """The loader's plan, with the ranks that it would use now."""
+    resolve = loader._options.resolve_plan
+    return resolve(loader._plan) if resolve else loader._plan
+
+
+def options_of(loader: Loader) -> LoaderOptions:
+    return loader._options
+
+
+def derive_loader(loader: Loader, options: LoaderOptions, **plan_changes: Any) -> Loader:
+    """A new loader of the same dataset, with other options and with `plan_changes` applied to its plan."""
+    return Loader(replace(loader._plan, **plan_changes), options, loader._dataset, loader._call_site)
+
+
+def seek(loader: Loader, epoch: int, batches: int) -> None:
+    """Makes the next iteration skip the first `batches` of `epoch`, for a trainer that counts them itself."""
+    loader._call_site = None
+    loader._move_to(epoch, _native.Position(batches * resolved_plan(loader).global_batch_size))

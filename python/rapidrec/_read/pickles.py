@@ -15,9 +15,10 @@ from typing import Any
 
 from .. import _native
 from .._schema.projection import InferredProjection
+from .epochs import LoaderOptions, shared_epoch
 from .files import FileSet, ReadOptions
 from .plan import Batching, Budget, ReadPlan, Sequential, Sharding, Shuffled
-from .rows import AllRows, SelectedRows
+from .rows import AllRows, Rows, SelectedRows, salts_of
 from .state import Fingerprint
 
 _VERSION = 2
@@ -84,10 +85,14 @@ def dataset_attributes(state: dict[str, Any]) -> dict[str, Any]:
         if projection is None or projection.sampled:
             projection = InferredProjection(request.columns, request.overrides, projection)
         record_ids, sizes = attributes.pop("_records"), attributes.pop("_sizes_at_selection")
+        rows: Rows = AllRows()
+        if record_ids is not None:
+            rows = SelectedRows(record_ids, sizes, salts_of(record_ids) if projection.is_random else None)
+        attributes["_epoch"] = shared_epoch(projection)
         attributes["_plan"] = ReadPlan(
             _file_set(attributes.pop("_files")),
             projection,
-            AllRows() if record_ids is None else SelectedRows(record_ids, sizes),
+            rows,
             budget=Budget(attributes.pop("_threads")),
         )
     return attributes
@@ -103,14 +108,14 @@ def _file_set(old: Any) -> FileSet:
 
 
 def loader_attributes(state: dict[str, Any]) -> dict[str, Any]:
-    """The attributes of a `Loader`, from a pickle of any version. `_options` may be a plain tuple."""
+    """The attributes of a `Loader`, from a pickle of any version."""
     version, old = _without_version(state)
     if version > 1:
         return old
     _, batch_size, _, _, shuffle, buffer, *sharding, with_row_ids, prefetch = old["_wanted"][:13]
     plan = old["_dataset"]._plan
     epoch, rows, cursor = old["_place"]
-    options = ("repeat", "index_key", "transform", "random_transform", "progress", "finish", "finish_is_slow")
+    options = {name: old[f"_{name}"] for name in ("repeat", "index_key", "transform", "random_transform")}
     return {
         "_plan": replace(
             plan,
@@ -120,10 +125,19 @@ def loader_attributes(state: dict[str, Any]) -> dict[str, Any]:
             budget=plan.budget._replace(prefetch=prefetch),
             seed=old["_seed"],
         ),
-        "_options": tuple(old[f"_{name}"] for name in options),
+        "_options": LoaderOptions(
+            **options,
+            progress=old["_progress"],
+            convert=old["_finish"],
+            convert_is_slow=old["_finish_is_slow"],
+        ),
+        "_dataset": old["_dataset"],
         "_epoch": epoch,
         "_position": _native.Position(rows, cursor and _native.Cursor(*cursor)),
         "_iterator": old["_current"],
+        "_latest_plan": None,
+        "_trainer_epoch": None,
+        "_call_site": None,
         "_identities": old["_identities"],
         "_fingerprint": old["_fingerprint"] and Fingerprint(*reversed(old["_fingerprint"])),
     }

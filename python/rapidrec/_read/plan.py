@@ -104,12 +104,19 @@ class ReadPlan:
     epoch: int = 0
     """With the seed, it decides the shuffled order and the random crops and flips."""
     start: Position = Position()
+    has_fresh_seed: bool = False
+    """Whether the seed was drawn for `seed=None`. A loaded state then replaces it."""
 
     def __post_init__(self) -> None:
         batch_size = self.batching.batch_size
         if isinstance(self.order, Ranges) and not isinstance(self.rows, AllRows):
             raise ValueError(
                 "a selection of rows cannot be split by file. Write it out, or filter in the job."
+            )
+        if self.has_fresh_seed and self.sharding.world_size > 1:
+            raise ValueError(
+                "seed=None would give each rank its own order, so rows would be lost and repeated. "
+                "Pass the same seed on every rank."
             )
         if batch_size is None:
             if self.sharding != Sharding():

@@ -18,14 +18,18 @@ _TYPO_SAMPLE_BYTES = 1 << 20
 
 
 def read_batches(
-    plan: ReadPlan, snapshot: _native.Files | None = None, *, text_as_bytes: bool = False
+    plan: ReadPlan,
+    snapshot: _native.Files | None = None,
+    *,
+    text_as_bytes: bool = False,
+    timers: _native.Timers | None = None,
 ) -> Generator[_native.ReadBatch, None, None]:
     """Batches whose `data` is a dict of columns.
 
     With `text_as_bytes`, a "str" column is checked to be UTF-8 but stays a `BytesArray`.
     """
     projection = plan.projection()
-    with _opened(plan, decoder_of(projection, text_as_bytes), snapshot) as reader:
+    with _opened(plan, decoder_of(projection, text_as_bytes), snapshot, timers) as reader:
         yield from _batches_of(reader, plan)
     _warn_of_typos(plan, projection, reader.seen)
 
@@ -65,11 +69,14 @@ def decoder_of(projection: Projection, text_as_bytes: bool = False) -> _native.D
 
 @contextmanager
 def _opened(
-    plan: ReadPlan, decoder: _native.Decoder | None, snapshot: _native.Files | None = None
+    plan: ReadPlan,
+    decoder: _native.Decoder | None,
+    snapshot: _native.Files | None = None,
+    timers: _native.Timers | None = None,
 ) -> Iterator[_native.Reader]:
     snapshot = snapshot or plan.files.snapshot()
     plan.rows.check_files(snapshot.identities)
-    reader = _native.Reader(native_order(plan, snapshot), plan, decoder)
+    reader = _native.Reader(native_order(plan, snapshot), plan, decoder, timers)
     try:
         yield reader
     finally:

@@ -21,9 +21,9 @@ class AllRows:
     def count(self, files: FileSet, threads: int | None) -> int:
         return files.index(files.snapshot(), threads).records
 
-    def select(self, row_ids: Array, files: FileSet, threads: int | None) -> SelectedRows:
+    def select(self, row_ids: Array, files: FileSet, threads: int | None, is_random: bool) -> SelectedRows:
         sizes = [size for size, _, _ in files.latest_index(threads).identities]
-        return SelectedRows(row_ids.astype(np.uint64), sizes)
+        return SelectedRows(row_ids.astype(np.uint64), sizes, salts_of(row_ids) if is_random else None)
 
     def check_files(self, identities: Sequence[_native._Identity]) -> None:
         """Any version of the files will do."""
@@ -40,12 +40,15 @@ class SelectedRows:
     """As uint64. A record may be listed several times."""
     file_sizes: list[int]
     """The sizes of the files when the rows were selected."""
+    salts: Array | None = None
+    """For each row, a uint64 that makes the random crops of a repeated record differ. None means all 0."""
 
     def count(self, files: FileSet, threads: int | None) -> int:
         return len(self.record_ids)
 
-    def select(self, row_ids: Array, files: FileSet, threads: int | None) -> SelectedRows:
-        return SelectedRows(self.record_ids[row_ids], self.file_sizes)
+    def select(self, row_ids: Array, files: FileSet, threads: int | None, is_random: bool) -> SelectedRows:
+        salts = salts_of(row_ids, self.salts) if is_random else None
+        return SelectedRows(self.record_ids[row_ids], self.file_sizes, salts)
 
     def check_files(self, identities: Sequence[_native._Identity]) -> None:
         """Raises if the record ids may now name other records."""
@@ -58,3 +61,8 @@ class SelectedRows:
 
 
 Rows: TypeAlias = AllRows | SelectedRows
+
+
+def salts_of(row_ids: Array, parent_salts: Array | None = None) -> Array | None:
+    salts = _native.salts_of_selection(row_ids.astype(np.uint64), parent_salts)
+    return salts if salts.any() else None

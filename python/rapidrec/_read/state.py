@@ -45,16 +45,23 @@ def save_state(plan: ReadPlan, digest: str) -> dict[str, Any]:
     }
 
 
-def restore_state(plan: ReadPlan, digest: str, state: Mapping[str, Any]) -> ReadPlan:
+def restore_state(plan: ReadPlan, digest: str, state: Mapping[str, Any], *, strict: bool) -> ReadPlan:
     """`plan` with the epoch and start of `state`. It raises if the state was saved with other settings."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise ValueError("this is not what Loader.state_dict returns")
     if state["version"] != _VERSION:
         raise ValueError(f"the state has version {state['version']!r}, which needs a newer rapidrec")
-    for name, ours in _settings(plan, digest).items():
+    if plan.has_fresh_seed:
+        plan = replace(plan, seed=whole_number("seed", state.get("seed"), minimum=0))
+    settings = _settings(plan, digest)
+    if not strict:
+        # A position counts rows, and no order depends on the batch size.
+        del settings["global_batch_size"]
+    for name, ours in settings.items():
         if state.get(name) != ours:
             difference = "other files or rows" if name == "data" else f"{name}={state.get(name)}, not {ours}"
-            raise ValueError(f"the state was saved with {difference}, so it cannot be resumed here")
+            advice = ". To allow that, pass strict=False" if name == "global_batch_size" else ""
+            raise ValueError(f"the state was saved with {difference}, so it cannot be resumed here{advice}")
     epoch, rows = (whole_number(name, state.get(name), minimum=0) for name in ("epoch", "records"))
     cursor = None
     if state.get("cursor"):

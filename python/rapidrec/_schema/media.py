@@ -137,6 +137,10 @@ class Image(Media):
     def _pattern(self) -> tuple[int | None, ...]:
         return (*(self.size or (None, None)), self.channels)
 
+    @property
+    def _is_random(self) -> bool:
+        return self.random_flip or self.resize == "random_crop"
+
     def _codec(self) -> _native.Codec:
         return _native.Codec.image(self)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from .inference import DEFAULT_SAMPLE_BYTES, SchemaStats, unknown_key
-from .specs import Schema, as_schema
+from .specs import Schema, as_schema, has_random_specs
 
 # Reads a sample of about this many bytes, or all the records.
 _StatsOf: TypeAlias = Callable[[int | None], SchemaStats]
@@ -23,6 +23,11 @@ class Projection(NamedTuple):
     sampled: bool = False
     """Whether the schema was inferred from a sample. If so, other records may contradict it."""
 
+    @property
+    def is_random(self) -> bool:
+        """Whether any column is cropped or flipped at random."""
+        return has_random_specs(self.schema)
+
 
 class InferredProjection:
     """A projection that is inferred from the records on first use, and then cached."""
@@ -31,6 +36,11 @@ class InferredProjection:
         self, columns: list[str] | None, overrides: Schema, cached: Projection | None = None
     ) -> None:
         self._columns, self._overrides, self._cached = columns, overrides, cached
+
+    @property
+    def is_random(self) -> bool:
+        """As for `Projection`. No inferred spec is random, so this reads no records."""
+        return has_random_specs(self._overrides)
 
     def get(self, stats_of: _StatsOf, *, from_all_records: bool = False) -> Projection:
         if self._cached is None or (from_all_records and self._cached.sampled):

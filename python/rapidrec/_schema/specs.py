@@ -69,6 +69,11 @@ class Media(Spec):
         pattern = self._pattern
         return None if pattern is None or None in pattern else cast("tuple[int, ...]", pattern)
 
+    @property
+    def _is_random(self) -> bool:
+        """Whether decoding depends on the seed and the epoch."""
+        return False
+
     def _codec(self) -> _native.Codec:
         raise NotImplementedError
 
@@ -222,6 +227,12 @@ def media_in(spec: Spec) -> Media | None:
         return media_in(spec.spec)
     inner = spec.dtype if isinstance(spec, VarLen) else spec
     return inner if isinstance(inner, Media) else None
+
+
+def has_random_specs(schema: Schema) -> bool:
+    """Whether any column is cropped or flipped at random."""
+    media = (media_in(spec) for spec in stored_specs(schema).values())
+    return any(each is not None and each._is_random for each in media)
 
 
 def undecoded(spec: Spec) -> Spec:

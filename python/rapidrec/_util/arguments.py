@@ -1,6 +1,7 @@
 """Checks for the arguments that several calls share."""
 
 import operator
+import os
 from typing import Any
 
 from .. import _native
@@ -15,6 +16,11 @@ def whole_number(name: str, value: Any, minimum: int = 1) -> int:
     if not minimum <= number < 2**63:
         raise ValueError(f"{name} must be at least {minimum} and below 2**63, not {number}")
     return number
+
+
+def seed_number(seed: int | None) -> int:
+    """None draws a fresh seed, which is small enough for any JSON parser to keep exact."""
+    return int.from_bytes(os.urandom(6), "little") if seed is None else whole_number("seed", seed, minimum=0)
 
 
 def thread_count(threads: int | None) -> int:

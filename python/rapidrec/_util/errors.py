@@ -3,6 +3,8 @@
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from types import FrameType
 
 
 class Error(Exception):
@@ -38,12 +40,25 @@ class SchemaError(Error, ValueError):
     """A valid record, or a value to be written, does not fit the schema."""
 
 
-def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Warns at the line that called into rapidrec."""
-    package, frame, level = os.path.dirname(os.path.dirname(__file__)), sys._getframe(), 1
+def _outside_frame() -> tuple[FrameType | None, int]:
+    """The innermost frame outside rapidrec, and its stack level as seen from this function's caller."""
+    package, frame, level = os.path.dirname(os.path.dirname(__file__)) + os.sep, sys._getframe(1), 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    return frame, level
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warns at the line that called into rapidrec."""
+    warnings.warn(message, category, stacklevel=_outside_frame()[1])
+
+
+def caller_frames() -> Iterator[FrameType]:
+    """The call stack, from the frame that called into rapidrec outwards."""
+    frame = _outside_frame()[0]
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
 
 
 def suggestion(wanted: str, known: list[str], cutoff: float = 0.6) -> str:

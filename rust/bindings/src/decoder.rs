@@ -116,8 +116,12 @@ impl Decoder {
         Ok(Self { stage, columns: columns.collect::<PyResult<_>>()?, finish })
     }
 
-    fn parse<'py>(&self, py: Python<'py>, records: &Strings) -> PyResult<Bound<'py, PyDict>> {
-        let batch = py.detach(|| Records::from(&records.0).process(&*self.stage, &Scheduler::inline()));
+    /// `seed` decides random crops and flips.
+    #[pyo3(signature = (records, seed=0))]
+    fn parse<'py>(&self, py: Python<'py>, records: &Strings, seed: u64) -> PyResult<Bound<'py, PyDict>> {
+        let batch = py.detach(|| {
+            Records { seed, ..Records::from(&records.0) }.process(&*self.stage, &Scheduler::inline())
+        });
         self.to_dict(py, batch.map_err(|fault| fault.error).or_raise()?)
     }
 }

@@ -79,16 +79,19 @@ impl RecordIndex {
         Ok(Self(Arc::new(index)))
     }
 
-    /// Decodes a few records on the calling thread.
+    /// Decodes a few records on the calling thread. `Records` documents `salts` and `seed`.
     fn fetch<'py>(
         &self,
         py: Python<'py>,
         record_ids: Vec<u64>,
+        salts: Vec<u64>,
+        seed: u64,
         decoder: &Decoder,
     ) -> PyResult<Bound<'py, PyDict>> {
         let stage = &*decoder.stage;
         let batch = py.detach(|| {
-            let (mut records, scheduler) = (Records::default(), Scheduler::inline());
+            let (mut records, scheduler) =
+                (Records { seed, salts, ..Records::default() }, Scheduler::inline());
             self.0.gather(record_ids.into_iter(), &mut records, &scheduler)?;
             records.process(stage, &scheduler).map_err(|fault| fault.error)
         });

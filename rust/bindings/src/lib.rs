@@ -11,11 +11,13 @@ mod media;
 mod order;
 mod plan;
 mod position;
+mod random;
 mod reader;
 mod rows;
 mod stats;
 mod storage;
 mod strings;
+mod timers;
 mod wait;
 mod writer;
 
@@ -28,9 +30,10 @@ mod _native {
     #[pymodule_export]
     use super::{
         columns::serialize, decoder::Decoder, files::Files, index::RecordIndex, index::find_offsets,
-        media::Codec, order::Order, position::Cursor, position::Position, reader::ReadBatch, reader::Reader,
-        rows::Rule, stats::stats_of_order, stats::stats_of_payloads, storage::Store, storage::Uploads,
-        strings::Strings, writer::Writer, writer::frame,
+        media::Codec, order::Order, position::Cursor, position::Position, random::decoding_seed,
+        random::row_seeds, random::salts_of_selection, reader::ReadBatch, reader::Reader, rows::Rule,
+        stats::stats_of_order, stats::stats_of_payloads, storage::Store, storage::Uploads, strings::Strings,
+        timers::Timers, writer::Writer, writer::frame,
     };
 
     #[pymodule_export]

@@ -39,12 +39,16 @@ impl From<Shuffle> for read::Shuffle {
 #[derive(FromPyObject)]
 struct SelectedRows<'py> {
     record_ids: Bound<'py, PyAny>,
+    salts: Option<Bound<'py, PyAny>>,
 }
 
 fn rows_of(selected: Option<SelectedRows<'_>>) -> PyResult<Rows> {
     match selected {
         None => Ok(Rows::All),
-        Some(selected) => Ok(Rows::Selected(borrow_array(&selected.record_ids)?)),
+        Some(SelectedRows { record_ids, salts }) => Ok(Rows::Selected {
+            record_ids: borrow_array(&record_ids)?,
+            salts: salts.as_ref().map(borrow_array).transpose()?,
+        }),
     }
 }
 
@@ -100,7 +104,7 @@ impl Order {
         shuffle: Shuffle,
     ) -> PyResult<Self> {
         let (index, rows) = (index.map(|index| index.0.clone()), rows_of(rows)?);
-        let order = BufferShuffle::new(files.files.clone(), files.options, shuffle.into(), index, &rows);
+        let order = BufferShuffle::new(files.files.clone(), files.options, shuffle.into(), index, rows);
         Ok(Self::new(order, files.options))
     }
 }

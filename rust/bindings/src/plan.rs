@@ -1,6 +1,9 @@
 //! Converts Python's read plan. `rapidrec._read.plan` documents each attribute, and has checked it.
 
+use std::sync::Arc;
+
 use pyo3::prelude::*;
+use rapidrec_core::pipeline::Timers;
 use rapidrec_core::read::{self, Order, Remainder};
 use rapidrec_core::source::ReadOptions;
 
@@ -40,7 +43,12 @@ struct Budget {
 }
 
 impl ReadPlan {
-    pub fn with_order(self, order: Box<dyn Order>, options: ReadOptions) -> PyResult<read::ReadPlan> {
+    pub fn with_order(
+        self,
+        order: Box<dyn Order>,
+        options: ReadOptions,
+        timers: Arc<Timers>,
+    ) -> PyResult<read::ReadPlan> {
         let Sharding { rank, world_size, remainder, worker, workers } = self.sharding;
         let remainder = match remainder.as_str() {
             "keep" => Remainder::Keep,
@@ -57,6 +65,7 @@ impl ReadPlan {
             epoch: self.epoch,
             skip_corrupt: options.skip,
             prefetch: self.budget.prefetch,
+            timers,
             ..read::ReadPlan::new(order, self.budget.thread_count)
         })
     }

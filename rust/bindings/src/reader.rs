@@ -16,6 +16,7 @@ use crate::order::Order;
 use crate::plan::ReadPlan;
 use crate::position::Position;
 use crate::strings::Strings;
+use crate::timers::Timers;
 use crate::wait::{drain, wait_for};
 
 /// One batch, as a `Reader` gives it.
@@ -27,6 +28,8 @@ pub struct ReadBatch {
     data: Py<PyAny>,
     /// The id of each row as int64, or -1 for padding, if the plan asks for them.
     row_ids: Option<Py<PyAny>>,
+    /// The size of the records' frames, before any compression.
+    bytes: u64,
     /// Where to resume after this batch.
     position: Position,
 }
@@ -44,7 +47,7 @@ pub struct Reader {
 
 impl Reader {
     fn convert(&mut self, py: Python<'_>, delivery: Delivery<Batch>) -> PyResult<ReadBatch> {
-        let Delivery { output: mut batch, row_ids, position } = delivery;
+        let Delivery { output: mut batch, row_ids, bytes, position } = delivery;
         self.seen.resize(batch.columns.len(), false);
         for (seen, column) in self.seen.iter_mut().zip(&batch.columns) {
             *seen |= column.seen;
@@ -58,7 +61,7 @@ impl Reader {
             },
         };
         let row_ids = row_ids.map(|ids| to_array(py, &ids)).transpose()?;
-        Ok(ReadBatch { rows, data: data.unbind(), row_ids, position: Position(position) })
+        Ok(ReadBatch { rows, data: data.unbind(), row_ids, bytes, position: Position(position) })
     }
 
     fn reader(&mut self) -> &mut read::Reader<Batch> {
@@ -75,12 +78,19 @@ fn to_array(py: Python<'_>, values: &[i64]) -> PyResult<Py<PyAny>> {
 #[pymethods]
 impl Reader {
     #[new]
-    fn new(order: &Order, plan: ReadPlan, decoder: Option<Py<Decoder>>) -> PyResult<Self> {
+    fn new(
+        order: &Order,
+        plan: ReadPlan,
+        decoder: Option<Py<Decoder>>,
+        timers: Option<&Timers>,
+    ) -> PyResult<Self> {
         let stage: Arc<dyn Stage<Output = Batch>> = match &decoder {
             Some(decoder) => decoder.get().stage.clone(),
             None => Arc::new(Payloads),
         };
-        let reader = read::Reader::start(plan.with_order(order.take()?, order.options)?, stage.clone());
+        let timers = timers.map(|timers| Arc::clone(&timers.0)).unwrap_or_default();
+        let reader =
+            read::Reader::start(plan.with_order(order.take()?, order.options, timers)?, stage.clone());
         Ok(Self { reader: reader.or_raise()?.into(), stage, decoder, seen: Vec::new() })
     }
 
@@ -98,8 +108,9 @@ impl Reader {
     fn rest(&mut self, py: Python<'_>) -> PyResult<ReadBatch> {
         let empty = self.stage.process(&Records::default(), &Scheduler::inline());
         let output = empty.map_err(|fault| fault.error).or_raise()?;
-        let mut whole = Delivery { output, row_ids: None, position: read::Position::default() };
+        let mut whole = Delivery { output, row_ids: None, bytes: 0, position: read::Position::default() };
         drain(py, self.reader(), |delivery| {
+            whole.bytes += delivery.bytes;
             whole.position = delivery.position;
             whole.output.append(delivery.output)
         })?;

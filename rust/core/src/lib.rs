@@ -62,7 +62,7 @@ pub mod framing;
 pub mod media;
 pub mod memory;
 pub mod pipeline;
-mod random;
+pub mod random;
 pub mod read;
 pub mod records;
 pub mod simd;

@@ -63,6 +63,8 @@ pub struct Records {
     pub row_ids: Option<Vec<i64>>,
     /// Decides random crops and flips, together with each record's file id and number.
     pub seed: u64,
+    /// For each row, a number that also decides them unless it is 0. It is empty if all would be 0.
+    pub salts: Vec<u64>,
 }
 
 /// A failure at one record of a batch. The records before it may still be valid.
@@ -106,6 +108,7 @@ impl Records {
     /// Keeps only the first `rows` rows.
     pub(crate) fn truncate(&mut self, rows: usize) {
         self.items.truncate(rows);
+        self.salts.truncate(rows);
         if let Some(row_ids) = &mut self.row_ids {
             row_ids.truncate(rows);
         }
@@ -114,6 +117,7 @@ impl Records {
     /// Keeps only `rows`.
     pub(crate) fn keep(&mut self, rows: &[usize]) {
         self.items = rows.iter().map(|row| self.items[*row]).collect();
+        self.salts = rows.iter().filter_map(|row| self.salts.get(*row).copied()).collect();
         if let Some(row_ids) = &mut self.row_ids {
             *row_ids = rows.iter().map(|row| row_ids[*row]).collect();
         }
@@ -174,14 +178,19 @@ impl Records {
     /// The seed of `row`, which does not depend on the batch that it is in.
     pub(crate) fn seed_of(&self, row: usize) -> u64 {
         let record = &self.items[row];
-        hash(hash(self.seed, self.chunks[record.chunk as usize].file as u64), record.number)
+        let seed = hash(hash(self.seed, self.chunks[record.chunk as usize].file as u64), record.number);
+        match self.salts.get(row) {
+            None | Some(0) => seed,
+            Some(salt) => hash(seed, *salt),
+        }
     }
 
     /// A batch of `row` alone.
     pub(crate) fn only(&self, row: usize) -> Self {
         let record = self.items[row];
         let chunks = vec![self.chunks[record.chunk as usize].clone()];
-        Self { chunks, items: vec![Record { chunk: 0, ..record }], row_ids: None, ..*self }
+        let salts = self.salts.get(row).copied().into_iter().collect();
+        Self { chunks, items: vec![Record { chunk: 0, ..record }], row_ids: None, salts, ..*self }
     }
 
     /// Adds the file, record number and offset of `row` to `error`.

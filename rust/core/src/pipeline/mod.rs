@@ -8,6 +8,7 @@
 mod pool;
 mod scheduler;
 mod task;
+mod timers;
 
 use std::any::Any;
 use std::collections::VecDeque;
@@ -21,6 +22,7 @@ pub use pool::ThreadPool;
 use scheduler::Turn;
 pub use scheduler::{Limits, Scheduler};
 pub use task::TaskHandle;
+pub use timers::{Phase, Timers};
 
 use crate::{Error, Result};
 
@@ -72,9 +74,9 @@ pub struct Pipeline<T> {
 
 impl<T: Send + 'static> Pipeline<T> {
     /// Starts running the work items of `producer`.
-    pub fn start(producer: impl Producer<T>, limits: Limits) -> Result<Self> {
+    pub fn start(producer: impl Producer<T>, limits: Limits, timers: Arc<Timers>) -> Result<Self> {
         let shared = Arc::new(Shared {
-            scheduler: Scheduler::new(limits),
+            scheduler: Scheduler::new(limits, timers),
             producer: Mutex::new(Some(Box::new(producer))),
             results: Mutex::new(ReorderBuffer {
                 slots: VecDeque::new(),

@@ -16,7 +16,7 @@ pub struct ThreadPool {
 impl ThreadPool {
     /// A pool of `threads`, the caller included. No thread starts until there is work for it.
     pub fn new(threads: usize) -> Self {
-        let scheduler = Scheduler::new(Limits { items: 0, ..Limits::for_threads(threads) });
+        let scheduler = Scheduler::new(Limits { items: 0, ..Limits::for_threads(threads) }, Arc::default());
         Self { scheduler: Arc::new(scheduler), posted: 0, process: std::process::id() }
     }
 

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
-use super::lock;
 use super::task::Task;
+use super::{Timers, lock};
 use crate::memory::Allowance;
 use crate::{Error, Result};
 
@@ -48,6 +48,8 @@ pub(super) enum Turn {
 pub struct Scheduler {
     /// What the pipeline may use.
     pub limits: Limits,
+    /// Where its work is timed.
+    pub timers: Arc<Timers>,
     _recycling: Allowance,
     state: Mutex<State>,
     wake: Condvar,
@@ -55,14 +57,14 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub(super) fn new(limits: Limits) -> Self {
+    pub(super) fn new(limits: Limits, timers: Arc<Timers>) -> Self {
         let (state, wake, cancelled) = Default::default();
-        Self { limits, _recycling: Allowance::new(limits.bytes), state, wake, cancelled }
+        Self { limits, timers, _recycling: Allowance::new(limits.bytes), state, wake, cancelled }
     }
 
     /// A scheduler with no threads of its own. A task runs on the thread that waits for it.
     pub fn inline() -> Self {
-        Self::new(Limits::for_threads(1))
+        Self::new(Limits::for_threads(1), Arc::default())
     }
 
     /// Fails once the pipeline or pool has been dropped. Long loops call it, so that threads exit soon.

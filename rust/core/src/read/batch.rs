@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::order::{Position, Run};
 use crate::framing::OVERHEAD;
-use crate::pipeline::Scheduler;
+use crate::pipeline::{Phase, Scheduler};
 use crate::records::{Fault, Records, Stage};
 use crate::{Result, Skipped};
 
@@ -14,6 +14,8 @@ pub struct Delivery<T> {
     pub output: T,
     /// The id of each row, or -1 for padding, if the plan asks for them.
     pub row_ids: Option<Vec<i64>>,
+    /// The size of the records' frames, before any compression.
+    pub bytes: u64,
     /// Where to resume after this batch.
     pub position: Position,
 }
@@ -63,7 +65,9 @@ impl PlannedBatch {
             ..Records::default()
         };
         records.items.reserve(self.runs.iter().map(Run::len).sum::<u64>() as usize);
-        let mut outcome = self.runs.into_iter().try_for_each(|run| run.gather(&mut records, scheduler));
+        let mut outcome = scheduler.timers.time(Phase::Reading, || {
+            self.runs.into_iter().try_for_each(|run| run.gather(&mut records, scheduler))
+        });
         for padding in records.row_ids.iter_mut().flatten().skip(self.unpadded_rows as usize) {
             *padding = -1;
         }
@@ -73,7 +77,7 @@ impl PlannedBatch {
         let mut kept: Option<Vec<usize>> = None;
         // Ranks must get equal numbers of batches, so a rank whose rows were all skipped gets an empty one.
         while !records.items.is_empty() || (kept.is_some() && outcome.is_ok() && !self.is_global) {
-            match records.process(stage, scheduler) {
+            match scheduler.timers.time(Phase::Decoding, || records.process(stage, scheduler)) {
                 Ok(output) => {
                     // Resuming after an error must meet the failed record again. With several ranks, the
                     // whole global batch is repeated, because the other ranks may not have failed.
@@ -84,7 +88,14 @@ impl PlannedBatch {
                         }
                         Err(_) => Position::after(self.start),
                     };
-                    deliveries.batches.push_back(Ok(Delivery { output, row_ids: records.row_ids, position }));
+                    let bytes =
+                        records.items.iter().map(|record| u64::from(record.len) + OVERHEAD as u64).sum();
+                    deliveries.batches.push_back(Ok(Delivery {
+                        output,
+                        row_ids: records.row_ids,
+                        bytes,
+                        position,
+                    }));
                     break;
                 }
                 Err(fault) if options.skip_corrupt && fault.error.skippable && kept.is_none() => {

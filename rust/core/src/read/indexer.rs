@@ -1,5 +1,7 @@
 //! Finds the offset of every frame in some files, by reading their headers.
 
+use std::sync::Arc;
+
 use super::scan::{FileRange, Scanner};
 use crate::memory::Buffer;
 use crate::pipeline::{Limits, Pipeline, Producer, Scheduler, WorkItem};
@@ -74,7 +76,7 @@ impl Indexer {
         let places = files.iter().map(|file| file.id).zip(0..).collect();
         let ranges = files.into_iter().map(FileRange::whole).collect();
         let scanner = Scanner::new(ranges, ReadOptions { defer_payload_checks: true, ..options });
-        let pipeline = Pipeline::start(OffsetProducer(Some(scanner)), limits)?;
+        let pipeline = Pipeline::start(OffsetProducer(Some(scanner)), limits, Arc::default())?;
         Ok(Self { pipeline, offsets, skipped_entries: Vec::new(), skipped: Vec::new(), places })
     }
 

@@ -1,8 +1,10 @@
 //! What one reader reads.
 
+use std::sync::Arc;
+
 use super::order::{Order, Position};
 use super::sharding::Sharding;
-use crate::pipeline::Limits;
+use crate::pipeline::{Limits, Timers};
 
 /// Describes one pass over some rows. [`super::Reader::start`] runs it.
 pub struct ReadPlan {
@@ -26,6 +28,8 @@ pub struct ReadPlan {
     pub limits: Limits,
     /// The most batches that are decoded ahead of the consumer. With `None`, only `limits` applies.
     pub prefetch: Option<usize>,
+    /// Where the time of the threads is added up.
+    pub timers: Arc<Timers>,
 }
 
 impl ReadPlan {
@@ -42,6 +46,7 @@ impl ReadPlan {
             skip_corrupt: false,
             limits: Limits::for_threads(threads),
             prefetch: None,
+            timers: Arc::default(),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::plan::ReadPlan;
 use super::sharding::Sharding;
 use crate::Result;
 use crate::pipeline::{Limits, Pipeline, Producer, Scheduler, WorkItem};
-use crate::random::hash;
+use crate::random::decoding_seed;
 use crate::records::Stage;
 
 /// Small batches are grouped into work items of about this size, so that threads synchronise less often.
@@ -38,11 +38,11 @@ pub(super) fn start<S: Stage + ?Sized>(
         options: BatchOptions {
             with_row_ids: plan.with_row_ids,
             skip_corrupt: plan.skip_corrupt,
-            seed: hash(hash(plan.seed, 1), plan.epoch),
+            seed: decoding_seed(plan.seed, plan.epoch),
         },
         stage,
     };
-    Pipeline::start(producer, limits)
+    Pipeline::start(producer, limits, plan.timers)
 }
 
 struct BatchProducer<S: ?Sized> {

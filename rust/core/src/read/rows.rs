@@ -14,15 +14,20 @@ use crate::records::Records;
 pub enum Rows {
     /// One row for each record.
     All,
-    /// The record id of each row. A record may be listed several times.
-    Selected(Shared<u64>),
+    /// One row for each entry of a list.
+    Selected {
+        /// The record id of each row. A record may be listed several times.
+        record_ids: Shared<u64>,
+        /// The salt of each row, if any is not 0: see [`crate::random::salts_of_selection`].
+        salts: Option<Shared<u64>>,
+    },
 }
 
 impl Rows {
     pub(super) fn len(&self, index: &RecordIndex) -> u64 {
         match self {
             Self::All => index.records(),
-            Self::Selected(record_ids) => (**record_ids).as_ref().len() as u64,
+            Self::Selected { record_ids, .. } => (**record_ids).as_ref().len() as u64,
         }
     }
 
@@ -36,15 +41,22 @@ impl Rows {
     ) -> Result<()> {
         match self {
             Self::All => index.gather(row_ids.iter().copied(), records, scheduler),
-            Self::Selected(record_ids) => {
+            Self::Selected { record_ids, .. } => {
                 let record_ids = (**record_ids).as_ref();
                 index.gather(row_ids.iter().map(|row| record_ids[*row as usize]), records, scheduler)
             }
         }
     }
 
+    /// Adds the salts of `row_ids`, whose records were just gathered, to `records`.
+    pub(super) fn add_salts(&self, row_ids: &[u64], records: &mut Records) {
+        if let Self::Selected { salts: Some(salts), .. } = self {
+            records.salts.extend(row_ids.iter().map(|row| (**salts).as_ref()[*row as usize]));
+        }
+    }
+
     pub(super) fn by_record(&self) -> RowsByRecord {
-        let Self::Selected(record_ids) = self else { return RowsByRecord(None) };
+        let Self::Selected { record_ids, .. } = self else { return RowsByRecord(None) };
         let mut pairs: Vec<_> = (**record_ids).as_ref().iter().copied().zip(0..).collect();
         pairs.sort_unstable();
         RowsByRecord(Some(pairs))

@@ -8,7 +8,7 @@ use super::file::OpenFile;
 use super::{Compression, ReadOptions, Scanned, corruption};
 use crate::framing::{self, Check, Stop};
 use crate::memory::{Buffer, Storage};
-use crate::pipeline::Scheduler;
+use crate::pipeline::{Phase, Scheduler};
 use crate::records::Chunk;
 use crate::{Error, Result};
 
@@ -83,7 +83,7 @@ impl Inflater {
         };
         let (walk, failure) = loop {
             let failure = self.fill(&mut block, wanted, scheduler).err();
-            let walk = framing::walk(&block, 0..block.len(), check);
+            let walk = scheduler.timers.time(Phase::Reading, || framing::walk(&block, 0..block.len(), check));
             match walk.stop {
                 // The block grows gradually, so a corrupt length cannot use more memory than the data needs.
                 Stop::PartialFrame(len) if walk.end() == 0 && !self.ended && failure.is_none() => {
@@ -122,7 +122,7 @@ impl Inflater {
         let name = self.compression.name();
         while block.len() < wanted {
             scheduler.check_cancelled()?;
-            self.refill_input()?;
+            scheduler.timers.time(Phase::Reading, || self.refill_input())?;
             let input = &self.input.as_deref().unwrap_or_default()[self.input_used..];
             if input.is_empty() && self.member.is_none() {
                 self.ended = true;
@@ -134,7 +134,10 @@ impl Inflater {
             });
             let before = (member.total_in(), member.total_out());
             let room = wanted - block.len();
-            let status = member.decompress(input, block.spare(room)?, FlushDecompress::None);
+            let output = block.spare(room)?;
+            let status = scheduler
+                .timers
+                .time(Phase::Inflating, || member.decompress(input, output, FlushDecompress::None));
             let (read, written) = (member.total_in() - before.0, member.total_out() - before.1);
             self.input_used += read as usize;
             block.advance::<u8>(written as usize);

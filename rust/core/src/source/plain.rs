@@ -8,7 +8,7 @@ use super::resync::Resync;
 use super::{Download, ReadOptions, Scanned, corruption};
 use crate::framing::{self, Check, HEADER_LEN, OVERHEAD, Stop, Walk};
 use crate::memory::{Buffer, Map, Storage};
-use crate::pipeline::Scheduler;
+use crate::pipeline::{Phase, Scheduler};
 use crate::records::{Chunk, file_shrank};
 use crate::{Result, Skipped};
 
@@ -95,6 +95,10 @@ impl PlainFile {
     /// With `guess`, the window may begin inside a frame, and the scan starts at the first valid header.
     /// The caller may use the result only if the earlier frames end exactly at that header.
     pub fn scan(&self, window: Range<u64>, guess: bool, scheduler: &Scheduler) -> Result<Scanned> {
+        scheduler.timers.time(Phase::Reading, || self.scan_untimed(window, guess, scheduler))
+    }
+
+    fn scan_untimed(&self, window: Range<u64>, guess: bool, scheduler: &Scheduler) -> Result<Scanned> {
         let mut chunk = self.load(window.start..window.end + HEADER_LEN as u64)?;
         let range = (window.start - chunk.base) as usize..(window.end - chunk.base) as usize;
         let first = if guess {

@@ -36,7 +36,8 @@ pub struct BufferShuffle {
     options: ReadOptions,
     shuffle: Shuffle,
     index: Option<Arc<RecordIndex>>,
-    rows: RowsByRecord,
+    rows: Arc<Rows>,
+    rows_by_record: RowsByRecord,
     buffers_made: u64,
     /// How many rows the earlier buffers held.
     buffered_rows: u64,
@@ -85,7 +86,7 @@ impl BufferShuffle {
         options: ReadOptions,
         shuffle: Shuffle,
         index: Option<Arc<RecordIndex>>,
-        rows: &Rows,
+        rows: Rows,
     ) -> Self {
         let places = Permutation::new(files.len() as u64, shuffle.key(0)).all_at(0..files.len() as u64);
         let unopened: Vec<_> =
@@ -97,7 +98,8 @@ impl BufferShuffle {
             options: ReadOptions { defer_payload_checks: true, ..options },
             shuffle,
             index,
-            rows: rows.by_record(),
+            rows_by_record: rows.by_record(),
+            rows: Arc::new(rows),
             buffers_made: 0,
             buffered_rows: 0,
             start: 0,
@@ -153,7 +155,7 @@ impl BufferShuffle {
         buffer.bytes_read += block.bytes(frame..frame + 1);
         let number = block.first_record + frame as u64;
         let record_id = self.index.as_ref().map_or(number, |index| index.record_id(place, number));
-        self.rows.for_each(record_id, |id| {
+        self.rows_by_record.for_each(record_id, |id| {
             let slot = *slot.get_or_insert_with(|| {
                 buffer.blocks.push(Arc::clone(block));
                 buffer.blocks.len() as u32 - 1
@@ -180,7 +182,8 @@ impl Order for BufferShuffle {
         self.buffers_made += 1;
         self.buffered_rows += len;
         let permutation = Permutation::new(len, self.shuffle.key(self.buffers_made));
-        Ok(Some(Run::starting_from(self.start, ShuffledBuffer { buffer, permutation, first_row }, len)))
+        let source = ShuffledBuffer { buffer, permutation, first_row, rows: Arc::clone(&self.rows) };
+        Ok(Some(Run::starting_from(self.start, source, len)))
     }
 
     fn take_skipped(&mut self) -> Vec<Skipped> {
@@ -192,6 +195,7 @@ struct ShuffledBuffer {
     buffer: Buffer,
     permutation: Permutation,
     first_row: u64,
+    rows: Arc<Rows>,
 }
 
 impl RecordSource for ShuffledBuffer {
@@ -202,6 +206,7 @@ impl RecordSource for ShuffledBuffer {
             let block = &self.buffer.blocks[row.slot as usize];
             let chunk = *chunks.entry(row.slot).or_insert_with(|| block.add_chunk_to(records));
             records.items.push(block.record(row.frame as usize, chunk));
+            self.rows.add_salts(&[row.id], records);
             records.add_row_ids([row.id]);
         }
         Ok(())

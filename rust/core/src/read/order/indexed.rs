@@ -74,6 +74,7 @@ impl RecordSource for IndexedSource {
     fn gather(&self, rows: Range<u64>, records: &mut Records, scheduler: &Scheduler) -> Result<()> {
         let row_ids = self.row_ids(rows);
         self.rows.gather(&row_ids, &self.index, records, scheduler)?;
+        self.rows.add_salts(&row_ids, records);
         records.add_row_ids(row_ids);
         Ok(())
     }

@@ -1,21 +1,20 @@
 import os
 import signal
-import socket
 import subprocess
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
+from launch import rendezvous
 from torch.utils.data import DataLoader, random_split
 
 import rapidrec as rr
 import rapidrec.torch
-from support import ids, python
+from support import ROOT, ids, python
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = ROOT / "examples"
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
 
@@ -87,8 +86,8 @@ def test_default_threads_are_divided(dataset, monkeypatch):
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
     threads = []
     monkeypatch.setattr(
-        "rapidrec._read.loader.read_batches",
-        lambda plan, _: threads.append(plan.budget.thread_count) or (batch for batch in ()),
+        "rapidrec._read.epochs.read_batches",
+        lambda plan, *_, **__: threads.append(plan.budget.thread_count) or (batch for batch in ()),
     )
     ids(dataset.batches(1))
     ids(rapidrec.torch.loader(dataset, 1))
@@ -118,10 +117,7 @@ def test_batches_into_jax():
 
 def train_on_two_ranks(data, checkpoint, kill_after=None):
     """Returns the number of steps that were reported."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": "2", "OMP_NUM_THREADS": "1"}
-    shared["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
+    shared = rendezvous() | {"WORLD_SIZE": "2"}
     command = [sys.executable, EXAMPLES / "distributed.py", data, checkpoint]
     with (
         subprocess.Popen(command, env=os.environ | shared | {"RANK": "0"}, stdout=subprocess.PIPE) as first,
