@@ -16,11 +16,11 @@ PAGES = {page.name: page.read_text() for page in [ROOT / "README.md", *sorted(RO
 
 @pytest.mark.parametrize("name", [name for name, text in PAGES.items() if "```python" in text])
 @pytest.mark.slow
-def test_code_in_a_page(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    namespace = {}
-    for block in re.findall(r"```python\n(.*?)```", PAGES[name], re.DOTALL):
-        exec(compile(block, name, "exec"), namespace)
+def test_code_in_a_page(name, tmp_path):
+    """Each page has its own process, because trainers keep global state. A warning at its own lines fails."""
+    code = "\n".join(re.findall(r"```python\n(.*?)```", PAGES[name], re.DOTALL))
+    command = [sys.executable, "-W", "error::UserWarning:__main__", "-c", code]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | {"JAX_PLATFORMS": "cpu"}, check=True, timeout=300)
 
 
 @pytest.mark.parametrize("name", [name for name, text in PAGES.items() if "```console" in text])

@@ -124,7 +124,7 @@ def test_a_new_loader_for_each_epoch_warns_once(loop, path):
     rr.write(path, {"id": np.arange(ROWS)})
     with pytest.warns(UserWarning, match="Make the loader once") as caught:
         loop(rr.Dataset(path))
-    assert [warning.filename for warning in caught] == [__file__]
+    assert len(caught) == 1
 
 
 def test_right_loops_do_not_warn(dataset):

@@ -40,7 +40,7 @@ def new_model():
             self.number.assign(keras.ops.sum(digits * np.float32(ROWS) ** np.arange(BATCH, dtype="float32")))
 
         def result(self):
-            return self.number
+            return self.number.value
 
     model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1, kernel_initializer="ones")])
     model.compile(keras.optimizers.SGD(0.0), "mse", metrics=[LastIds()])

@@ -127,6 +127,18 @@ def test_every_checkpoint_resumes_with_the_batches_of_an_unbroken_run(
     assert resumed == {each.name: unbroken[steps_before(each) :] for each in checkpoints}
 
 
+def test_a_run_with_max_steps_can_be_resumed_twice(dataset, tmp_path):
+    def run(**options):
+        loader = rapidrec.torch.loader(dataset, BATCH, shuffle=True)
+        return fit(loader, max_epochs=-1, max_steps=20, **options).trained
+
+    unbroken = run(callbacks=checkpoints_in(tmp_path / "first"))
+    run(checkpoint=tmp_path / "first/epoch-step=6.ckpt", callbacks=checkpoints_in(tmp_path / "second"))
+    checkpoints = sorted((tmp_path / "second").iterdir())
+    resumed = {each.name: run(checkpoint=each) for each in checkpoints}
+    assert resumed == {each.name: unbroken[steps_before(each) :] for each in checkpoints}
+
+
 def test_a_short_loader_that_lightning_cycles_resumes(dataset, tmp_path):
     def run(**options):
         sources = {"long": dataset, "short": dataset.select(slice(10))}

@@ -17,6 +17,7 @@ from .epochs import LoaderOptions, Stats, load_batches
 from .plan import ReadPlan
 from .repeats import CallSite
 from .state import Fingerprint, restore_state, save_state
+from .trainer_epochs import TrainerEpochs
 
 if TYPE_CHECKING:
     from .._write.sources import WriteSource
@@ -36,8 +37,7 @@ class Loader:
         self._latest_plan: ReadPlan | None = None
         self._identities: Sequence[_native._Identity] | None = None
         self._fingerprint: Fingerprint | None = None
-        # The epoch that a trainer last gave to `sampler`.
-        self._trainer_epoch: int | None = None
+        self._trainer_epochs = TrainerEpochs()
         # It becomes None once the user shows that they manage epochs.
         self._call_site = call_site
         self._stats = Stats()
@@ -91,6 +91,7 @@ class Loader:
                 if self._iterator is token:
                     self._epoch, self._position = epoch, position
                 advance(rows)
+                self._trainer_epochs.batches += 1
                 stats.batches += 1
                 stats.records += rows
                 stats.bytes += size
@@ -113,8 +114,7 @@ class Loader:
         """The position after the batches consumed so far, as a small dict that JSON can hold."""
         self._call_site = None
         plan = replace(self._latest_plan or resolved_plan(self), epoch=self._epoch, start=self._position)
-        state = save_state(plan, self._digest())
-        return state if self._trainer_epoch is None else state | {"trainer_epoch": self._trainer_epoch}
+        return save_state(plan, self._digest()) | self._trainer_epochs.state()
 
     def load_state_dict(self, state: Mapping[str, Any], *, strict: bool = True) -> None:
         """Makes the next iteration continue from `state`, which any rank may have saved.
@@ -125,8 +125,11 @@ class Loader:
                 at the same row, so no row is lost or repeated.
         """
         restored = restore_state(resolved_plan(self), self._digest(), state, strict=strict)
+        batches = restored.count_batches() if "trainer" in state else 0
+        is_between_epochs = batches > 1 and restored.batches_before_start in (0, batches)
+        self._trainer_epochs = TrainerEpochs.of_state(state, is_between_epochs)
         self._plan, self._latest_plan = replace(self._plan, seed=restored.seed), restored
-        self._call_site, self._trainer_epoch = None, state.get("trainer_epoch")
+        self._call_site = None
         self._move_to(restored.epoch, restored.start)
 
     def stats(self) -> dict[str, Any]:
@@ -175,15 +178,15 @@ class _Sampler:
         self._loader = loader
 
     def set_epoch(self, epoch: int) -> None:
-        loader = self._loader
-        # A trainer that cycles a short loader iterates it several times in one of its own epochs. When it
-        # resumes in that epoch, the loaded state is right although its epoch is a later one.
-        is_resuming = (
-            epoch == loader._trainer_epoch and loader._iterator is None and loader._position.rows > 0
-        )
-        if not is_resuming:
+        loader, epoch = self._loader, whole_number("epoch", epoch, minimum=0)
+        is_first = loader._trainer_epochs.latest is None
+        ours = loader._trainer_epochs.start(epoch, loader._iterator is None and loader._position.rows > 0)
+        if is_first:
             loader.set_epoch(epoch)
-        loader._trainer_epoch = int(epoch)
+        elif ours is None:
+            loader._move_to(loader._epoch, loader._position)
+        else:
+            loader._move_to(ours)
 
 
 def resolved_plan(loader: Loader) -> ReadPlan:

@@ -20,6 +20,7 @@ from .files import FileSet, ReadOptions
 from .plan import Batching, Budget, ReadPlan, Sequential, Sharding, Shuffled
 from .rows import AllRows, Rows, SelectedRows, salts_of
 from .state import Fingerprint
+from .trainer_epochs import TrainerEpochs
 
 _VERSION = 2
 _VERSION_KEY = "_pickle_version"
@@ -136,7 +137,7 @@ def loader_attributes(state: dict[str, Any]) -> dict[str, Any]:
         "_position": _native.Position(rows, cursor and _native.Cursor(*cursor)),
         "_iterator": old["_current"],
         "_latest_plan": None,
-        "_trainer_epoch": None,
+        "_trainer_epochs": TrainerEpochs(),
         "_call_site": None,
         "_identities": old["_identities"],
         "_fingerprint": old["_fingerprint"] and Fingerprint(*reversed(old["_fingerprint"])),

@@ -130,6 +130,10 @@ class ReadPlan:
     def global_batch_size(self) -> int:
         return (self.batching.batch_size or 1) * self.sharding.world_size
 
+    @property
+    def batches_before_start(self) -> int:
+        return -(-self.start.rows // self.global_batch_size)
+
     def count_rows(self) -> int:
         """The rows of all ranks together, in any order. This may build the index."""
         return self.rows.count(self.files, self.budget.threads)

@@ -38,7 +38,7 @@ def save_state(plan: ReadPlan, digest: str) -> dict[str, Any]:
     return {
         "version": _VERSION,
         "epoch": plan.epoch,
-        "batches": -(-rows // plan.global_batch_size),
+        "batches": plan.batches_before_start,
         "records": rows,
         "cursor": cursor and [cursor.file, cursor.offset, cursor.record],
         **_settings(plan, digest),
