@@ -54,12 +54,12 @@ dist: .venv/build.group
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ tfx-bsl tensorflow-metadata googleapis-common-protos
 	$(BIN)/python -m pip install --quiet --target $@ nvidia-dali-cuda120
 
-# For the tests of object stores and Spark, and the check of the workflow. It takes micromamba.
-servers: .venv/servers/bin/weed
+# For the tests of object stores, shared mounts and Spark, and the check of the workflow. It takes micromamba.
+servers: .venv/servers/lib/libfuse.so.2
 
-.venv/servers/bin/weed: | .venv/pip.ready
+.venv/servers/lib/libfuse.so.2: | .venv/pip.ready
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.venv/servers" --channel conda-forge \
-		seaweedfs actionlint $(if $(shell command -v java),,openjdk=17)
+		seaweedfs actionlint "libfuse=2.9" $(if $(shell command -v java),,openjdk=17)
 
 .venv/pip.ready:
 	$(PYTHON) -m venv .venv

@@ -19,7 +19,7 @@ CORPUS = Path(os.environ.get("RAPIDREC_CORPUS", Path(__file__).parents[2] / "sha
 
 # What `--quick` does without, because each takes long to install and to import.
 LARGE_PEERS = {"tensorflow", "torch", "jax", "ray", "pyspark"}
-NEEDS_LARGE_PEERS = {"test_ray.py", "test_spark.py", "test_s3.py", "trainers"}
+NEEDS_LARGE_PEERS = {"test_ray.py", "test_spark.py", "test_s3.py", "test_shared_mounts.py", "trainers"}
 is_quick = False
 
 

@@ -11,6 +11,7 @@ from ._read.loader import Loader
 from ._read.parse import parse
 from ._schema.media import Image, Raw, Tensor
 from ._schema.specs import Fixed, Nullable, Steps, VarLen
+from ._util import exit as _exit  # noqa: F401
 from ._util.errors import CorruptRecordError, Error, SchemaError
 from ._util.errors import warn as _warn
 

@@ -1,6 +1,7 @@
 """Jobs on worker processes, and the splits that they and the engines read."""
 
 import gzip
+import json
 import os
 import random
 import shutil
@@ -248,3 +249,26 @@ def test_an_engine_replaces_every_earlier_part_of_its_folder(tmp_path):
     save(tmp_path / "precious", example(id=3))
     with pytest.raises(FileExistsError, match="precious"):
         write("gzip", True)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda _: "",
+        lambda _: "[]",
+        lambda manifest: json.dumps(manifest | {"plan": 5}),
+        lambda manifest: json.dumps(manifest | {"plan": []}),
+        lambda manifest: json.dumps(manifest | {"plan": [[[9, 0, 0, 99]]]}),
+        lambda manifest: json.dumps(manifest | {"request": {"inputs": []}}),
+    ],
+)
+def test_a_damaged_manifest_is_named_and_can_be_overwritten(source, out, damage):
+    with pytest.raises(rr.Error, match="ZeroDivisionError"):
+        run(lambda _: 1 // 0, source, out, workers=1)
+    [manifest] = out.parent.glob(".*/job.json")
+    manifest.write_text(damage(json.loads(manifest.read_text())))
+    with pytest.raises(rr.Error, match="is damaged") as caught:
+        run(dict, source, out, resume=True)
+    assert caught.value.path == str(manifest)
+    run(dict, source, out, overwrite=True, workers=1)
+    assert written(out) == list(range(ROWS))

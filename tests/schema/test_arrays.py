@@ -88,6 +88,7 @@ ITEMS = {
 
 
 @pytest.mark.parametrize("item", ITEMS, ids=repr)
+@pytest.mark.filterwarnings("ignore:no record had the feature 'never'")
 def test_inside_every_other_spec(item, path):
     a, b = ITEMS[item]
     specs_and_rows = {

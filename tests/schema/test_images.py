@@ -248,9 +248,24 @@ def test_real_files(name, channels, corpus, pil):
         assert distance(image, pil.open(io.BytesIO(value)).convert(MODES[channels])) <= 0.5
 
 
-def test_a_jpeg_that_panics_its_library_is_a_named_error(pil):
-    pil.new("CMYK", (33, 21), (9, 99, 199, 0)).save(stored := io.BytesIO(), "JPEG")
-    # Three blocks down for the first ink only, with data enough for them.
-    odd = stored.getvalue().replace(b"\x04C\x11", b"\x04C\x13")[:-2] + bytes(4000) + b"\xff\xd9"
-    with pytest.raises(rr.CorruptRecordError, match=r"record 0.*decoder failed"):
-        rr.parse([example(a=odd)], {"a": rr.Image()})
+def test_a_png_that_panics_its_library_is_a_quiet_named_error(capfd):
+    header = struct.pack(">IIBBBBB", 1, 1, 8, 3, 0, 0, 0)
+    chunks = [b"IHDR" + header, b"PLTE" + bytes(7), b"IDAT" + zlib.compress(bytes(2)), b"IEND"]
+    stored = b"".join(struct.pack(f">I{len(c)}sI", len(c) - 4, c, zlib.crc32(c)) for c in chunks)
+    with pytest.raises(rr.CorruptRecordError, match=r"record 0.*truncated or damaged"):
+        decoded(b"\x89PNG\r\n\x1a\n" + stored, rr.Image())
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_tiny_jpeg_with_a_huge_size_is_refused_before_decoding(progressive, photo):
+    stored = bytearray(encoded(photo.resize((16, 16)), "JPEG", progressive=progressive))
+    struct.pack_into(">HH", stored, stored.index(b"\xff\xc2" if progressive else b"\xff\xc0") + 5, 9999, 9999)
+    with pytest.raises(rr.CorruptRecordError, match="too short for the size"):
+        decoded(bytes(stored), rr.Image())
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_blank_jpeg_is_not_too_short(progressive, pil):
+    stored = encoded(pil.new("L", (2000, 2000)), "JPEG", progressive=progressive, optimize=True)
+    assert not decoded(stored, rr.Image(channels=1)).any()

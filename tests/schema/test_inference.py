@@ -77,18 +77,6 @@ def test_a_misspelt_column_is_an_error(path, options):
         rr.Dataset(save(path, example(label=1)), **options).read()
 
 
-def test_a_misspelt_key_that_may_be_absent_is_a_warning(path):
-    with pytest.warns(
-        UserWarning, match="no record had the feature 'token'. Did you mean 'tokens'"
-    ) as caught:
-        list(
-            rr.Dataset(
-                save(path, example(tokens=[1])), {"token": VarLen("int64"), "other": VarLen("int64")}
-            ).batches(1)
-        )
-    assert [warning.filename for warning in caught] == [__file__]
-
-
 def test_too_many_keys_are_refused(path):
     rr.write(path, [example(**{str(key): None for key in range(100_001)})])
     with pytest.raises(rr.SchemaError, match="more than 100000 distinct keys"):

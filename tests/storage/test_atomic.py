@@ -7,6 +7,7 @@ import signal
 
 import numpy as np
 import pytest
+from killing import write_until_killed
 
 import rapidrec as rr
 from support import ids, python, until_error
@@ -94,21 +95,11 @@ def test_running_out_of_room_leaves_the_earlier_data(path, compression):
 @pytest.mark.parametrize(("before", "after"), [(None, None), (3, 3), (2, 3), (None, 2), (2, None)])
 @pytest.mark.slow
 def test_kill_at_every_point_of_a_commit(tmp_path, before, after):
-    code = f"""
-        import signal
-        def hook(event, _, left=[int(sys.argv[2])]):
-            if event in ("os.rename", "os.remove", "os.rmdir"):
-                left[0] -= 1
-                if left[0] < 0:
-                    os.kill(os.getpid(), signal.SIGKILL)
-        sys.addaudithook(hook)
-        rr.write(sys.argv[1], {{"id": {NEW}}}, shards={after}, overwrite=True)
-    """
     outcomes = []
     for step in range(99):
         path = tmp_path / str(step) / "data.tfrecord"
         rr.write(path, {"id": OLD}, shards=before)
-        status = python(code, path, step, check=False).returncode
+        status = write_until_killed(path, NEW, after, step)
         # A reader that knows nothing of commits may find a gap, but never a mixture.
         files = [path.parent / name for name in visible(path.parent)]
         raw = set(read(files)) if files else set()

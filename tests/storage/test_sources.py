@@ -89,3 +89,64 @@ def test_more_files_than_descriptors(tmp_path):
         assert list(map(int, rr.Dataset(sys.argv[1], threads=64).records())) == list(range(400))
     """
     python(code, tmp_path)
+
+
+ATTEMPTS = [
+    "_temporary/0/_temporary/attempt_7",
+    "__magic_job-12/tasks",
+    ".spark-staging-1f/day=1",
+    "_tmp.-ext-10000",
+    f"beam-temp-part-{'0f' * 16}",
+    "incomplete.X7K2QB_1.0.0",
+]
+
+
+@pytest.mark.parametrize("attempt", ATTEMPTS)
+def test_wildcards_leave_out_failed_attempts(attempt, tmp_path):
+    kept = [rr.write(tmp_path / name, [b""])[0] for name in ("_eu/_q.tfrecord", "us/part-0.tfrecord")]
+    left = rr.write(tmp_path / attempt / "part-0.tfrecord", [b""])
+    assert rr.Dataset(tmp_path / "**/*.tfrecord").files == rr.Dataset(tmp_path / "**/**/*").files == kept
+    assert rr.Dataset(tmp_path / attempt / "*").files == rr.Dataset(tmp_path / attempt).files == left
+
+
+def test_uncommitted_and_unfinished_files_are_left_out(tmp_path):
+    touch(tmp_path, "_started_1", "_committed_1", "_started_2", "a._COPYING_", "b.inprogress", "c_$folder$")
+    touch(tmp_path, *(f"part-00000-tid-{transaction}-f3-1-c000.tfrecord" for transaction in "123"))
+    assert [name.split("-")[3] for name in names(tmp_path)] == ["1", "3"]
+
+
+def test_a_linked_folder_that_repeats_files_warns(tmp_path):
+    rr.write(tmp_path / "v3/data.tfrecord", [b""])
+    (tmp_path / "latest").symlink_to("v3")
+    with pytest.warns(UserWarning, match="are the same file"):
+        rr.Dataset(tmp_path / "*/*.tfrecord")
+
+
+@pytest.mark.parametrize("pattern", ["", "*", "*.tfrecord*"])
+def test_the_splits_of_a_tfds_folder_are_not_merged_in_silence(pattern, tmp_path):
+    touch(tmp_path, "toy-train.tfrecord-00000-of-00001", "toy-test.tfrecord-00000-of-00001")
+    assert len(names(tmp_path / pattern)) == 2
+    touch(tmp_path, "dataset_info.json")
+    with pytest.warns(UserWarning, match=r"test, train.*tfds\.load"):
+        assert len(names(tmp_path / pattern)) == 2
+    assert len(names(tmp_path / "*-train.*")) == 1
+
+
+def test_numbers_without_leading_zeros_warn_and_keep_their_order(tmp_path):
+    touch(tmp_path, "fold-0-1.tfr", "fold-0-2.tfr", "other-10.tfr")
+    assert len(names(tmp_path)) == 3
+    touch(tmp_path, "fold-0-10.tfr")
+    with pytest.warns(UserWarning, match=r"alphabetical order, so .*-10.tfr comes before .*-2.tfr"):
+        assert names(tmp_path)[:3] == ["fold-0-1.tfr", "fold-0-10.tfr", "fold-0-2.tfr"]
+
+
+@pytest.mark.parametrize("suffix", [".zst", ".BZ2", ".xz", ".snappy", ".lz4"])
+def test_a_codec_that_is_not_written_is_refused(suffix, tmp_path):
+    with pytest.raises(ValueError, match="does not write"):
+        rr.write(tmp_path / f"data.tfrecord{suffix}", [b""])
+    assert os.listdir(tmp_path) == []
+
+
+def test_deflate_is_zlib_as_in_hadoop(tmp_path):
+    rr.write(path := tmp_path / "data.tfrecord.deflate", [b"a"])
+    assert zlib.decompress(path.read_bytes()) == framed(b"a")

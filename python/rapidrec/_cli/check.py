@@ -1,5 +1,6 @@
 """`count`, `verify` and `index`, which look only at frames."""
 
+import itertools
 import os
 import re
 from argparse import Namespace
@@ -10,12 +11,16 @@ from .. import _native
 from .._read.dataset import Dataset, plan_of
 from .._read.reader import read_payloads
 from .._read.skipped import Skipped, describe
+from .._storage.data_files import missing_shards
+from .._storage.discovery import find_files
+from .._storage.names import is_url, local_path
 from .._storage.target import atomic_file
 from .._util.errors import Error
 from .._util.progress import progress_bar
 from .output import counted, say, say_json, say_table, short_path, shows_progress
 
 _LINES_PER_WRITE = 1 << 16
+_MAX_MISSING_SHOWN = 100
 
 
 def skipping_dataset(sources: list[str]) -> Dataset:
@@ -54,20 +59,43 @@ def verify(options: Namespace) -> bool:
         for batch in read_payloads(plan_of(dataset)):
             records += batch.rows
             advance(batch.rows)
-    skipped = dataset.skipped
+    skipped, missing = dataset.skipped, _missing_files(options.sources, dataset.files)
+    is_bad = bool(skipped or missing)
     if options.json:
         damage = [each._asdict() for each in skipped]
-        say_json({"sound": not skipped, "files": len(dataset.files), "records": records, "damage": damage})
-        return bool(skipped)
+        facts = {"sound": not is_bad, "files": len(dataset.files), "records": records, "damage": damage}
+        say_json(facts | ({"missing": missing} if missing else {}))
+        return is_bad
     say_skipped(skipped)
+    for path in missing:
+        say(f"{short_path(path)}: this shard is missing.")
     # Scripts match this summary line, so its words must stay.
     summary = f"{counted(records, 'sound record')} in {counted(len(dataset.files), 'file')}"
     if skipped:
-        advice = " `rapidrec repair SOURCE DESTINATION` copies the sound records." if records else ""
+        is_repairable = records and not plan_of(dataset).files.skipped.foreign
+        advice = " `rapidrec repair SOURCE DESTINATION` copies the sound records." if is_repairable else ""
         say(f"Damaged: {counted(len(skipped), 'range')} lost, {summary}.{advice}")
     else:
-        say(f"OK: {summary}.")
-    return bool(skipped)
+        say(f"Incomplete: shards are missing, {summary}." if missing else f"OK: {summary}.")
+    return is_bad
+
+
+def _missing_files(sources: list[str], files: list[str]) -> list[str]:
+    """The shards that do not exist, of the sets that `files` belong to. One named file is checked alone."""
+    named = {source if is_url(source) else os.path.abspath(local_path(source)) for source in sources}
+    if len(files) == 1 and files[0] in named:
+        return []
+    missing = (path for path in missing_shards(files) if not _exists(path))
+    return list(itertools.islice(missing, _MAX_MISSING_SHOWN))
+
+
+def _exists(path: str) -> bool:
+    if not is_url(path):
+        return os.path.exists(path)
+    try:
+        return bool(find_files(path))
+    except FileNotFoundError:
+        return False
 
 
 def index(options: Namespace) -> None:

@@ -59,11 +59,17 @@ def _copy_shuffled(plan: ReadPlan, options: Namespace) -> None:
 def _copy(plan: ReadPlan, options: Namespace) -> None:
     records = 0
 
+    def refuse_foreign_files() -> None:
+        for path, skipped in plan.files.skipped.foreign.items():
+            raise Error(f"{path}: {skipped.reason} It cannot be repaired, so nothing was written.", path)
+
     def batches() -> Iterator[_native.Strings]:
         nonlocal records
         for batch in read_payloads(plan):
+            refuse_foreign_files()
             records += batch.rows
             yield batch.data
+        refuse_foreign_files()
         if plan.files.skipped.by_start and not records:
             raise Error("there is no valid record, so nothing was written.")
 

@@ -62,6 +62,10 @@ class BytesArray(BaseColumn):
         """The elements in row-major order."""
         return self._strings if self._is_whole else self._strings.take(self._all_places().ravel())
 
+    def _copy(self) -> BytesArray:
+        """The same elements, in memory of their own."""
+        return self._of(_native.Strings(self._flat().tolist()), self._shape)
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The size of each dimension."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._util.errors import SchemaError
+from .._util.errors import SchemaError, warn
 from .base import Array
 from .bytes_array import BytesArray
 from .nested import Column, Masked, Ragged, splits_of
@@ -93,7 +93,17 @@ def _from_masked_array(array: Any) -> Column:
 
 def _from_datetimes(array: Array) -> Column:
     missing = np.isnat(array)
-    microseconds = np.where(missing, 0, array.astype("datetime64[us]").view(np.int64))
+    converted = array.astype("datetime64[us]")
+    if array.dtype != converted.dtype and not missing.all():
+        changed = (converted.astype(array.dtype) != array) & ~missing
+        if np.can_cast(array.dtype, converted.dtype):
+            raise_if_any(changed, array, "is beyond the range of int64 microseconds.")
+        elif changed.any():
+            warn(
+                "times are stored as whole microseconds, so their finer digits are lost. To keep them, "
+                'store the column as integers: values.view("int64").'
+            )
+    microseconds = np.where(missing, 0, converted.view(np.int64))
     return _from_masked_array(np.ma.MaskedArray(microseconds, missing))
 
 

@@ -19,6 +19,7 @@ from .nested import Column, Masked, Ragged, splits_of
 
 # The Pillow modes whose pixel values can be stored without conversion.
 _DIRECT_MODES = ("L", "LA", "RGB", "RGBA", "I;16", "I", "F")
+_HAS_MASK = "an array cannot be stored with a mask. Fill it, or give None for a missing row."
 
 
 def sliceable(data: Any) -> Column:
@@ -28,7 +29,7 @@ def sliceable(data: Any) -> Column:
     if isinstance(data, Sequence):
         return ArrayList(data)
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        raise BadValue(0, "an array cannot be stored with a mask. Fill it, or give None for a missing row.")
+        raise BadValue(0, _HAS_MASK)
     array = np.asarray(data)
     return ArrayList(array.tolist() if array.ndim == 1 else array) if array.dtype.kind in "OSUT" else array
 
@@ -98,6 +99,8 @@ class Packer:
     def _as_array(self, item: Any) -> Array:
         if hasattr(item, "getbands") and item.mode not in _DIRECT_MODES:
             item = item.convert("RGBA" if item.has_transparency_data else "RGB")
+        if _has_mask(item):
+            raise BadValue(0, _HAS_MASK)
         item = item.tolist() if isinstance(item, Ragged | Masked) else item
         try:
             array = np.asarray(item, dtype=object if self._holds_strings else None)
@@ -164,6 +167,14 @@ class Packer:
         if self._media._element == "str" and strings.first_not_utf8() is not None:
             raise BadValue(0, "a tensor in this or a later row is not UTF-8. Use the dtype 'bytes'.")
         return strings
+
+
+def _has_mask(item: Any) -> bool:
+    """Whether any value is masked. `np.asarray` would silently give the values under the mask."""
+    if isinstance(item, list | tuple):
+        is_nested = any(issubclass(each, list | tuple | np.ma.MaskedArray) for each in set(map(type, item)))
+        return is_nested and any(map(_has_mask, item))
+    return isinstance(item, np.ma.MaskedArray) and bool(np.ma.is_masked(item))
 
 
 def _lists_in(column: Any) -> tuple[Array, Any]:

@@ -7,15 +7,22 @@ end the outputs too. `work/done/N.json` lists the files of task N, and is writte
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from .._storage.staging import try_lock
+from .._storage.locks import try_lock
 from .._storage.target import LocalTarget, Target
 from .._util.errors import Error
 from .parts import Part, hidden_folder
 
 _VERSION = 1
+
+
+def _is_task(ranges: object) -> bool:
+    return isinstance(ranges, list) and all(
+        isinstance(each, list) and len(each) == 4 and all(type(n) is int and 0 <= n < 2**64 for n in each)
+        for each in ranges
+    )
 
 
 class ManifestStore:
@@ -38,12 +45,23 @@ class ManifestStore:
     def load(self) -> dict[str, Any] | None:
         if "job.json" not in self._target.sizes(self._folder):
             return None
-        manifest: dict[str, Any] = json.loads(self._target.load([f"{self._folder}/job.json"])[0])
-        if manifest.get("version") != _VERSION:
-            raise Error(
-                f"the job for {self._target.path} needs a newer rapidrec. Upgrade it.", self._target.path
-            )
-        return manifest
+        manifest: Any = None
+        with suppress(ValueError, RecursionError):
+            manifest = json.loads(self._target.load([f"{self._folder}/job.json"])[0])
+        match manifest:
+            case {"version": int(version)} if version > _VERSION:
+                raise Error(
+                    f"the job for {self._target.path} needs a newer rapidrec. Upgrade it.", self._target.path
+                )
+            case {"version": 1, "job": str(), "request": {"inputs": list()}, "plan": list(tasks)} if all(
+                map(_is_task, tasks)
+            ) and isinstance(manifest.get("outputs", {}), dict):
+                return dict(manifest)
+        raise self.damage()
+
+    def damage(self) -> Error:
+        path = self._target.sibling(f"{self._folder}/job.json").path
+        return Error(f"{path} is damaged. To start the job again, pass overwrite=True without resume.", path)
 
     def save(self, manifest: dict[str, Any]) -> None:
         self._target.save(f"{self._folder}/job.json", json.dumps({"version": _VERSION} | manifest).encode())
@@ -54,12 +72,15 @@ class ManifestStore:
     def done(self, job: str) -> dict[int, Part]:
         """The part of each finished task whose files still exist, by task number."""
         names = [name for name in self._target.sizes(f"{self.work}/done") if name.endswith(".json")]
-        markers = map(json.loads, self._target.load([f"{self.work}/done/{name}" for name in names]))
-        parts = {
-            int(name.removesuffix(".json")): Part(**marker)
-            for name, marker in zip(names, markers, strict=True)
-            if marker.pop("job") == job
-        }
+        markers = self._target.load([f"{self.work}/done/{name}" for name in names])
+        parts = {}
+        for name, marker in zip(names, markers, strict=True):
+            # The task of a damaged marker runs again.
+            with suppress(ValueError, RecursionError):
+                match json.loads(marker):
+                    case {"files": [str(), *_] as files, "rows": int(rows), "kinds": dict(kinds), "job": id}:
+                        if id == job:
+                            parts[int(name.removesuffix(".json"))] = Part(list(map(str, files)), rows, kinds)
         return {task: part for task, part in parts.items() if self._has_files(part)}
 
     def _has_files(self, part: Part) -> bool:

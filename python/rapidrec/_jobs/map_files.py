@@ -90,7 +90,7 @@ def map_files(
     if not resume:
         target.files_to_replace(overwrite)
     with store.locked():
-        manifest = _manifest_to_resume(store.load(), request, target, resume, overwrite)
+        manifest = None if overwrite and not resume else _manifest_to_resume(store, request, target, resume)
         if manifest and "outputs" in manifest:
             return [target.sibling(name).path for name in manifest["outputs"]]
         # If publishing was interrupted, any existing output belongs to this job.
@@ -132,10 +132,10 @@ def map_files(
 
 
 def _manifest_to_resume(
-    manifest: dict[str, Any] | None, request: dict[str, Any], target: Target, resume: bool, overwrite: bool
+    store: ManifestStore, request: dict[str, Any], target: Target, resume: bool
 ) -> dict[str, Any] | None:
     """The manifest of the earlier run if it should be resumed, or None to start again."""
-    if manifest is None or (overwrite and not resume):
+    if (manifest := store.load()) is None:
         return None
     if "outputs" in manifest and not manifest["outputs"].items() <= target.sizes("").items():
         return None
@@ -144,6 +144,8 @@ def _manifest_to_resume(
             f"an unfinished job has work for {target.path}. "
             "Pass resume=True to continue it, or overwrite=True to start again."
         )
+    if manifest["request"].keys() != request.keys():
+        raise store.damage()
     for name, now in request.items():
         if (before := manifest["request"][name]) != now:
             if name == "inputs":
@@ -160,6 +162,9 @@ def _manifest_to_resume(
                 "To start again, pass overwrite=True without resume.",
                 target.path,
             )
+    # A plan that leaves out a file would lose its records without an error.
+    if {each[0] for task in manifest["plan"] for each in task} != set(range(len(request["inputs"]))):
+        raise store.damage()
     return manifest
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from .. import _native
 from .._columns import Batch
 from .._columns.base import row_number, row_numbers
+from .._columns.rows import rows_of
 from .._schema.inference import DEFAULT_SAMPLE_BYTES
 from .._schema.projection import Projection, projection_of
 from .._schema.specs import Schema
@@ -21,6 +22,7 @@ from .._storage.discovery import find_files
 from .._storage.names import Source
 from .._util.arguments import compression_name, seed_number, thread_count, whole_number
 from . import pickles
+from .absent_keys import required_keys, warn_of_absent_keys
 from .epochs import LoaderOptions, differs_by_epoch, shared_epoch
 from .files import FileSet, ReadOptions
 from .loader import Loader
@@ -130,6 +132,7 @@ class Dataset:
         transform: Callable[[Batch], Any] | None = None,
         random_transform: Callable[[Any, np.random.Generator], Any] | None = None,
         prefetch: int | None = None,
+        memory: int | None = None,
         progress: bool = False,
     ) -> Loader:
         """A loader of the rows as dicts of columns. Make it once, and iterate it for each epoch.
@@ -152,6 +155,8 @@ class Dataset:
             random_transform: The same, after `transform`, with a NumPy generator as second argument
                 that depends only on seed, epoch, rank and the batch's number.
             prefetch: The most batches to decode, and to transform, ahead of the consumer.
+            memory: About how many bytes to read and decode ahead of the consumer. It never changes the
+                order, so a shuffle buffer comes on top. By default, 64 MiB for each thread.
             progress: Whether to show a progress bar.
         """
         if repeat not in (False, True):
@@ -169,7 +174,9 @@ class Dataset:
                 whole_number("batch_size", batch_size), with_row_ids=(index_key, seed_key) != (None, None)
             ),
             sharding=Sharding.of_arguments(rank, world_size, remainder),
-            budget=self._plan.budget._replace(prefetch=ahead),
+            budget=self._plan.budget._replace(
+                prefetch=ahead, memory=None if memory is None else whole_number("memory", memory)
+            ),
             seed=seed_number(seed),
             has_fresh_seed=seed is None,
         )
@@ -193,7 +200,8 @@ class Dataset:
 
     def take(self, indices: Any) -> Batch:
         """The rows that `select` would choose, as one batch."""
-        batch: Batch = read_whole(self._plan_of_rows(indices)).data
+        snapshot = self._plan.files.snapshot()
+        batch: Batch = read_whole(self._plan_of_rows(indices, snapshot), snapshot).data
         return batch
 
     def __getitem__(self, index: int) -> dict[str, Any]:
@@ -214,14 +222,15 @@ class Dataset:
         rows = [row_number(operator.index(each), length) for each in indices]
         if plan.files.has_remote:
             # With `take`, other threads wait for the network, and this one can answer Ctrl-C.
-            return list(_rows_of(self.take(rows), len(rows)))
+            return list(rows_of(self.take(rows), len(rows)))
         if self._row_decoder is None or self._row_decoder[0] is not projection:
             self._row_decoder = (projection, decoder_of(projection))
+            warn_of_absent_keys(plan, projection, required_keys(projection), is_final=False)
         record_ids = rows if selected is None else selected.record_ids[rows].tolist()
         salts = [] if selected is None or selected.salts is None else selected.salts[rows].tolist()
         # Epoch 0 keeps the draws that were released before there were epochs here.
         seed = _native.decoding_seed(plan.seed, plan.epoch) if plan.epoch else 0
-        return list(_rows_of(index.native.fetch(record_ids, salts, seed, self._row_decoder[1]), len(rows)))
+        return list(rows_of(index.native.fetch(record_ids, salts, seed, self._row_decoder[1]), len(rows)))
 
     def read(self) -> Batch:
         """Every row, as one batch. An inferred schema is widened if its sample was not enough."""
@@ -259,7 +268,7 @@ class Dataset:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Each row, as a dict of scalars, arrays and `bytes`."""
         for batch in read_batches(plan_of(self)):
-            yield from _rows_of(batch.data, batch.rows)
+            yield from rows_of(batch.data, batch.rows)
 
     def records(self) -> Iterator[bytes]:
         """Each record's payload, undecoded, whatever it holds."""
@@ -272,11 +281,10 @@ class Dataset:
         more = f" and {len(paths) - 1} more" if len(paths) > 1 else ""
         return f"<rapidrec.Dataset of {paths[0]!r}{more}>"
 
-    def _plan_of_rows(self, rows: Any) -> ReadPlan:
+    def _plan_of_rows(self, rows: Any, snapshot: _native.Files | None = None) -> ReadPlan:
         plan = plan_of(self)
-        selected = plan.rows.select(
-            row_numbers(rows, len(self)), plan.files, plan.budget.threads, plan.columns.is_random
-        )
+        row_ids = row_numbers(rows, plan.rows.count(plan.files, plan.budget.threads, snapshot))
+        selected = plan.rows.select(row_ids, plan.files, plan.budget.threads, plan.columns.is_random)
         return replace(plan, rows=selected)
 
 
@@ -291,11 +299,6 @@ def with_plan(dataset: _D, plan: ReadPlan) -> _D:
     derived = copy.copy(dataset)
     derived._plan = replace(plan, columns=copy.copy(plan.columns), epoch=0)
     return derived
-
-
-def _rows_of(batch: Batch, rows: int) -> Iterator[dict[str, Any]]:
-    for values in zip(*batch.values(), strict=True) if batch else [()] * rows:
-        yield dict(zip(batch, values, strict=True))
 
 
 def infer_schema(

@@ -50,6 +50,7 @@ class LoadedBatch(NamedTuple):
     data: Any
     rows: int
     bytes: int
+    decoded_bytes: int
     epoch: int
     position: _native.Position
 
@@ -111,7 +112,8 @@ def load_batches(
 
     threads = min(plan.budget.thread_count, _MAX_TRANSFORM_THREADS)
     ahead = threads if plan.budget.prefetch is None else plan.budget.prefetch
-    return map_ahead(partial(_transform, plan, options, stats), batches, threads, ahead)
+    memory, transform = plan.budget.memory_bytes, partial(_transform, plan, options, stats)
+    return map_ahead(transform, batches, threads, ahead, lambda batch: 2 * batch.decoded_bytes / memory)
 
 
 def _read(
@@ -129,7 +131,9 @@ def _read(
                     if options.seed_key is not None:
                         seeds = _native.row_seeds(plan.seed, plan.epoch, row_ids)
                         _add_column(data, "seed_key", options.seed_key, seeds)
-                yield LoadedBatch(data, batch.rows, batch.bytes, plan.epoch, batch.position)
+                yield LoadedBatch(
+                    data, batch.rows, batch.bytes, batch.decoded_bytes, plan.epoch, batch.position
+                )
         if not options.repeat:
             return
         if is_empty and not plan.start.rows:

@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .. import _native
 from .._columns import Array
 from .._util.arguments import thread_count
+from .._util.errors import Error
 from .skipped import SkippedLog
 
 if TYPE_CHECKING:
-    from .._storage.remote.location import Object
+    from .._storage.remote.location import ConnectedObject, Object
 
 END_OF_FILE = 2**64 - 1
+_MAX_SNAPSHOTS = 10
 
 
 class ReadOptions(NamedTuple):
@@ -45,6 +47,7 @@ class Index(NamedTuple):
 
     identities: Sequence[_native._Identity]
     """The versions of the files that it describes."""
+    change_times: Sequence[int]
     offsets: list[Array]
     """For each file, where each frame starts, then where the last one ends."""
     skipped_entries: list[tuple[int, int]]
@@ -72,6 +75,8 @@ class FileSet:
         self.paths, self.objects, self.options = paths, objects, options
         self.ids = range(len(paths)) if ids is None else ids
         self.skipped = SkippedLog()
+        # The keys that `absent_keys.py` has checked, and whether a whole pass had been read then.
+        self.settled_keys: dict[str, bool] = {}
         self._index: Index | None = None
         self._locks: dict[int, threading.Lock] = {}
 
@@ -89,12 +94,23 @@ class FileSet:
         return FileSet([self.paths[n] for n in places], [self.objects[n] for n in places], self.options, kept)
 
     def snapshot(self) -> _native.Files:
-        """The files as they are now. One pass reads from one snapshot."""
-        if not self.has_remote:
-            return _native.Files(self.ids, self.paths, [None] * len(self.paths), self.options)
-        from .._storage.remote.location import connect_objects
+        """The files as they are now, all of one version. One pass reads from one snapshot."""
+        objects: Sequence[ConnectedObject | None] = [None] * len(self.paths)
+        if self.has_remote:
+            from .._storage.remote.location import connect_objects
 
-        return _native.Files(self.ids, self.paths, connect_objects(self.objects), self.options)
+            objects = connect_objects(self.objects)
+        for _ in range(_MAX_SNAPSHOTS):
+            try:
+                snapshot = _native.Files(self.ids, self.paths, objects, self.options)
+            except FileNotFoundError as error:
+                if not _returns_after_commit(error.filename):
+                    raise
+            else:
+                if snapshot.are_one_version():
+                    return snapshot
+        path = self.paths[0]
+        raise Error(f"{path}: the files keep being replaced. Read them when that has ended.", path)
 
     def are_streams(self, snapshot: _native.Files) -> bool:
         """Whether any file is compressed or remote, which makes random access slow."""
@@ -107,11 +123,11 @@ class FileSet:
 
     def index(self, snapshot: _native.Files, threads: int | None) -> Index:
         """The index of `snapshot`. It is built on first use, and again after the files change."""
-        process, identities = os.getpid(), snapshot.identities
+        process, identities, change_times = os.getpid(), snapshot.identities, snapshot.change_times
         # Each process has its own lock, because a fork may copy one that is held.
         with self._locks.setdefault(process, threading.Lock()):
             cached, skipped = self._index, []
-            if cached and cached.identities == identities:
+            if cached and (cached.identities, cached.change_times) == (identities, change_times):
                 if cached.process == process:
                     return cached
                 offsets, skipped_entries = cached.offsets, cached.skipped_entries
@@ -125,9 +141,19 @@ class FileSet:
                 skipped = found["skipped"]
             native = _native.RecordIndex(snapshot, offsets, skipped_entries, _fits_in_memory(snapshot))
             records = sum(len(each) - 1 for each in offsets) - len(skipped_entries)
-            self._index = Index(identities, offsets, skipped_entries, records, native, process)
+            self._index = Index(identities, change_times, offsets, skipped_entries, records, native, process)
             self.skipped.add(skipped)
             return self._index
+
+
+def _returns_after_commit(path: str | None) -> bool:
+    """Waits for a commit that is replacing the missing file `path`, and says whether the file exists now."""
+    from .._storage.commits import finish_commits
+
+    if path is None or not os.path.isdir(folder := os.path.dirname(path)):
+        return False
+    finish_commits(folder, [os.path.basename(path)])
+    return os.path.exists(path)
 
 
 def _fits_in_memory(snapshot: _native.Files) -> bool:

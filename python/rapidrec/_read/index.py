@@ -36,7 +36,7 @@ def load_offsets(
     snapshot: _native.Files, paths: Sequence[str], variant: str, skip: bool, threads: int
 ) -> _native._FoundOffsets:
     """The offsets of every file. `variant` names the options that decide how a file splits into records."""
-    identities = snapshot.identities
+    identities, change_times = snapshot.identities, snapshot.change_times
     entries: dict[int, str] = {}
     offsets: dict[int, Array] = {}
     # A file can be corrupted without a change of size or time, so skipping trusts no stored index.
@@ -45,7 +45,7 @@ def load_offsets(
             stored, size = None, identity[0]
             if size >= MIN_CACHED_BYTES:
                 entries[place] = _cache_entry(path, variant)
-                stored = _load(entries[place], identity)
+                stored = _load(entries[place], identity, change_times[place])
             if stored is None:
                 stored = _from_index_file(path, size)
             if stored is not None:
@@ -58,7 +58,7 @@ def load_offsets(
         # Copying frees the spare capacity of the native buffer.
         offsets[place] = found["offsets"].pop().copy()
         if is_slow and place in entries:
-            _store(entries[place], identities[place], offsets[place])
+            _store(entries[place], identities[place], change_times[place], offsets[place])
     found["offsets"] = [offsets[place] for place in range(len(paths))]
     return found
 
@@ -76,15 +76,18 @@ def _header(identity: _native._Identity, index: Array) -> bytes:
     return _HEADER.pack(_MAGIC, _VERSION, zlib.crc32(index.data), *identity)
 
 
-def _load(entry: str, identity: _native._Identity) -> Array | None:
+def _load(entry: str, identity: _native._Identity, change_time: int) -> Array | None:
     with suppress(OSError), open(entry, "rb") as file:
+        # A copy can keep a file's size, modification time and inode, but not its time of change.
+        if os.fstat(file.fileno()).st_mtime_ns < change_time:
+            return None
         header, index = file.read(_HEADER.size), np.fromfile(file, dtype=np.uint64)
         if len(index) and header == _header(identity, index):
             return index
     return None
 
 
-def _store(entry: str, identity: _native._Identity, index: Array) -> None:
+def _store(entry: str, identity: _native._Identity, change_time: int, index: Array) -> None:
     """Writes an entry atomically, because other processes may write it too. Failures are ignored."""
     with suppress(OSError):
         os.makedirs(os.path.dirname(entry), exist_ok=True)
@@ -92,6 +95,11 @@ def _store(entry: str, identity: _native._Identity, index: Array) -> None:
             with open(draft := os.path.join(folder, "index"), "wb") as file:
                 file.write(_header(identity, index))
                 file.write(index.data)
+            # The data's clock may be another host's, so it dates the entry. Some file systems round down.
+            for stamp in (change_time, change_time + 2 * 10**9):
+                os.utime(draft, ns=(time.time_ns(), stamp))
+                if os.stat(draft).st_mtime_ns >= change_time:
+                    break
             os.replace(draft, entry)
 
 

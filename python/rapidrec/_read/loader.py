@@ -87,7 +87,7 @@ class Loader:
             closing(load_batches(plan, options, stats, self._start_pass)) as batches,
             progress_bar(options.progress, total and total // ranks, plan.start.rows // ranks) as advance,
         ):
-            for data, rows, size, epoch, position in batches:
+            for data, rows, size, _, epoch, position in batches:
                 if self._iterator is token:
                     self._epoch, self._position = epoch, position
                 advance(rows)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from .._native import Position
+from .._native import Position, default_memory
 from .._schema.inference import SchemaStats
 from .._schema.projection import InferredProjection, Projection
 from .._util.arguments import thread_count, whole_number
@@ -18,6 +18,7 @@ from .rows import AllRows, Rows
 from .sampling import sample_stats
 
 _MAX_PADDED_BATCH = 1 << 24
+_MAX_MEMORY = 1 << 48
 
 
 class Sequential(NamedTuple):
@@ -83,10 +84,16 @@ class Budget(NamedTuple):
     """With None, the cores that the reading process may use."""
     prefetch: int | None = None
     """The most batches to decode ahead of the consumer."""
+    memory: int | None = None
+    """The bytes that may be read ahead: half for input, and half for decoded batches."""
 
     @property
     def thread_count(self) -> int:
         return thread_count(self.threads)
+
+    @property
+    def memory_bytes(self) -> int:
+        return min(self.memory or default_memory(self.thread_count), _MAX_MEMORY)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Opens a read plan. Every pass over a dataset's rows starts here."""
 
+import itertools
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,13 +9,13 @@ from typing import TypeVar
 from .. import _native
 from .._columns.decoder import decoder
 from .._schema.projection import Projection
-from .._schema.specs import stored_specs
-from .._util.errors import Error, SchemaError, suggestion, warn
+from .._util.errors import SchemaError
+from .absent_keys import warn_of_absent_keys
 from .orders import native_order
 from .plan import ReadPlan
+from .rows import AllRows
 
 _T = TypeVar("_T")
-_TYPO_SAMPLE_BYTES = 1 << 20
 
 
 def read_batches(
@@ -29,9 +30,17 @@ def read_batches(
     With `text_as_bytes`, a "str" column is checked to be UTF-8 but stays a `BytesArray`.
     """
     projection = plan.projection()
+    if projection.sparsity and plan.batching.batch_size:
+        projection.sparsity.check(plan.batching.batch_size)
     with _opened(plan, decoder_of(projection, text_as_bytes), snapshot, timers) as reader:
-        yield from _batches_of(reader, plan)
-    _warn_of_typos(plan, projection, reader.seen)
+        batches = _batches_of(reader, plan)
+        for first in itertools.islice(batches, 1):
+            # A training loop may never reach the end of its first epoch.
+            warn_of_absent_keys(plan, projection, reader.seen, is_final=False)
+            yield first
+            del first
+        yield from batches
+    warn_of_absent_keys(plan, projection, reader.seen, is_final=True)
 
 
 def read_payloads(plan: ReadPlan) -> Generator[_native.ReadBatch, None, None]:
@@ -40,12 +49,12 @@ def read_payloads(plan: ReadPlan) -> Generator[_native.ReadBatch, None, None]:
         yield from _batches_of(reader, plan)
 
 
-def read_whole(plan: ReadPlan) -> _native.ReadBatch:
+def read_whole(plan: ReadPlan, snapshot: _native.Files | None = None) -> _native.ReadBatch:
     """All the rows, as one batch."""
     projection = plan.projection()
-    with _opened(plan, decoder_of(projection)) as reader:
+    with _opened(plan, decoder_of(projection), snapshot) as reader:
         whole = reader.rest()
-    _warn_of_typos(plan, projection, reader.seen)
+    warn_of_absent_keys(plan, projection, reader.seen if whole.rows else (), is_final=True)
     return whole
 
 
@@ -53,14 +62,23 @@ def with_widening(plan: ReadPlan, read: Callable[[ReadPlan], _T]) -> _T:
     """Calls `read`. If a record contradicts a schema that was inferred from a sample, calls it again with
     the schema of all the records.
     """
-    projection = None
+
+    def checked(projection: Projection) -> ReadPlan:
+        if projection.sparsity:
+            projection.sparsity.check(None if isinstance(plan.rows, AllRows) else plan.count_rows())
+        return replace(plan, columns=projection)
+
     try:
         projection = plan.projection()
-        return read(replace(plan, columns=projection))
     except SchemaError:
-        if projection is not None and not projection.sampled:
+        projection = plan.projection(from_all_records=True)
+    first_attempt = checked(projection)
+    try:
+        return read(first_attempt)
+    except SchemaError:
+        if not projection.sampled:
             raise
-    return read(replace(plan, columns=plan.projection(from_all_records=True)))
+    return read(checked(plan.projection(from_all_records=True)))
 
 
 def decoder_of(projection: Projection, text_as_bytes: bool = False) -> _native.Decoder:
@@ -91,17 +109,3 @@ def _batches_of(reader: _native.Reader, plan: ReadPlan) -> Iterator[_native.Read
             yield batch
 
     return logging_skipped() if plan.files.options.skip else reader
-
-
-def _warn_of_typos(plan: ReadPlan, projection: Projection, seen: list[bool]) -> None:
-    """A misspelt key whose spec allows absence raises nothing, and reads as missing in every record."""
-    wanted = stored_specs(projection.schema)
-    unseen = [key for key, was_seen in zip(wanted, seen, strict=False) if not was_seen]
-    try:
-        stored = plan.stats(_TYPO_SAMPLE_BYTES).keys if unseen else []
-    except (Error, OSError):
-        return
-    others = [key for key in stored if key not in wanted]
-    for key in unseen:
-        if key not in stored and key not in projection.inferred and (guess := suggestion(key, others, 0.75)):
-            warn(f"no record had the feature {key!r}.{guess}")

@@ -18,8 +18,8 @@ from .files import FileSet
 class AllRows:
     """One row for each record."""
 
-    def count(self, files: FileSet, threads: int | None) -> int:
-        return files.index(files.snapshot(), threads).records
+    def count(self, files: FileSet, threads: int | None, snapshot: _native.Files | None = None) -> int:
+        return files.index(snapshot or files.snapshot(), threads).records
 
     def select(self, row_ids: Array, files: FileSet, threads: int | None, is_random: bool) -> SelectedRows:
         sizes = [size for size, _, _ in files.latest_index(threads).identities]
@@ -43,7 +43,7 @@ class SelectedRows:
     salts: Array | None = None
     """For each row, a uint64 that makes the random crops of a repeated record differ. None means all 0."""
 
-    def count(self, files: FileSet, threads: int | None) -> int:
+    def count(self, files: FileSet, threads: int | None, snapshot: _native.Files | None = None) -> int:
         return len(self.record_ids)
 
     def select(self, row_ids: Array, files: FileSet, threads: int | None, is_random: bool) -> SelectedRows:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import _native
 from .._util.errors import warn
@@ -51,12 +51,19 @@ class SkippedLog:
     def __init__(self) -> None:
         self.by_start: dict[tuple[str, int], Skipped] = {}
         self.warns = True
+        # Whole files that were skipped because they have another format.
+        self.foreign: dict[str, Skipped] = {}
 
     def sorted(self) -> list[Skipped]:
         return [skipped for _, skipped in sorted(self.by_start.items())]
 
     def add(self, ranges: Iterable[_native._SkippedRange]) -> None:
-        known, found = len(self.by_start), (Skipped(**fields) for fields in ranges)
+        known, found = len(self.by_start), []
+        for fields in map(dict[str, Any], ranges):
+            is_foreign = fields.pop("is_foreign")
+            found.append(skipped := Skipped(**fields))
+            if is_foreign:
+                self.foreign[skipped.path] = skipped
         new = [each for each in found if self.by_start.setdefault((each.path, each.offset), each) is each]
         # Warnings come last, so that the log is complete even if a filter turns them into exceptions.
         for count, skipped in enumerate(new, known + 1):

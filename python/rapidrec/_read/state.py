@@ -49,7 +49,7 @@ def restore_state(plan: ReadPlan, digest: str, state: Mapping[str, Any], *, stri
     """`plan` with the epoch and start of `state`. It raises if the state was saved with other settings."""
     if not isinstance(state, Mapping) or "version" not in state:
         raise ValueError("this is not what Loader.state_dict returns")
-    if state["version"] != _VERSION:
+    if whole_number("the state's version", state["version"]) != _VERSION:
         raise ValueError(f"the state has version {state['version']!r}, which needs a newer rapidrec")
     if plan.has_fresh_seed:
         plan = replace(plan, seed=whole_number("seed", state.get("seed"), minimum=0))
@@ -63,11 +63,21 @@ def restore_state(plan: ReadPlan, digest: str, state: Mapping[str, Any], *, stri
             advice = ". To allow that, pass strict=False" if name == "global_batch_size" else ""
             raise ValueError(f"the state was saved with {difference}, so it cannot be resumed here{advice}")
     epoch, rows = (whole_number(name, state.get(name), minimum=0) for name in ("epoch", "records"))
-    cursor = None
-    if state.get("cursor"):
-        file, offset, record = (whole_number("cursor", number, minimum=0) for number in state["cursor"])
-        cursor = _native.Cursor(file, offset, record)
+    cursor = None if state.get("cursor") is None else _checked_cursor(plan, state["cursor"])
+    if cursor is None and rows and rows > (plan.count_rows_if_cheap() or rows):
+        raise ValueError(f"the state is damaged: it counts {rows} records, but the dataset has fewer")
     return replace(plan, epoch=epoch, start=_native.Position(rows, cursor))
+
+
+def _checked_cursor(plan: ReadPlan, saved: Any) -> _native.Cursor:
+    """A cursor past the end of a compressed file can only be found by reading, which then raises."""
+    if isinstance(saved, Sequence) and len(saved) == 3:
+        file, offset, record = (whole_number("cursor", number, minimum=0) for number in saved)
+        if file in plan.files.ids:
+            snapshot = plan.files.subset([file]).snapshot()
+            if offset <= snapshot.sizes[0] or snapshot.compressions() != ["none"]:
+                return _native.Cursor(file, offset, record)
+    raise ValueError(f"the state is damaged: its cursor, {saved!r}, is outside the files")
 
 
 def _settings(plan: ReadPlan, digest: str) -> dict[str, Any]:

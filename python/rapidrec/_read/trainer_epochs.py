@@ -28,7 +28,11 @@ class TrainerEpochs:
 
     @classmethod
     def of_state(cls, state: Mapping[str, Any], is_between_epochs: bool) -> TrainerEpochs:
-        epochs = cls(**state.get("trainer", {}))
+        saved = state.get("trainer", {})
+        is_valid = isinstance(saved, Mapping) and all(isinstance(value, int) for value in saved.values())
+        if not (is_valid and saved.keys() <= asdict(cls()).keys()):
+            raise ValueError(f"the state is damaged: its trainer entry is {saved!r}")
+        epochs = cls(**saved)
         epochs.next_may_be_cut = epochs.latest is not None and (is_between_epochs or epochs._is_cut)
         return epochs
 

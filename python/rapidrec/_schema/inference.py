@@ -8,6 +8,10 @@ from .._util.errors import SchemaError, suggestion
 from .specs import Fixed, Nullable, Schema, Spec, Steps, VarLen
 
 DEFAULT_SAMPLE_BYTES = 256 << 20
+_VALUE_BYTES = {"int64": 8, "float32": 4, "bytes": 16, None: 16}
+# A read is refused if its missing values take this many times the memory of the present ones, and this much.
+_MAX_FILL_RATIO = 256
+_MAX_FILLED_BYTES = 128 << 20
 
 
 class FeatureStats(NamedTuple):
@@ -71,8 +75,48 @@ class SchemaStats:
             schema[stats.key] = stats.spec(self.records, text)
         return schema
 
+    def sparsity(self, inferred: Collection[str]) -> "Sparsity | None":
+        """Describes the `inferred` columns, if nearly all their memory would stand for missing values."""
+        filled, stored = dict[str, int](), 0
+        for stats in self.features:
+            if stats.key in inferred and not stats.is_list:
+                min_length, max_length = stats.lengths or (1, 1)
+                value_bytes = _VALUE_BYTES[stats.kind]
+                stored += (stats.records - stats.kindless) * min_length * value_bytes
+                if min_length == max_length:
+                    missing = self.records - stats.records + stats.kindless
+                    filled[stats.key] = missing * max_length * value_bytes
+        if (total := sum(filled.values())) <= _MAX_FILL_RATIO * stored:
+            return None
+        return Sparsity(max(filled, key=filled.__getitem__), total // self.records, self.records)
+
+
+class Sparsity(NamedTuple):
+    """A missing value of a `Nullable(Fixed(...))` column takes as much memory as a present one."""
+
+    key: str
+    """The key that needs the most memory for its missing values."""
+    filled_bytes_per_row: int
+    sampled_records: int
+
+    def check(self, batch_size: int | None) -> None:
+        """Raises if a batch of this size, or the whole dataset, would need too much memory for them."""
+        rows = self.sampled_records if batch_size is None else min(batch_size, self.sampled_records)
+        if (filled := rows * self.filled_bytes_per_row) > _MAX_FILLED_BYTES:
+            raise SchemaError(
+                f"with the inferred schema, {rows} rows would need {filled >> 20} MiB for values that are "
+                f"missing, as in {self.key!r}, and the limit is 128 MiB. Choose `columns`, read smaller "
+                "batches, or describe the rare features as VarLen in `overrides`.",
+                feature=self.key,
+            )
+
+
+def listing(keys: list[str]) -> str:
+    return ", ".join(map(repr, keys[:20])) + (f" and {len(keys) - 20} more" if len(keys) > 20 else "")
+
 
 def unknown_key(key: str, known: list[str], where: str) -> SchemaError:
-    shown = ", ".join(map(repr, known[:20])) + (f" and {len(known) - 20} more" if len(known) > 20 else "")
-    message = f"feature {key!r} is not in {where}, whose keys are: {shown or 'none'}.{suggestion(key, known)}"
-    return SchemaError(message, feature=key)
+    shown = listing(known) or "none"
+    return SchemaError(
+        f"feature {key!r} is not in {where}, whose keys are: {shown}.{suggestion(key, known)}", feature=key
+    )

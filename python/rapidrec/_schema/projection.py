@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-from .inference import DEFAULT_SAMPLE_BYTES, SchemaStats, unknown_key
+from .inference import DEFAULT_SAMPLE_BYTES, SchemaStats, Sparsity, unknown_key
 from .specs import Schema, as_schema, has_random_specs
 
 # Reads a sample of about this many bytes, or all the records.
@@ -22,6 +22,7 @@ class Projection(NamedTuple):
     """Whether a record that has any other key is an error."""
     sampled: bool = False
     """Whether the schema was inferred from a sample. If so, other records may contradict it."""
+    sparsity: Sparsity | None = None
 
     @property
     def is_random(self) -> bool:
@@ -65,7 +66,8 @@ class InferredProjection:
         schema, table_schema = (
             _only(columns, dict(sorted((specs | overrides).items()))) for specs in (inferred, as_text)
         )
-        return Projection(schema, table_schema, frozenset(inferred), closed=columns is None, sampled=sampled)
+        keys = frozenset(inferred)
+        return Projection(schema, table_schema, keys, columns is None, sampled, stats.sparsity(keys))
 
 
 def projection_of(

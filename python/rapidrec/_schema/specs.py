@@ -17,6 +17,13 @@ STRING_DTYPES = ("bytes", "str")
 # A record is under 2 GiB, and each value takes at least one byte.
 _MAX_VALUES = 2**31 - 1
 _MAX_DIMENSIONS = 30
+# The smallest values that become infinite.
+_OVERFLOW_LIMITS = {
+    "float16": 65520,
+    "bfloat16": 2**128 - 2**119,
+    "float32": 2**128 - 2**103,
+    "complex64": 2**128 - 2**103,
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -290,7 +297,10 @@ def _fits(item: object, dtype: str) -> bool:
     if dtype in STRING_DTYPES:
         return isinstance(item, str | bytes)
     if dtype.startswith(("float", "bfloat", "complex")):
-        return isinstance(item, int | float) or (isinstance(item, complex) and dtype.startswith("complex"))
+        if not isinstance(item, int | float | complex) or (isinstance(item, complex) and dtype[0] != "c"):
+            return False
+        limit = _OVERFLOW_LIMITS.get(dtype, 2**1024)
+        return not any(limit <= abs(part) < math.inf for part in (item.real, item.imag))
     low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     return isinstance(item, int) and low <= item <= high
 

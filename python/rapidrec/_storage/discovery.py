@@ -7,13 +7,15 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from .._util.errors import suggestion
+from .._util.errors import suggestion, warn
 from .data_files import data_files
 from .names import Source, is_url, local_path
 from .shards import COMMIT_SUFFIX, shards_of
 
 if TYPE_CHECKING:
     from .remote.location import Object
+
+_MAX_LISTINGS = 4
 
 
 def find_files(
@@ -45,32 +47,63 @@ def _matches(path: str) -> list[str]:
     return [path] if os.path.exists(path) else shards_of(path) or glob.glob(path, recursive=True)
 
 
-def _matches_after_commits(path: str) -> list[str]:
-    """The matches of `path`, after finishing any commit that is replacing them."""
-    matches = _matches(path)
-    folders = {os.path.dirname(match) or "." for match in (path, *matches)}
-    busy = [
-        folder
-        for folder in folders
-        if os.path.isdir(folder)
-        and os.access(folder, os.R_OK)
-        and any(name.endswith(COMMIT_SUFFIX) for name in os.listdir(folder))
-    ]
-    for folder in busy:
-        from .staging import finish_commits
+def _matches_between_commits(path: str) -> list[str]:
+    """The matches of `path`, at a time when no commit is replacing them.
 
-        finish_commits(folder)
-    return _matches(path) if busy else matches
+    A listing may be from the middle of a commit that ends before it is noticed, so two listings must agree.
+    """
+    is_one_name = not os.path.isdir(path) and not glob.has_magic(path)
+    matches = _matches(path)
+    for _ in range(_MAX_LISTINGS):
+        for folder in filter(_has_commit, _folders_of(path, matches)):
+            from .commits import finish_commits
+
+            finish_commits(folder, [os.path.basename(path)] if is_one_name else None)
+        if set(matches) == set(matches := _matches(path)):
+            break
+    return matches
+
+
+def _folders_of(path: str, matches: list[str]) -> set[str]:
+    if os.path.isdir(path):
+        return {path}
+    # A folder has no match while its only set is being replaced.
+    unmatched = (
+        glob.glob(os.path.dirname(path), recursive=True) if glob.has_magic(os.path.dirname(path)) else []
+    )
+    return {folder or "." for folder in (*map(os.path.dirname, (path, *matches)), *unmatched)}
+
+
+def _has_commit(folder: str) -> bool:
+    is_readable = os.path.isdir(folder) and os.access(folder, os.R_OK)
+    return is_readable and any(name.endswith(COMMIT_SUFFIX) for name in os.listdir(folder))
+
+
+def _warn_of_linked_folders(files: list[str]) -> None:
+    """Wildcards follow links, so a link such as `latest` matches the files of its target a second time."""
+    folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, files))}
+    if len(set(folders.values())) == len(folders):
+        return
+    first_names: dict[tuple[str, str], str] = {}
+    for file in files:
+        folder, name = os.path.split(file)
+        if (first := first_names.setdefault((folders[folder], name), file)) != file:
+            warn(f"{first} and {file} are the same file, so its records repeat. Use a narrower glob.")
+            return
 
 
 def _expand(name: str) -> list[str]:
     path = local_path(name)
     if os.path.exists(path) and not os.path.isdir(path):
         return [path]
-    if not (matches := _matches_after_commits(path)) and not os.path.isdir(path):
+    if not (matches := _matches_between_commits(path)) and not os.path.isdir(path):
         raise _not_found(path)
     is_shard_set = not os.path.isdir(path) and not glob.has_magic(path)
-    return data_files([match for match in matches if not os.path.isdir(match)], path, is_shard_set)
+    files = data_files(
+        [match for match in matches if not os.path.isdir(match)], path, is_shard_set, os.path.exists
+    )
+    _warn_of_linked_folders(files)
+    return files
 
 
 def _not_found(path: str) -> FileNotFoundError:

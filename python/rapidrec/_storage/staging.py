@@ -1,26 +1,32 @@
-"""Commits finished files, so that they appear all together or not at all.
+"""Writes files in a hidden folder beside their destination, so that they appear all together or not at all.
 
-Files are written in a hidden folder beside their destination. A single file is then renamed into place.
-A set of files cannot be renamed atomically, so the folder is first renamed to `.NAME.rapidrec-commit`. From
-that moment the new set is committed. The old files are removed before the new ones are moved in, so the two
-sets never mix. If the process dies meanwhile, the next reader or writer of the folder finishes the commit.
+A single file is then renamed into place. `commits.py` describes how a set of files is.
 """
 
 import errno
 import json
 import os
 import re
-import shutil
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from contextlib import suppress
 
 from .._util.errors import Error
+from .commits import (
+    OWNER,
+    Journal,
+    complete,
+    finish_commits,
+    hidden_prefix,
+    owner_of,
+    remove_hidden,
+    staging_name,
+)
+from .locks import Mount, locked_folder, sync_folder, try_lock
 from .shards import COMMIT_SUFFIX, shard_name, shards_of
 
-_JOURNAL = ".journal"
-_JOURNAL_VERSION = 1
-_OWNER = ".owner"
+# A folder that was made through another mount counts as abandoned after this long without a change.
+_MAX_IDLE_SECONDS = 24 * 3600
+_UNSUPPORTED = (errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP, errno.EPERM, errno.EXDEV, errno.EINVAL)
 
 
 class Staging:
@@ -28,30 +34,51 @@ class Staging:
 
     def __init__(self, path: str, overwrite: bool) -> None:
         self._path, self._overwrite = os.path.realpath(path) if os.path.islink(path) else path, overwrite
-        self._parent, name = os.path.split(self._path)
+        self._parent, self._name = os.path.split(self._path)
         if os.path.exists(self._path) and not os.path.isfile(self._path):
             raise OSError(errno.EINVAL, "Not a regular file, so it cannot be replaced by one", path)
-        # File systems limit a name to 255 bytes.
-        self._prefix = f".{name[:40]}"
+        self._prefix = os.path.join(self._parent, hidden_prefix(self._name))
+        self.folder = staging_name(self._prefix)
+        self._owner: int | None = None
         os.makedirs(self._parent, exist_ok=True)
-        with _locked(self._parent):
-            _finish_commits(self._parent)
+        finish_commits(self._parent, [self._name])
+        mount = Mount.of(self._parent)
+        with locked_folder(self._parent):
             files_to_replace(self._path, self._overwrite)
-            self._remove_abandoned()
-            self.folder = os.path.join(self._parent, f"{self._prefix}.{os.urandom(6).hex()}.rapidrec-tmp")
+            self._remove_abandoned(mount)
             os.mkdir(self.folder)
-            self._owner: int | None = os.open(
-                os.path.join(self.folder, _OWNER), os.O_CREAT | os.O_RDWR, 0o666
-            )
-            try_lock(self._owner, wait=False)
+            try:
+                self._take_ownership(mount)
+            except BaseException:
+                self.discard()
+                raise
 
-    def _remove_abandoned(self) -> None:
-        """Removes the folders that killed writers of this name left behind. Their owner lock is free."""
-        pattern = re.compile(re.escape(self._prefix) + r"\.[0-9a-f]{12}\.rapidrec-tmp")
+    def _take_ownership(self, mount: Mount) -> None:
+        with open(draft := os.path.join(self.folder, OWNER + ".tmp"), "w", encoding="utf-8") as file:
+            json.dump(mount._asdict(), file)
+        try:
+            os.rename(draft, owner := os.path.join(self.folder, OWNER))
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+            raise Error(
+                f"{self._parent} is on a file system that cannot rename files, such as Mountpoint for Amazon "
+                "S3, so files cannot be committed there. Write to the bucket's s3:// or gs:// URL instead, "
+                "or to a local disk.",
+                self._path,
+            ) from error
+        self._owner = os.open(owner, os.O_RDWR)
+        try_lock(self._owner, wait=False)
+
+    def _remove_abandoned(self, mount: Mount) -> None:
+        """Removes the folders that killed writers of this name left behind."""
+        # Version 1 cut long names short.
+        prefixes = "|".join(map(re.escape, (hidden_prefix(self._name), f".{self._name[:40]}")))
+        pattern = re.compile(rf"({prefixes})\.[0-9a-f]{{12}}\.rapidrec-tmp")
         for name in filter(pattern.fullmatch, os.listdir(self._parent)):
-            with suppress(OSError), open(os.path.join(self._parent, name, _OWNER), "r+b") as owner:
-                if try_lock(owner.fileno(), wait=False):
-                    shutil.rmtree(os.path.join(self._parent, name))
+            with suppress(OSError):
+                if _is_abandoned(folder := os.path.join(self._parent, name), mount):
+                    remove_hidden(folder)
 
     def commit(self, shards: int | None) -> list[str]:
         """Publishes the shards, or a single file if `shards` is None, and returns the paths."""
@@ -60,37 +87,92 @@ class Staging:
             if shards is None
             else [shard_name(self._path, shard, shards) for shard in range(shards)]
         )
-        with _locked(self._parent):
-            _finish_commits(self._parent)
-            replaced = files_to_replace(self._path, self._overwrite)
-            if shards is None and replaced in ([], paths):
-                os.replace(os.path.join(self.folder, "0"), self._path)
-                _sync_folder(self._parent)
-            else:
-                old, new = ([os.path.basename(path) for path in group] for group in (replaced, paths))
-                # `lstat` raises if the name is too long, so that error comes before the commit begins.
-                with suppress(FileNotFoundError):
-                    os.lstat(paths[0])
-                with open(os.path.join(self.folder, _JOURNAL), "w", encoding="utf-8") as journal:
-                    json.dump({"version": _JOURNAL_VERSION, "remove": old, "publish": new}, journal)
-                    journal.flush()
-                    os.fsync(journal.fileno())
-                _sync_folder(self.folder)
-                self._release()
-                os.rename(self.folder, os.path.join(self._parent, self._prefix + COMMIT_SUFFIX))
-                _sync_folder(self._parent)
-                _finish_commits(self._parent)
+        # `lstat` raises if the name is too long, so that error comes before the commit begins.
+        with suppress(FileNotFoundError):
+            os.lstat(paths[0])
+        while True:
+            finish_commits(self._parent, [self._name])
+            with locked_folder(self._parent):
+                if shards is None and files_to_replace(self._path, self._overwrite) in ([], paths):
+                    self._publish_file()
+                    break
+                if self._try_to_publish_set(paths):
+                    break
         self.discard()
         return paths
 
+    def _publish_file(self) -> None:
+        staged = os.path.join(self.folder, "0")
+        try:
+            # Unlike renaming, linking fails if a writer on another host has just made the file.
+            (os.replace if self._overwrite else os.link)(staged, self._path)
+        except OSError:
+            files_to_replace(self._path, self._overwrite)
+            os.replace(staged, self._path)
+        sync_folder(self._parent)
+
+    def _try_to_publish_set(self, paths: list[str]) -> bool:
+        """Returns False if another writer of this name is committing."""
+        folder = self._prefix + COMMIT_SUFFIX
+        self._release()
+        if not _move_folder(self.folder, folder):
+            return False
+        try:
+            # Without this check, a missing file would pass for one that was moved in before a crash.
+            if not set(os.listdir(folder)) >= set(map(str, range(len(paths)))):
+                raise Error(
+                    f"some of the files for {self._path} were deleted before it was complete.", self._path
+                )
+            replaced = files_to_replace(self._path, self._overwrite)
+            journal = Journal(list(map(os.path.basename, replaced)), list(map(os.path.basename, paths)))
+            sync_folder(self._parent)
+            journal.save(folder)
+        except BaseException:
+            complete(folder, None)
+            raise
+        complete(folder, journal)
+        return True
+
     def discard(self) -> None:
         self._release()
-        shutil.rmtree(self.folder, ignore_errors=True)
+        remove_hidden(self.folder)
 
     def _release(self) -> None:
         if self._owner is not None:
             os.close(self._owner)
             self._owner = None
+
+
+def _move_folder(source: str, target: str) -> bool:
+    """Returns False if `target` exists. Where a folder cannot be renamed, its files are moved."""
+    try:
+        os.rename(source, target)
+        return True
+    except OSError as error:
+        if error.errno in (errno.EEXIST, errno.ENOTEMPTY):
+            return False
+        # gcsfuse reports a folder with more files than its rename-dir-limit as EMFILE.
+        if error.errno not in (*_UNSUPPORTED, errno.EMFILE):
+            raise
+    try:
+        os.mkdir(target)
+    except FileExistsError:
+        return False
+    for name in sorted(os.listdir(source), key=OWNER.__ne__):
+        os.rename(os.path.join(source, name), os.path.join(target, name))
+    return True
+
+
+def _is_abandoned(folder: str, mount: Mount) -> bool:
+    changed = [folder]
+    if os.path.exists(owner_path := os.path.join(folder, OWNER)):
+        owner = owner_of(folder)
+        with open(owner_path, "r+b") as file:
+            is_free = try_lock(file.fileno(), wait=False)
+        if is_free is False or (is_free and owner and mount.sees_locks_of(owner)):
+            return is_free
+        changed += (os.path.join(folder, name) for name in os.listdir(folder))
+    return time.time() - max(map(os.path.getmtime, changed)) > _MAX_IDLE_SECONDS
 
 
 def files_to_replace(path: str, overwrite: bool) -> list[str]:
@@ -99,90 +181,3 @@ def files_to_replace(path: str, overwrite: bool) -> list[str]:
     if existing and not overwrite:
         raise FileExistsError(errno.EEXIST, "Already exists; pass overwrite=True to replace it", existing[0])
     return existing
-
-
-def finish_commits(folder: str) -> None:
-    """Waits for a commit in `folder` that is in progress, and completes one that was interrupted."""
-    try:
-        with _locked(folder):
-            _finish_commits(folder)
-    except OSError as error:
-        raise Error(
-            f"{folder}: a write was interrupted while moving its files into place, and they cannot be "
-            f"moved now ({error}). Open them once with permission to write here.",
-            folder,
-        ) from error
-
-
-def _finish_commits(parent: str) -> None:
-    for name in os.listdir(parent):
-        if name.startswith(".") and name.endswith(COMMIT_SUFFIX):
-            _finish_commit(parent, os.path.join(parent, name))
-
-
-def _finish_commit(parent: str, folder: str) -> None:
-    """Safe to repeat after a crash at any point."""
-    if os.path.exists(journal_path := os.path.join(folder, _JOURNAL)):
-        with open(journal_path, encoding="utf-8") as file:
-            journal = json.load(file)
-        names = [*journal.get("remove", ()), *journal.get("publish", ())]
-        if journal.get("version") != _JOURNAL_VERSION or any(
-            os.path.basename(name) != name for name in names
-        ):
-            raise Error(
-                f"{folder} holds an unfinished write that this rapidrec cannot complete. Upgrade it.", folder
-            )
-        staged = [(os.path.join(folder, str(number)), name) for number, name in enumerate(journal["publish"])]
-        # Until the first new file is moved in, the old names cannot refer to new files.
-        for name in journal["remove"] if os.path.exists(staged[0][0]) else ():
-            with suppress(FileNotFoundError):
-                os.remove(os.path.join(parent, name))
-        for source, name in staged:
-            with suppress(FileNotFoundError):
-                os.replace(source, os.path.join(parent, name))
-        _sync_folder(parent)
-    shutil.rmtree(folder)
-
-
-def try_lock(descriptor: int, wait: bool) -> bool | None:
-    """True on success, False if another process has the lock, and None if the file system has no locks."""
-    if sys.platform == "win32":
-        return None
-    import fcntl
-
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-    except OSError as error:
-        return False if isinstance(error, BlockingIOError) else None
-    return True
-
-
-@contextmanager
-def _opened_folder(folder: str) -> Iterator[int | None]:
-    descriptor = None if sys.platform == "win32" else os.open(folder, os.O_RDONLY)
-    try:
-        yield descriptor
-    finally:
-        if descriptor is not None:
-            os.close(descriptor)
-
-
-@contextmanager
-def _locked(folder: str) -> Iterator[None]:
-    with _opened_folder(folder) as descriptor:
-        is_locked = descriptor is not None and try_lock(descriptor, wait=True)
-        try:
-            yield
-        finally:
-            # Closing is not enough if another thread has forked meanwhile.
-            if sys.platform != "win32" and descriptor is not None and is_locked:
-                import fcntl
-
-                fcntl.flock(descriptor, fcntl.LOCK_UN)
-
-
-def _sync_folder(folder: str) -> None:
-    # Some file systems cannot sync a folder.
-    with _opened_folder(folder) as descriptor, suppress(OSError):
-        if descriptor is not None:
-            os.fsync(descriptor)

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from .commits import finish_commits
 from .names import PathLike, is_url, local_path
-from .staging import Staging, files_to_replace, finish_commits
+from .staging import Staging, files_to_replace
 
 if TYPE_CHECKING:
     from .remote.target import RemoteTarget
@@ -41,7 +42,7 @@ class LocalTarget:
     def files_to_replace(self, overwrite: bool) -> list[str]:
         """The existing file and shards of this name. Without `overwrite`, it raises if there are any."""
         if os.path.isdir(folder := os.path.dirname(self.path)):
-            finish_commits(folder)
+            finish_commits(folder, [os.path.basename(self.path)])
         return files_to_replace(self.path, overwrite)
 
     def staging(self, overwrite: bool) -> Staging:

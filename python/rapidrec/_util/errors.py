@@ -1,10 +1,13 @@
 """The exceptions that rapidrec raises, and helpers for warnings and messages."""
 
+import itertools
 import os
 import sys
 import warnings
 from collections.abc import Iterator
 from types import FrameType
+
+_MAX_COMPARED_KEYS = 100
 
 
 class Error(Exception):
@@ -66,5 +69,10 @@ def suggestion(wanted: str, known: list[str], cutoff: float = 0.6) -> str:
     import difflib
 
     by_lowercase = {key.lower(): key for key in known}
+    if len(by_lowercase) > _MAX_COMPARED_KEYS:
+        # Comparing two keys takes long, so a cheaper measure picks the candidates.
+        pairs = set(itertools.pairwise(wanted.lower()))
+        ranked = sorted(by_lowercase, key=lambda key: len(pairs ^ set(itertools.pairwise(key))))
+        by_lowercase = {key: by_lowercase[key] for key in ranked[:_MAX_COMPARED_KEYS]}
     near = difflib.get_close_matches(wanted.lower(), by_lowercase, n=1, cutoff=cutoff)
     return f" Did you mean {by_lowercase[near[0]]!r}?" if near else ""

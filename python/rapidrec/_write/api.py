@@ -1,6 +1,8 @@
 """The public API for writing: `write`, `Writer` and `serialize`."""
 
+import itertools
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from types import TracebackType
 from typing import Any, Self
@@ -17,11 +19,12 @@ from .._util.arguments import thread_count, whole_number
 from .._util.errors import Error, warn
 from .._util.progress import progress_bar
 from .encoder import Encoder
-from .output import Output
+from .output import Output, slices_of
 from .sources import Batches, WriteSource
 
 _MAX_SHARDS = 99_999
 _ROWS_BETWEEN_UPDATES = 4096
+_SERIALIZED_SLICE_BYTES = 64 << 20
 
 
 def write(
@@ -115,8 +118,13 @@ def _write_rows(
     ends = [] if count is None else _shard_ends(count, shards)[:-1]
     for shard, end in enumerate([*ends, 2**63]):
         output.native.select(None if count is None else shard)
-        while written := output.native.write_rows(rows, min(end - output.native.rows, _ROWS_BETWEEN_UPDATES)):
-            advance(written)
+        while (start := output.native.rows) < end:
+            # The rows are not taken from native code, so that a thread may wait for one while Python exits.
+            chunk = itertools.islice(rows, min(end - start, _ROWS_BETWEEN_UPDATES))
+            deque(map(output.native.write_row, chunk), maxlen=0)
+            if output.native.rows == start:
+                break
+            advance(output.native.rows - start)
 
 
 def write_batches(
@@ -240,6 +248,7 @@ def serialize(columns: Any, schema: Mapping[str, Any] | None = None) -> BytesArr
     encoder, payloads = Encoder(schema, thread_count(None)), _native.Strings(())
     for batch in _table_or_columns(columns):
         converted, rows = encoder.columns(batch, len(payloads))
-        more = _native.serialize(encoder.lower(converted, len(payloads)), rows, thread_count(None))
-        payloads = payloads.chain(more) if len(payloads) else more
+        for chunk, count in slices_of(converted, range(rows), encoder, _SERIALIZED_SLICE_BYTES):
+            more = _native.serialize(encoder.lower(chunk, len(payloads)), count, thread_count(None))
+            payloads = payloads.chain(more) if len(payloads) else more
     return BytesArray._of(payloads, (len(payloads),))

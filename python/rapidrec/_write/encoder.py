@@ -17,6 +17,9 @@ from .._schema.specs import STRING_DTYPES, as_schema
 from .._util.errors import SchemaError, suggestion, warn
 from .lower import Lowered, integer_range, lower, no_values, stored_kind
 
+# The smallest value that becomes infinite as a float16.
+_FLOAT16_LIMIT = 65520.0
+
 
 class Encoder:
     """Checks and converts values. Error messages name `path`."""
@@ -94,14 +97,15 @@ class Encoder:
             if isinstance(value, Ragged | Masked) and isinstance(column, Ragged):
                 column._is_steps = True
         [lowered] = self.lower({key: column}, number)
+        field = self.schema.get(key)
         if lowered.kind and lowered.step_splits is None:
-            field = self.schema.get(key)
             dtype = field.dtype if field else lowered.kind
             is_integer = lowered.kind == "int64"
             self.rules[key] = _native.Rule(
                 key,
                 dtype if dtype in STRING_DTYPES else stored_kind(dtype),
                 integer_range(dtype) if is_integer else (0, 0),
+                _FLOAT16_LIMIT if dtype == "float16" else math.inf,
                 self._has_rounded or (field is not None and dtype != "float64"),
                 field.item_size if field else 1,
                 field is None or field.arity != "exactly",

@@ -153,6 +153,10 @@ def _stored_values(
         )
         if dtype in (None, "float64"):
             on_rounding()
+    if dtype == "float16" and values.dtype != np.float16:
+        with np.errstate(over="ignore"):
+            overflows = np.isinf(singles.astype(np.float16)) & np.isfinite(singles)
+        raise_if_any(overflows, values, "does not fit float16, which the schema asks for.")
     return "float32", singles
 
 

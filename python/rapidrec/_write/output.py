@@ -15,12 +15,32 @@ from .encoder import Encoder, bytes_in
 
 # Columns are converted and encoded a slice at a time, which bounds memory and lets Ctrl-C interrupt.
 _SLICE_BYTES_PER_THREAD = 8 << 20
-_SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zz": "zlib", ".zlib": "zlib", ".z": "zlib"}
+_SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zz": "zlib", ".zlib": "zlib", ".z": "zlib", ".deflate": "zlib"}
+_UNWRITTEN_SUFFIXES = (
+    ".7z",
+    ".br",
+    ".bz2",
+    ".lz4",
+    ".lzma",
+    ".lzo",
+    ".snappy",
+    ".sz",
+    ".xz",
+    ".zip",
+    ".zst",
+    ".zstd",
+)
 
 
 def compression_for(path: str, compression: str | None) -> str:
-    name = compression_name(compression)
-    return _SUFFIXES.get(os.path.splitext(path)[1].lower(), "none") if name == "auto" else name
+    if (name := compression_name(compression)) != "auto":
+        return name
+    if (suffix := os.path.splitext(path)[1].lower()) in _UNWRITTEN_SUFFIXES:
+        raise ValueError(
+            f"{path}: rapidrec does not write the compression that {suffix} stands for. "
+            "End the name in .gz for gzip, in .zz for zlib, or in .tfrecord for no compression."
+        )
+    return _SUFFIXES.get(suffix, "none")
 
 
 def check_is_file(target: Target) -> None:
@@ -105,21 +125,10 @@ class Output:
     def write_columns(
         self, columns: Mapping[str, Column], rows: range, advance: Callable[[int], object] | None = None
     ) -> None:
-        if not rows:
-            return
-        columns = _sliced(columns, rows)
-        size = sum(
-            bytes_in(column, key in self.encoder.packers) + len(rows) * (len(key) + 12)
-            for key, column in columns.items()
-        )
-        stride = max(len(rows) * self._slice_bytes // size, 1)
-        for start in range(0, len(rows), stride):
-            chunk = range(start, min(start + stride, len(rows)))
-            self.native.write_columns(
-                self.encoder.lower(_sliced(columns, chunk), self.native.rows), len(chunk)
-            )
+        for chunk, count in slices_of(columns, rows, self.encoder, self._slice_bytes):
+            self.native.write_columns(self.encoder.lower(chunk, self.native.rows), count)
             if advance:
-                advance(len(chunk))
+                advance(count)
 
     def commit(self) -> list[str]:
         with self.guarded():
@@ -137,6 +146,23 @@ class Output:
                 self.is_open = False
                 self.native.discard()
                 self._staging.discard()
+
+
+def slices_of(
+    columns: Mapping[str, Column], rows: range, encoder: Encoder, slice_bytes: int
+) -> Iterator[tuple[dict[str, Column], int]]:
+    """Cuts `rows` of `columns` into slices of about `slice_bytes`. Each comes with its number of rows."""
+    if not rows:
+        return
+    columns = _sliced(columns, rows)
+    size = sum(
+        bytes_in(column, key in encoder.packers) + len(rows) * (len(key) + 12)
+        for key, column in columns.items()
+    )
+    stride = max(len(rows) * slice_bytes // size, 1)
+    for start in range(0, len(rows), stride):
+        chunk = range(start, min(start + stride, len(rows)))
+        yield _sliced(columns, chunk), len(chunk)
 
 
 def _sliced(columns: Mapping[str, Column], rows: range) -> dict[str, Column]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._read.dataset import Dataset, infer_schema, plan_of, with_plan
+from .._schema.specs import stored_specs
 from .._storage.data_files import check_shard_sets
 from .._storage.names import PathLike, local_path
 from .._util.errors import Error, suggestion, warn
@@ -59,6 +60,8 @@ def load(folder: PathLike, split: str, **dataset_options: Any) -> _Prepared:
         schema |= {child: spec for child, spec in stored.items() if f"{child}/".startswith(f"{key}/")}
     dataset = _Prepared(files, dict(sorted(schema.items())), **dataset_options)
     plan = plan_of(dataset)
+    # These keys come from the metadata, so one that no record has is not a mistake of the user.
+    plan.files.settled_keys.update(dict.fromkeys(stored_specs(schema), True))
     chosen = plan.projection()
     text = {key: spec for key, spec in features.text.items() if chosen.schema.get(key) == schema[key]}
     dataset = with_plan(dataset, replace(plan, columns=chosen._replace(table_schema=chosen.schema | text)))

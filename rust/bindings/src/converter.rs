@@ -5,6 +5,7 @@ use pyo3::prelude::*;
 use rapidrec_core::column::{Column, Layer, Values};
 
 use crate::arrays::{into_array, into_vector};
+use crate::exit::calling_python;
 use crate::strings::Strings;
 
 /// What is needed to turn one decoded column into an array, or into a column class.
@@ -30,11 +31,7 @@ impl ColumnConverter {
             Layer::Presence(present) => into_vector::<bool>(py, present),
             Layer::Shapes(shapes) => into_vector::<u64>(py, shapes),
         });
-        assemble.bind(py).call1((
-            values,
-            column.entries,
-            column.kindless,
-            layers.collect::<PyResult<Vec<_>>>()?,
-        ))
+        let arguments = (values, column.entries, column.kindless, layers.collect::<PyResult<Vec<_>>>()?);
+        calling_python(py, || assemble.bind(py).call1(arguments))
     }
 }

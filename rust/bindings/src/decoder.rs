@@ -9,14 +9,15 @@ use pyo3::types::{PyDict, PyString};
 use rapidrec_core::column::{Batch, DType, Kind};
 use rapidrec_core::example::{self, Absence, Arity, Constant, Field};
 use rapidrec_core::media::WithMedia;
-use rapidrec_core::pipeline::Scheduler;
 use rapidrec_core::records::Records;
 use rapidrec_core::simd::Simd;
 
 use crate::converter::ColumnConverter;
-use crate::errors::{OrRaise, unknown};
+use crate::errors::unknown;
+use crate::exit::calling_python;
 use crate::media::Codec;
 use crate::strings::Strings;
+use crate::wait::run_interruptibly;
 
 /// `rapidrec._schema.fields.Field`, which documents each attribute.
 #[derive(FromPyObject)]
@@ -83,7 +84,7 @@ impl Decoder {
             columns.set_item(key, converter.convert(py, column)?)?;
         }
         if let Some(finish) = &self.finish {
-            finish.call1(py, (&columns,))?;
+            calling_python(py, || finish.call1(py, (&columns,)))?;
         }
         Ok(columns)
     }
@@ -119,9 +120,10 @@ impl Decoder {
     /// `seed` decides random crops and flips.
     #[pyo3(signature = (records, seed=0))]
     fn parse<'py>(&self, py: Python<'py>, records: &Strings, seed: u64) -> PyResult<Bound<'py, PyDict>> {
-        let batch = py.detach(|| {
-            Records { seed, ..Records::from(&records.0) }.process(&*self.stage, &Scheduler::inline())
-        });
-        self.to_dict(py, batch.map_err(|fault| fault.error).or_raise()?)
+        let batch = run_interruptibly(py, |scheduler| {
+            let records = Records { seed, ..Records::from(&records.0) };
+            records.process(&*self.stage, scheduler).map_err(|fault| fault.error)
+        })?;
+        self.to_dict(py, batch)
     }
 }

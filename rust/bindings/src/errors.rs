@@ -6,6 +6,8 @@ use pyo3::exceptions::{PyMemoryError, PyOSError, PyValueError};
 use pyo3::prelude::*;
 use rapidrec_core::{Error, ErrorKind, Skipped};
 
+use crate::exit::calling_python;
+
 /// Lets `?` raise a core error.
 pub trait OrRaise<T> {
     fn or_raise(self) -> PyResult<T>;
@@ -17,7 +19,7 @@ impl<T> OrRaise<T> for Result<T, Error> {
     }
 }
 
-/// The attributes of `rapidrec._read.skipped.Skipped`, as a dict.
+/// The attributes of `rapidrec._read.skipped.Skipped`, and whether the file has another format, as a dict.
 #[derive(IntoPyObject)]
 pub struct SkippedRange {
     path: Option<OsString>,
@@ -27,6 +29,7 @@ pub struct SkippedRange {
     feature: Option<String>,
     reason: String,
     searched: bool,
+    is_foreign: bool,
 }
 
 impl From<Skipped> for SkippedRange {
@@ -39,6 +42,7 @@ impl From<Skipped> for SkippedRange {
             feature: error.feature.clone(),
             reason: error.message.clone(),
             searched,
+            is_foreign: error.is_foreign,
         }
     }
 }
@@ -75,7 +79,7 @@ pub fn exception(error: &Error) -> PyErr {
     Python::attach(|py| {
         let arguments = (error.to_string(), path, error.record, error.offset, error.feature.as_deref());
         let built =
-            py.import("rapidrec._util.errors").and_then(|module| module.getattr(class)?.call1(arguments));
+            calling_python(py, || py.import("rapidrec._util.errors")?.getattr(class)?.call1(arguments));
         built.map_or_else(|failure| failure, PyErr::from_value)
     })
 }

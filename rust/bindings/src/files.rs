@@ -4,11 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use rapidrec_core::source::{Compression, ReadOptions, SourceFile};
+use rapidrec_core::source::{Compression, ReadOptions, SourceFile, are_one_version};
 use rapidrec_remote::{Listed, Object};
 
-use crate::errors::{OrRaise, unknown};
+use crate::errors::unknown;
 use crate::storage::Store;
+use crate::wait::run_interruptibly;
 
 pub fn compression(name: &str) -> PyResult<Compression> {
     let known = [Compression::None, Compression::Gzip, Compression::Zlib];
@@ -16,6 +17,14 @@ pub fn compression(name: &str) -> PyResult<Compression> {
         .into_iter()
         .find(|compression| compression.name() == name)
         .ok_or_else(|| unknown("compression", name))
+}
+
+/// Each result takes a system call, which can be slow on a network file system.
+fn collect_interruptibly<T: Send>(
+    py: Python<'_>,
+    results: impl Iterator<Item = rapidrec_core::Result<T>> + Send,
+) -> PyResult<Vec<T>> {
+    run_interruptibly(py, |scheduler| results.map(|result| scheduler.check_cancelled().and(result)).collect())
 }
 
 /// `rapidrec._read.files.ReadOptions`.
@@ -79,7 +88,7 @@ impl Files {
             }
             None => SourceFile::local(id, path, paths.len()),
         });
-        let files = py.detach(|| files.collect::<Result<_, _>>()).or_raise()?;
+        let files = collect_interruptibly(py, files)?;
         Ok(Self { files, options: ReadOptions { compression, verify, mmap, skip, ..ReadOptions::default() } })
     }
 
@@ -88,8 +97,20 @@ impl Files {
     fn identities(&self) -> Vec<(u64, u64, u64)> {
         self.files
             .iter()
-            .map(|file| (file.identity.len, file.identity.modified, file.identity.inode))
+            .map(SourceFile::identity)
+            .map(|each| (each.len, each.modified, each.inode))
             .collect()
+    }
+
+    /// When each file's content or metadata last changed, in nanoseconds.
+    #[getter]
+    fn change_times(&self) -> Vec<u64> {
+        self.files.iter().map(|file| file.identity().changed).collect()
+    }
+
+    /// False if a set of shards was replaced while the files were listed.
+    fn are_one_version(&self, py: Python<'_>) -> bool {
+        py.detach(|| are_one_version(&self.files))
     }
 
     /// The compression that each file is read with.
@@ -97,15 +118,12 @@ impl Files {
         let name = |file: &SourceFile| {
             self.options.compression.map_or_else(|| file.compression(), Ok).map(Compression::name)
         };
-        self.files
-            .iter()
-            .map(|file| py.check_signals().and_then(|()| py.detach(|| name(file)).or_raise()))
-            .collect()
+        collect_interruptibly(py, self.files.iter().map(name))
     }
 
     /// For each file, a number that tells it from other files of the same size.
     fn fingerprints(&self, py: Python<'_>) -> PyResult<Vec<u64>> {
-        py.detach(|| self.files.iter().map(SourceFile::fingerprint).collect::<Result<_, _>>()).or_raise()
+        collect_interruptibly(py, self.files.iter().map(SourceFile::fingerprint))
     }
 
     #[getter]
@@ -115,6 +133,6 @@ impl Files {
 
     #[getter]
     fn sizes(&self) -> Vec<u64> {
-        self.files.iter().map(|file| file.identity.len).collect()
+        self.files.iter().map(|file| file.identity().len).collect()
     }
 }

@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use rapidrec_core::pipeline::{Limits, Scheduler};
-use rapidrec_core::read::{self, Indexer};
+use rapidrec_core::pipeline::Limits;
+use rapidrec_core::read::{self, Indexer, OpenIndex};
 use rapidrec_core::records::Records;
 use rapidrec_core::source::ReadOptions;
 
@@ -15,7 +15,7 @@ use crate::arrays::{borrow_array, into_vector};
 use crate::decoder::Decoder;
 use crate::errors::{OrRaise, SkippedRange};
 use crate::files::Files;
-use crate::wait::wait_for;
+use crate::wait::{run_interruptibly, wait_for};
 
 /// The result of `find_offsets`, as a dict.
 #[derive(IntoPyObject)]
@@ -36,7 +36,8 @@ pub fn find_offsets<'py>(
     threads: usize,
 ) -> PyResult<FoundOffsets<'py>> {
     let chosen = places.iter().filter_map(|place| files.files.get(*place).cloned()).collect();
-    let mut indexer = Indexer::start(chosen, files.options, Limits::for_threads(threads)).or_raise()?;
+    let mut indexer =
+        py.detach(|| Indexer::start(chosen, files.options, Limits::for_threads(threads))).or_raise()?;
     wait_for(py, |timeout| {
         let start = Instant::now();
         while start.elapsed() < timeout {
@@ -64,6 +65,7 @@ pub struct RecordIndex(pub Arc<read::RecordIndex>);
 impl RecordIndex {
     #[new]
     fn new(
+        py: Python<'_>,
         files: &Files,
         offsets: Vec<Bound<'_, PyAny>>,
         skipped_entries: Vec<(usize, u64)>,
@@ -75,8 +77,8 @@ impl RecordIndex {
             .zip(&offsets)
             .map(|(file, offsets)| Ok((file.clone(), borrow_array(offsets)?)));
         let options = ReadOptions { mmap: files.options.mmap && mmap, ..files.options };
-        let index = read::RecordIndex::new(indexed.collect::<PyResult<_>>()?, &skipped_entries, options);
-        Ok(Self(Arc::new(index)))
+        let indexed = indexed.collect::<PyResult<_>>()?;
+        Ok(Self(Arc::new(py.detach(|| read::RecordIndex::new(indexed, &skipped_entries, options)))))
     }
 
     /// Decodes a few records on the calling thread. `Records` documents `salts` and `seed`.
@@ -89,12 +91,11 @@ impl RecordIndex {
         decoder: &Decoder,
     ) -> PyResult<Bound<'py, PyDict>> {
         let stage = &*decoder.stage;
-        let batch = py.detach(|| {
-            let (mut records, scheduler) =
-                (Records { seed, salts, ..Records::default() }, Scheduler::inline());
-            self.0.gather(record_ids.into_iter(), &mut records, &scheduler)?;
-            records.process(stage, &scheduler).map_err(|fault| fault.error)
-        });
-        decoder.to_dict(py, batch.or_raise()?)
+        let batch = run_interruptibly(py, |scheduler| {
+            let mut records = Records { seed, salts, ..Records::default() };
+            OpenIndex::new(Arc::clone(&self.0)).gather(record_ids.into_iter(), &mut records, scheduler)?;
+            records.process(stage, scheduler).map_err(|fault| fault.error)
+        })?;
+        decoder.to_dict(py, batch)
     }
 }

@@ -5,6 +5,7 @@ mod columns;
 mod converter;
 mod decoder;
 mod errors;
+mod exit;
 mod files;
 mod index;
 mod media;
@@ -23,17 +24,18 @@ mod writer;
 
 use pyo3::prelude::*;
 
-#[pymodule]
+// `arrays.rs` and `exit.rs` rely on the GIL.
+#[pymodule(gil_used = true)]
 mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
     use super::{
-        columns::serialize, decoder::Decoder, files::Files, index::RecordIndex, index::find_offsets,
-        media::Codec, order::Order, position::Cursor, position::Position, random::decoding_seed,
-        random::row_seeds, random::salts_of_selection, reader::ReadBatch, reader::Reader, rows::Rule,
-        stats::stats_of_order, stats::stats_of_payloads, storage::Store, storage::Uploads, strings::Strings,
-        timers::Timers, writer::Writer, writer::frame,
+        columns::serialize, decoder::Decoder, exit::prepare_for_exit, files::Files, index::RecordIndex,
+        index::find_offsets, media::Codec, order::Order, position::Cursor, position::Position,
+        random::decoding_seed, random::row_seeds, random::salts_of_selection, reader::ReadBatch,
+        reader::Reader, rows::Rule, stats::stats_of_order, stats::stats_of_payloads, storage::Store,
+        storage::Uploads, strings::Strings, timers::Timers, writer::Writer, writer::frame,
     };
 
     #[pymodule_export]
@@ -46,6 +48,20 @@ mod _native {
     /// Whether this is a release build, whose speed is what users get.
     #[pymodule_export]
     const IS_RELEASE_BUILD: bool = !cfg!(debug_assertions);
+
+    #[pymodule_init]
+    fn init(_module: &Bound<'_, PyModule>) -> PyResult<()> {
+        // Every panic becomes an exception, and some are only a library's way to reject a corrupt image.
+        // This module has its own copy of the standard library, so the hook affects no other extension.
+        std::panic::set_hook(Box::new(|_| {}));
+        Ok(())
+    }
+
+    /// The read-ahead budget of a reader with `threads`, unless the user gives one.
+    #[pyfunction]
+    fn default_memory(threads: usize) -> usize {
+        2 * rapidrec_core::pipeline::Limits::for_threads(threads).bytes
+    }
 
     /// The cores this process may use.
     #[pyfunction]

@@ -5,7 +5,6 @@ use pyo3::prelude::*;
 use rapidrec_core::media::{
     self, Arrays, Element, Fit, Image, ImageFormat, Pattern, Raw, Sample, Tensor, WithMedia,
 };
-use rapidrec_core::pipeline::Scheduler;
 use rapidrec_core::read::Payloads;
 use rapidrec_core::records::Records;
 
@@ -13,6 +12,7 @@ use crate::arrays::borrow_array;
 use crate::converter::ColumnConverter;
 use crate::errors::{OrRaise, unknown};
 use crate::strings::Strings;
+use crate::wait::run_interruptibly;
 
 /// A codec, with the dtype of its decoded column and the shape of one entry in that column.
 #[pyclass(frozen, module = "rapidrec._native")]
@@ -97,8 +97,10 @@ impl Codec {
         assemble: Py<PyAny>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let stage = WithMedia::new(Payloads, [(0, String::new(), self.codec.clone())]);
-        let batch = py.detach(|| Records::from(&stored.0).process(&stage, &Scheduler::inline()));
-        let column = batch.map_err(|fault| fault.error).or_raise()?.columns.remove(0);
+        let mut batch = run_interruptibly(py, |scheduler| {
+            Records::from(&stored.0).process(&stage, scheduler).map_err(|fault| fault.error)
+        })?;
+        let column = batch.columns.remove(0);
         self.converter(py, Some(assemble)).convert(py, column)
     }
 

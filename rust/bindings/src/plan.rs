@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use rapidrec_core::pipeline::Timers;
+use rapidrec_core::pipeline::{Limits, Timers};
 use rapidrec_core::read::{self, Order, Remainder};
 use rapidrec_core::source::ReadOptions;
 
@@ -40,6 +40,7 @@ struct Batching {
 struct Budget {
     thread_count: usize,
     prefetch: Option<usize>,
+    memory_bytes: usize,
 }
 
 impl ReadPlan {
@@ -66,6 +67,11 @@ impl ReadPlan {
             skip_corrupt: options.skip,
             prefetch: self.budget.prefetch,
             timers,
+            // The limit applies once to the batches and once to the input.
+            limits: Limits {
+                bytes: self.budget.memory_bytes.div_ceil(2),
+                ..Limits::for_threads(self.budget.thread_count)
+            },
             ..read::ReadPlan::new(order, self.budget.thread_count)
         })
     }

@@ -12,6 +12,7 @@ use rapidrec_core::records::{Records, Stage};
 use crate::arrays::into_vector;
 use crate::decoder::Decoder;
 use crate::errors::{OrRaise, SkippedRange};
+use crate::exit::calling_python;
 use crate::order::Order;
 use crate::plan::ReadPlan;
 use crate::position::Position;
@@ -30,6 +31,8 @@ pub struct ReadBatch {
     row_ids: Option<Py<PyAny>>,
     /// The size of the records' frames, before any compression.
     bytes: u64,
+    /// The memory that the decoded columns take, apart from the records that strings point into.
+    decoded_bytes: usize,
     /// Where to resume after this batch.
     position: Position,
 }
@@ -47,7 +50,7 @@ pub struct Reader {
 
 impl Reader {
     fn convert(&mut self, py: Python<'_>, delivery: Delivery<Batch>) -> PyResult<ReadBatch> {
-        let Delivery { output: mut batch, row_ids, bytes, position } = delivery;
+        let Delivery { output: mut batch, row_ids, bytes, output_bytes: decoded_bytes, position } = delivery;
         self.seen.resize(batch.columns.len(), false);
         for (seen, column) in self.seen.iter_mut().zip(&batch.columns) {
             *seen |= column.seen;
@@ -61,7 +64,14 @@ impl Reader {
             },
         };
         let row_ids = row_ids.map(|ids| to_array(py, &ids)).transpose()?;
-        Ok(ReadBatch { rows, data: data.unbind(), row_ids, bytes, position: Position(position) })
+        Ok(ReadBatch {
+            rows,
+            data: data.unbind(),
+            row_ids,
+            bytes,
+            decoded_bytes,
+            position: Position(position),
+        })
     }
 
     fn reader(&mut self) -> &mut read::Reader<Batch> {
@@ -80,7 +90,7 @@ impl Reader {
     #[new]
     fn new(
         order: &Order,
-        plan: ReadPlan,
+        plan: &Bound<'_, PyAny>,
         decoder: Option<Py<Decoder>>,
         timers: Option<&Timers>,
     ) -> PyResult<Self> {
@@ -89,8 +99,10 @@ impl Reader {
             None => Arc::new(Payloads),
         };
         let timers = timers.map(|timers| Arc::clone(&timers.0)).unwrap_or_default();
-        let reader =
-            read::Reader::start(plan.with_order(order.take()?, order.options, timers)?, stage.clone());
+        let py = plan.py();
+        let plan = calling_python(py, || plan.extract::<ReadPlan>())?;
+        let plan = plan.with_order(order.take()?, order.options, timers)?;
+        let reader = py.detach(|| read::Reader::start(plan, stage.clone()));
         Ok(Self { reader: reader.or_raise()?.into(), stage, decoder, seen: Vec::new() })
     }
 
@@ -108,9 +120,16 @@ impl Reader {
     fn rest(&mut self, py: Python<'_>) -> PyResult<ReadBatch> {
         let empty = self.stage.process(&Records::default(), &Scheduler::inline());
         let output = empty.map_err(|fault| fault.error).or_raise()?;
-        let mut whole = Delivery { output, row_ids: None, bytes: 0, position: read::Position::default() };
+        let mut whole = Delivery {
+            output,
+            row_ids: None,
+            bytes: 0,
+            output_bytes: 0,
+            position: read::Position::default(),
+        };
         drain(py, self.reader(), |delivery| {
             whole.bytes += delivery.bytes;
+            whole.output_bytes += delivery.output_bytes;
             whole.position = delivery.position;
             whole.output.append(delivery.output)
         })?;

@@ -28,6 +28,8 @@ enum Accepts {
     /// `rounded` says whether a float64 may be rounded to float32 without calling Python.
     Floats {
         rounded: bool,
+        /// Finite values must be below it in magnitude.
+        limit: f32,
     },
     Strings {
         text_only: bool,
@@ -41,13 +43,14 @@ impl Rule {
         key: String,
         dtype: &str,
         range: (i64, i64),
+        float_limit: f32,
         rounded: bool,
         count: usize,
         any_multiple: bool,
     ) -> Self {
         let accepts = match dtype {
             "bytes" | "str" => Accepts::Strings { text_only: dtype == "str" },
-            "float32" => Accepts::Floats { rounded },
+            "float32" => Accepts::Floats { rounded, limit: float_limit },
             _ => Accepts::Ints(range.0..=range.1),
         };
         Self { key, accepts, count, any_multiple }
@@ -142,7 +145,7 @@ impl RowEncoder {
                 (in_range && rule.allows(integers.len()))
                     .then(|| record.feature(key, List::<NoStrings>::Ints(integers)))
             }
-            Accepts::Floats { rounded } => {
+            Accepts::Floats { rounded, limit } => {
                 let floats = &mut self.floats;
                 floats.clear();
                 let narrow = |double: f64| {
@@ -161,7 +164,9 @@ impl RowEncoder {
                         }),
                     }
                 })?;
-                rule.allows(floats.len()).then(|| record.feature(key, List::<NoStrings>::Floats(floats)))
+                let in_range = limit.is_infinite() || floats.iter().all(|item| item.abs() < *limit);
+                (in_range && rule.allows(floats.len()))
+                    .then(|| record.feature(key, List::<NoStrings>::Floats(floats)))
             }
             Accepts::Strings { text_only } => {
                 let mut items = Vec::new();

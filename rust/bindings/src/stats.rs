@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use rapidrec_core::example::{self, StatsCollector};
-use rapidrec_core::pipeline::Scheduler;
 use rapidrec_core::read::{ReadPlan, Reader};
 use rapidrec_core::records::Records;
 
 use crate::errors::{OrRaise, exception};
 use crate::order::Order;
 use crate::strings::Strings;
-use crate::wait::drain;
+use crate::wait::{drain, run_interruptibly};
 
 /// The attributes of `rapidrec._schema.inference.FeatureStats`, as a dict.
 #[derive(IntoPyObject)]
@@ -54,8 +53,8 @@ impl CollectedStats {
 /// The statistics of the records in `order`.
 #[pyfunction]
 pub fn stats_of_order(py: Python<'_>, order: &Order, threads: usize) -> PyResult<CollectedStats> {
-    let mut reader =
-        Reader::start(ReadPlan::new(order.take()?, threads), Arc::new(StatsCollector)).or_raise()?;
+    let plan = ReadPlan::new(order.take()?, threads);
+    let mut reader = py.detach(|| Reader::start(plan, Arc::new(StatsCollector))).or_raise()?;
     let mut whole = example::SchemaStats::default();
     let failure = drain(py, &mut reader, |delivery| whole.merge(delivery.output)).err();
     Ok(CollectedStats::new(whole, failure))
@@ -64,6 +63,8 @@ pub fn stats_of_order(py: Python<'_>, order: &Order, threads: usize) -> PyResult
 /// The statistics of payloads that are in memory.
 #[pyfunction]
 pub fn stats_of_payloads(py: Python<'_>, payloads: &Strings) -> PyResult<CollectedStats> {
-    let stats = py.detach(|| Records::from(&payloads.0).process(&StatsCollector, &Scheduler::inline()));
-    Ok(CollectedStats::new(stats.map_err(|fault| fault.error).or_raise()?, None))
+    let stats = run_interruptibly(py, |scheduler| {
+        Records::from(&payloads.0).process(&StatsCollector, scheduler).map_err(|fault| fault.error)
+    })?;
+    Ok(CollectedStats::new(stats, None))
 }

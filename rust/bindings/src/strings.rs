@@ -9,6 +9,7 @@ use rapidrec_core::memory::Buffer;
 
 use crate::arrays::{StringView, into_vector};
 use crate::errors::OrRaise;
+use crate::exit::calling_python;
 
 /// An immutable list of byte strings.
 #[pyclass(frozen, module = "rapidrec._native")]
@@ -38,8 +39,9 @@ impl Strings {
     #[new]
     fn new(values: &Bound<'_, PyAny>) -> PyResult<Self> {
         let mut strings = Vec::new();
-        for value in values.try_iter()? {
-            let value = value?;
+        // Iterating may run Python code.
+        let values = calling_python(values.py(), || values.try_iter()?.collect::<PyResult<Vec<_>>>())?;
+        for value in values {
             let Some(bytes) = as_bytes(&value)? else {
                 let found = value.get_type().name()?;
                 return Err(PyTypeError::new_err(format!(

@@ -1,9 +1,11 @@
-//! Waits for other threads with the GIL released, and still answers Ctrl-C.
+//! Works, or waits for other threads, with the GIL released, and still answers Ctrl-C.
 
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
+use rapidrec_core::pipeline::{Scheduler, lock};
 use rapidrec_core::read::{Delivery, Reader};
 
 use crate::errors::OrRaise;
@@ -23,6 +25,27 @@ pub fn wait_for<T: Send>(
     }
 }
 
+/// Runs `work` on this thread with the GIL released. A signal handler that raises cancels it.
+pub fn run_interruptibly<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce(&Scheduler) -> rapidrec_core::Result<T> + Send,
+) -> PyResult<T> {
+    let state = Arc::new(Mutex::new((Instant::now(), None::<PyErr>)));
+    let scheduler = Scheduler::interruptible({
+        let state = Arc::clone(&state);
+        move || {
+            let (checked, raised) = &mut *lock(&state);
+            if raised.is_none() && checked.elapsed() > SIGNAL_CHECK_INTERVAL {
+                *raised = Python::try_attach(|py| py.check_signals().err()).flatten();
+                *checked = Instant::now();
+            }
+            raised.is_some()
+        }
+    });
+    let outcome = py.detach(|| work(&scheduler));
+    lock(&state).1.take().map_or_else(|| outcome.or_raise(), Err)
+}
+
 /// Feeds everything that `reader` yields to `consume`, with the GIL released.
 pub fn drain<T: Send + 'static>(
     py: Python<'_>,
@@ -30,7 +53,7 @@ pub fn drain<T: Send + 'static>(
     mut consume: impl FnMut(Delivery<T>) -> rapidrec_core::Result<()> + Send,
 ) -> PyResult<()> {
     wait_for(py, |timeout| {
-        let start = std::time::Instant::now();
+        let start = Instant::now();
         while start.elapsed() < timeout {
             match std::task::ready!(reader.poll(timeout))? {
                 Some(delivery) => consume(delivery)?,

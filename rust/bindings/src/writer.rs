@@ -5,13 +5,14 @@ use std::sync::{Mutex, PoisonError};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyIterator};
+use pyo3::types::PyBytes;
 use rapidrec_core::framing::{Frames, OVERHEAD};
 use rapidrec_core::pipeline::ThreadPool;
 use rapidrec_core::write::ShardWriter;
 
 use crate::columns::{Lowered, table};
 use crate::errors::OrRaise;
+use crate::exit::calling_python;
 use crate::files::compression;
 use crate::rows::RowEncoder;
 use crate::strings::Strings;
@@ -134,17 +135,14 @@ impl Writer {
     fn write_row(&mut self, row: &Bound<'_, PyAny>) -> PyResult<()> {
         let output =
             self.output.get_mut().unwrap_or_else(PoisonError::into_inner).as_mut().ok_or_else(unusable)?;
-        self.row_encoder.encode(row, self.rows, self.has_schema, &mut output.rows)?;
+        let encode = || self.row_encoder.encode(row, self.rows, self.has_schema, &mut output.rows);
+        calling_python(row.py(), encode)?;
         self.rows += 1;
-        if output.is_full() { self.with_files(row.py(), |_| Ok(())) } else { Ok(()) }
-    }
-
-    /// Writes up to `limit` rows, and returns how many were written.
-    fn write_rows(&mut self, rows: Bound<'_, PyIterator>, limit: usize) -> PyResult<usize> {
-        let py = rows.py();
-        rows.take(limit).try_fold(0, |count, row| {
-            self.write_row(&row?).and_then(|()| py.check_signals()).map(|()| count + 1)
-        })
+        if output.is_full() {
+            self.with_files(row.py(), |_| Ok(()))?;
+            row.py().check_signals()?;
+        }
+        Ok(())
     }
 
     fn write_columns(&mut self, py: Python<'_>, columns: Vec<Lowered<'_>>, rows: usize) -> PyResult<()> {
@@ -158,16 +156,20 @@ impl Writer {
 
     /// Writes records that are already serialized.
     fn write_payloads(&mut self, py: Python<'_>, payloads: &Strings) -> PyResult<()> {
-        self.with_files(py, |output| {
-            for payload in payloads.0.iter() {
-                output.rows.push(payload)?;
-                if output.is_full() {
-                    output.flush_rows()?;
+        let mut unwritten = payloads.0.iter();
+        while unwritten.len() > 0 {
+            py.check_signals()?;
+            let before = unwritten.len();
+            self.with_files(py, |output| {
+                while !output.is_full()
+                    && let Some(payload) = unwritten.next()
+                {
+                    output.rows.push(payload)?;
                 }
-            }
-            payloads.0.check_intact()
-        })?;
-        self.rows += payloads.0.spans().len() as u64;
+                payloads.0.check_intact()
+            })?;
+            self.rows += (before - unwritten.len()) as u64;
+        }
         Ok(())
     }
 

@@ -42,6 +42,8 @@ pub struct Details {
     pub feature: Option<String>,
     /// Whether only this record is bad, so that a reader that skips corrupt data can leave it out.
     pub(crate) skippable: bool,
+    /// Whether the file has another format, so that it is not corrupt and cannot be repaired.
+    pub is_foreign: bool,
 }
 
 /// A failure. It is boxed so that results stay small on hot paths.
@@ -61,6 +63,7 @@ impl Error {
             offset: None,
             feature: None,
             skippable: false,
+            is_foreign: false,
         }))
     }
 
@@ -105,6 +108,11 @@ impl Error {
 
     pub(crate) fn skippable(mut self) -> Self {
         self.0.skippable = true;
+        self
+    }
+
+    pub(crate) fn foreign(mut self) -> Self {
+        self.0.is_foreign = true;
         self
     }
 

@@ -65,6 +65,8 @@ pub struct Records {
     pub seed: u64,
     /// For each row, a number that also decides them unless it is 0. It is empty if all would be 0.
     pub salts: Vec<u64>,
+    /// The number of the pipeline's work item, for [`Scheduler::reserve`].
+    pub work_item: Option<usize>,
 }
 
 /// A failure at one record of a batch. The records before it may still be valid.
@@ -90,8 +92,19 @@ pub trait Stage: Send + Sync + 'static {
     /// Processes all of `records`, reading each through [`Records::verified`].
     fn process(&self, records: &Records, scheduler: &Scheduler) -> Result<Self::Output, Fault>;
 
-    /// The minimum memory that one record's output takes.
+    /// About how much memory one record's output takes, apart from what [`Self::process`] reserves.
     fn bytes_per_row(&self) -> usize {
+        0
+    }
+
+    /// If the output can be far larger than the records, [`Self::process`] reserves memory as it learns the
+    /// size. This is then a guess of that size for one record.
+    fn reserved_per_row(&self) -> Option<usize> {
+        None
+    }
+
+    /// The memory that `output` takes, apart from the records that it points into.
+    fn output_bytes(&self, _output: &Self::Output) -> usize {
         0
     }
 }
@@ -161,7 +174,7 @@ impl Records {
     }
 
     #[inline(always)]
-    fn frame(&self, record: &Record) -> &[u8] {
+    pub(crate) fn frame(&self, record: &Record) -> &[u8] {
         let storage = &self.chunks[record.chunk as usize].storage;
         &storage[record.start - HEADER_LEN..record.start + record.len as usize + framing::FOOTER_LEN]
     }
@@ -214,6 +227,14 @@ impl Records {
         let is_gone = |record: &Record| !self.chunks[record.chunk as usize].storage.is_intact();
         self.items.iter().position(is_gone).map_or(result, |row| Err(self.fault(row, file_shrank())))
     }
+}
+
+/// The error for a cursor that points past the end of its file.
+pub(crate) fn past_the_end(offset: u64) -> Error {
+    Error::other(
+        "the saved position is past the end of the file, so the state is damaged or is of other data.",
+    )
+    .at_offset(offset)
 }
 
 /// The error for a file that lost bytes while we were using them.

@@ -57,7 +57,8 @@ def _expand(location: Location) -> list[Object]:
     if not keys:
         raise FileNotFoundError(errno.ENOENT, "No such object, folder or shard set", location.url)
     urls = {listed[each].location.url: listed[each] for each in keys}
-    return [urls[url] for url in data_files(list(urls), location.url, is_shard_set)]
+    beside = {found.location.url for found in listed.values()}
+    return [urls[url] for url in data_files(list(urls), location.url, is_shard_set, beside.__contains__)]
 
 
 def _matches(segments: list[str], pattern: list[str]) -> bool:

@@ -123,7 +123,8 @@ impl DType {
     }
 }
 
-/// A numeric dtype. Conversions to an integer fail unless they are exact; those to a float round.
+/// A numeric dtype. Conversions to an integer fail unless they are exact; those to a float round,
+/// and fail if a finite value would become infinite.
 pub(crate) trait Number: Pod {
     fn from_int(value: i64) -> Option<Self>;
     fn from_float(value: f32) -> Option<Self>;
@@ -163,11 +164,13 @@ macro_rules! floats {
     ($($float:ty: $from_double:expr),*) => {$(
         impl Number for $float {
             fn from_int(value: i64) -> Option<Self> {
-                Some($from_double(value as f64))
+                let rounded: Self = $from_double(value as f64);
+                rounded.is_finite().then_some(rounded)
             }
 
             fn from_float(value: f32) -> Option<Self> {
-                Some($from_double(f64::from(value)))
+                let rounded: Self = $from_double(f64::from(value));
+                (rounded.is_finite() || !value.is_finite()).then_some(rounded)
             }
         }
     )*};

@@ -61,6 +61,15 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// The memory that the columns take, not counting the bytes that strings point to.
+    pub fn bytes(&self) -> usize {
+        let layers = self.columns.iter().flat_map(|column| &column.layers);
+        let layer_len = |layer: &Layer| match layer {
+            Layer::Splits(list) | Layer::Presence(list) | Layer::Shapes(list) => list.len(),
+        };
+        self.columns.iter().map(|column| column.values.len()).chain(layers.map(layer_len)).sum()
+    }
+
     /// Adds the rows of `other`, which has the same schema.
     pub fn append(&mut self, other: Self) -> Result<()> {
         self.rows += other.rows;

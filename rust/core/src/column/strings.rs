@@ -121,15 +121,21 @@ impl Strings {
         }
     }
 
-    /// Appends `other`. Its strings are copied if their owners use much more heap memory than they do.
-    pub fn append(&mut self, mut other: Self) -> Result<()> {
-        let on_heap = other.owners.iter().filter(|owner| !matches!(***owner, Storage::Mapped(_)));
+    /// Copies the strings if their owners use much more heap memory than they do.
+    pub(crate) fn compact(&mut self) -> Result<()> {
+        let on_heap = self.owners.iter().filter(|owner| !matches!(***owner, Storage::Mapped(_)));
         let held: usize = on_heap.map(|owner| owner.len()).sum();
-        if held > 4 * other.iter().map(<[u8]>::len).sum::<usize>() {
-            let copy = Self::copy_of(other.iter())?;
-            other.check_intact()?;
-            other = copy;
+        if held > 4 * self.iter().map(<[u8]>::len).sum::<usize>() {
+            let copy = Self::copy_of(self.iter())?;
+            self.check_intact()?;
+            *self = copy;
         }
+        Ok(())
+    }
+
+    /// Appends `other`, after compacting it.
+    pub fn append(&mut self, mut other: Self) -> Result<()> {
+        other.compact()?;
         let shift = self.owners.len() as u32;
         for span in other.spans() {
             self.spans.push(Span { owner: span.owner.wrapping_add(shift), ..*span })?;

@@ -11,6 +11,11 @@ use crate::column::{Column, DType, Kind, Layer, Number, Span, Strings, Values, w
 use crate::memory::{Buffer, Storage};
 use crate::simd::{self, Simd, VARINT_SLACK};
 
+/// A missing step is stored in two bytes, but takes as much memory as a present one. This limits the total.
+const MAX_FILLED_BYTES: usize = 128 << 20;
+/// A varint of one byte becomes an int64, and an empty string of two bytes becomes a span.
+const MAX_BYTES_PER_STORED_BYTE: usize = 8;
+
 /// A record whose features have been located.
 #[derive(Clone, Copy)]
 pub(super) struct Row<'a> {
@@ -31,6 +36,8 @@ pub(super) enum Problem {
     /// The dtype cannot hold this value.
     Inexact(String),
     NotUtf8,
+    /// The values that stand for missing steps are past the limit.
+    TooMuchFill,
     Failed(Error),
 }
 
@@ -159,8 +166,14 @@ impl<'a> Builder<'a> {
         let (features, items, value_bytes) = (self.features, self.items, self.values.len());
         let unread =
             self.push_uniform_steps(row, steps.unwrap_or_default()).map_err(|error| (None, error.into()))?;
+        let max_bytes = MAX_FILLED_BYTES + MAX_BYTES_PER_STORED_BYTE * steps.map_or(0, <[u8]>::len);
         for step in wire::repeated(unread) {
-            if let Err(problem) = step.ok_or(Problem::Unusual).and_then(|step| self.push_feature(row, step)) {
+            let pushed = match step {
+                None => Err(Problem::Unusual),
+                Some([]) if self.values.len() - value_bytes > max_bytes => Err(Problem::TooMuchFill),
+                Some(step) => self.push_feature(row, step),
+            };
+            if let Err(problem) = pushed {
                 let number = self.features - features;
                 (self.features, self.items) = (features, items);
                 self.values.truncate(value_bytes);

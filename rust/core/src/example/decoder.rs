@@ -14,7 +14,7 @@ use super::layout::Layout;
 use super::locate::{Locator, Slot};
 use super::messages::{Scope, SequenceExample};
 use super::schema::{Absence, Arity, Constant, Field};
-use crate::column::{Batch, Kind, Span};
+use crate::column::{Batch, Kind, Span, Values};
 use crate::memory::Storage;
 use crate::pipeline::Scheduler;
 use crate::records::{Fault, Records, Stage};
@@ -25,6 +25,8 @@ const TILE_ROWS: usize = 64;
 const TILE_BYTES: usize = 32 << 10;
 /// How many records ahead of the current one to prefetch.
 const PREFETCH_DISTANCE: usize = 4;
+/// For shorter records, copying their strings would cost more time than it saves memory.
+const MIN_COMPACTED_RECORD_LEN: u32 = 4 << 10;
 
 /// A schema, resolved once for any number of batches and threads.
 pub struct Decoder {
@@ -164,10 +166,23 @@ impl Stage for Decoder {
             // Cap the estimate, because one long record does not predict a whole batch.
             row_bytes.store(builder.value_bytes().div_ceil(rows.max(1)).min(1 << 16), Relaxed);
         }
-        Ok(Batch {
-            rows,
-            columns: batch.builders.into_iter().map(|builder| builder.finish(&batch.owners)).collect(),
-        })
+        let mut columns: Vec<_> =
+            batch.builders.into_iter().map(|builder| builder.finish(&batch.owners)).collect();
+        // A kept column of ids would otherwise keep the blocks of large records alive.
+        if let Some(first) = records.items.first().filter(|first| first.len >= MIN_COMPACTED_RECORD_LEN) {
+            for column in &mut columns {
+                if let Values::Strings(strings) = &mut column.values
+                    && strings.spans().first().is_none_or(|span| span.len < first.len / 8)
+                {
+                    strings.compact()?;
+                }
+            }
+        }
+        Ok(Batch { rows, columns })
+    }
+
+    fn output_bytes(&self, batch: &Batch) -> usize {
+        batch.bytes()
     }
 
     fn bytes_per_row(&self) -> usize {

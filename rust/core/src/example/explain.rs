@@ -49,6 +49,13 @@ pub(super) fn mismatch(
         (Problem::NotUtf8, _) => {
             ("a value is not valid UTF-8".to_owned(), "Use the dtype \"bytes\".".to_owned())
         }
+        (Problem::TooMuchFill, _) => {
+            return Error::schema(
+                "the record's missing steps would be filled with more than 128 MiB, which is the limit. \
+                 Describe the feature as Steps(VarLen(dtype)), in which a missing step takes no memory.",
+            )
+            .in_feature(&field.key);
+        }
         (Problem::Unusual | Problem::Failed(_), _) => {
             ("it could not be decoded".to_owned(), "Please report this.".to_owned())
         }

@@ -58,9 +58,9 @@ impl Codec {
         let scratch = || Buffer::with_capacity(0);
         match self {
             Self::Raw(raw) => raw.decode(stored, &mut scratch()?),
-            Self::Tensor(tensor) => {
-                tensor.decode(Bytes::copy_from_slice(stored), &mut scratch()?, &mut scratch()?).map(drop)
-            }
+            Self::Tensor(tensor) => tensor
+                .decode(Bytes::copy_from_slice(stored), &mut scratch()?, &mut scratch()?, &mut 0)
+                .map(drop),
             Self::Image(image) => image.check(stored),
         }
     }

@@ -5,6 +5,7 @@
 
 mod array;
 mod encode;
+mod growth;
 mod image;
 mod raw;
 mod stage;
@@ -25,4 +26,11 @@ pub enum Codec {
     Raw(Raw),
     Tensor(Tensor),
     Image(Image),
+}
+
+impl Codec {
+    /// Whether an array can be much larger than its stored bytes.
+    fn expands(&self) -> bool {
+        !matches!(self, Self::Raw(Raw { zlib: false, .. }))
+    }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::growth::Growth;
 use super::image::Workspace;
 use super::{Codec, Image, Raw, Tensor, threads};
 use crate::column::{Batch, Column, Layer, Strings, Values};
@@ -11,8 +12,11 @@ use crate::pipeline::Scheduler;
 use crate::records::{Fault, Records, Stage};
 use crate::{Error, ErrorKind, Result};
 
-/// The estimated size of a decoded row, until the first batch has been decoded.
-const ASSUMED_ROW_BYTES: usize = 256 << 10;
+/// The guessed size of a row that can expand, until the first batch has been decoded. It is large, so that
+/// batches of no given size start with single rows.
+const ASSUMED_ROW_BYTES: usize = 4 << 20;
+/// Later images may be much larger than those seen so far, so a batch of no given size has only a few.
+const MIN_ASSUMED_IMAGE_BYTES: usize = 128 << 10;
 
 struct MediaColumn {
     column: usize,
@@ -31,8 +35,13 @@ pub struct WithMedia<S> {
 impl<S> WithMedia<S> {
     /// `codecs` gives the index, key and codec of each column of strings to decode.
     pub fn new(inner: S, codecs: impl IntoIterator<Item = (usize, String, Codec)>) -> Self {
-        let media =
-            |(column, key, codec)| MediaColumn { column, key, codec, row_bytes: ASSUMED_ROW_BYTES.into() };
+        let media = |(column, key, codec)| {
+            let row_bytes = match &codec {
+                Codec::Raw(raw) if !raw.zlib => raw.len().unwrap_or(0),
+                _ => ASSUMED_ROW_BYTES,
+            };
+            MediaColumn { column, key, codec, row_bytes: row_bytes.into() }
+        };
         Self { inner, media: codecs.into_iter().map(media).collect() }
     }
 }
@@ -54,7 +63,9 @@ impl<S: Stage<Output = Batch>> Stage for WithMedia<S> {
                 Codec::Image(image) => stored.images(image),
             }?;
             if let Some(row_bytes) = values.len().checked_div(batch.rows) {
-                media.row_bytes.store(row_bytes, Relaxed);
+                let has_any_size = matches!(&media.codec, Codec::Image(image) if image.size.is_none());
+                let minimum = if has_any_size { MIN_ASSUMED_IMAGE_BYTES } else { 0 };
+                media.row_bytes.store(row_bytes.max(minimum), Relaxed);
             }
             column.values = values;
             if let Some((layer, entries)) = layer {
@@ -66,8 +77,19 @@ impl<S: Stage<Output = Batch>> Stage for WithMedia<S> {
     }
 
     fn bytes_per_row(&self) -> usize {
-        let per_column = self.media.iter().map(|media| media.row_bytes.load(Relaxed));
-        per_column.fold(self.inner.bytes_per_row(), usize::saturating_add)
+        let plain = self.media.iter().filter(|media| !media.codec.expands());
+        plain
+            .map(|media| media.row_bytes.load(Relaxed))
+            .fold(self.inner.bytes_per_row(), usize::saturating_add)
+    }
+
+    fn reserved_per_row(&self) -> Option<usize> {
+        let expanding = self.media.iter().filter(|media| media.codec.expands());
+        expanding.map(|media| media.row_bytes.load(Relaxed)).reduce(usize::saturating_add)
+    }
+
+    fn output_bytes(&self, batch: &Batch) -> usize {
+        batch.bytes()
     }
 }
 
@@ -142,6 +164,12 @@ impl<'a> StoredColumn<'a> {
         self.records.fault(row, if self.key.is_empty() { error } else { error.in_feature(self.key) })
     }
 
+    /// Counts `bytes` for the row of `entry`.
+    fn count(&self, growth: &mut Growth, entry: usize, bytes: usize) -> Result<(), Fault> {
+        growth.enter(self.locate(entry).0);
+        self.decode_entry(entry, || growth.add(bytes))
+    }
+
     fn stored_bytes(&self) -> usize {
         self.strings.iter().map(<[u8]>::len).sum()
     }
@@ -151,10 +179,20 @@ impl<'a> StoredColumn<'a> {
         let mut splits = Buffer::with_capacity(8 * (self.len() + 1))?;
         splits.push(0_i64)?;
         let (len, item_len) = (raw.len(), raw.item_len().max(1));
+        let mut growth = Growth::new(self.records, self.scheduler);
+        if let Some(len) = len.filter(|_| raw.zlib || self.present.is_some()) {
+            (0..self.len()).try_for_each(|entry| self.count(&mut growth, entry, len))?;
+            growth.reserve();
+        }
         for entry in 0..self.len() {
+            let start = values.len();
             match self.get(entry) {
                 Some(stored) => self.decode_entry(entry, || raw.decode(stored, &mut values))?,
                 None => values.append_spare(len.unwrap_or(0))?.fill(0),
+            }
+            if len.is_none() && raw.zlib {
+                self.count(&mut growth, entry, values.len() - start)?;
+                growth.reserve();
             }
             if len.is_none() {
                 splits.push((values.len() / item_len) as i64)?;
@@ -168,10 +206,15 @@ impl<'a> StoredColumn<'a> {
         let (mut values, mut text) = (Buffer::with_capacity(self.stored_bytes())?, Buffer::with_capacity(0)?);
         let (mut shapes, size) = (Buffer::with_capacity(0)?, tensor.element.size);
         let count = tensor.shape.as_ref().and_then(|shape| shape.count());
+        let mut growth = Growth::new(self.records, self.scheduler);
         for entry in 0..self.len() {
+            let start = values.len();
+            growth.enter(self.locate(entry).0);
             let shape = if self.get(entry).is_some() {
                 let stored = self.strings.shared(self.strings.spans()[entry]);
-                self.decode_entry(entry, || tensor.decode(stored, &mut values, &mut text))?
+                self.decode_entry(entry, || {
+                    tensor.decode(stored, &mut values, &mut text, &mut growth.filled)
+                })?
             } else {
                 values.append_spare(count.unwrap_or(0).saturating_mul(size))?.fill(0);
                 tensor
@@ -179,6 +222,8 @@ impl<'a> StoredColumn<'a> {
                     .as_ref()
                     .map_or(vec![0], |shape| shape.0.iter().map(|size| size.unwrap_or(0)).collect())
             };
+            growth.add(values.len() - start).map_err(|error| self.fault(entry, error))?;
+            growth.reserve();
             if count.is_none() {
                 push_shape(&mut shapes, &shape)?;
             }
@@ -202,12 +247,17 @@ impl<'a> StoredColumn<'a> {
         let shapes = (0..self.len()).map(shape_of).collect::<Result<Vec<_>, Fault>>()?;
         let len_of = |shape: &[usize; 3]| shape.iter().product::<usize>() * image.sample.size();
         let total = shapes.iter().map(len_of).fold(0, usize::saturating_add);
+        let mut growth = Growth::new(self.records, self.scheduler);
+        for (entry, shape) in shapes.iter().enumerate() {
+            self.count(&mut growth, entry, len_of(shape))?;
+        }
+        growth.reserve();
         let mut values = Buffer::with_capacity(total)?;
         let mut unfilled = values.append_spare(total)?;
         let targets = shapes.iter().map_while(|shape| unfilled.split_off_mut(..len_of(shape)));
-        // A batch that uses the memory budget of several threads leaves their cores idle, so use them here.
+        // If the memory budget allows fewer such batches than threads, the idle cores are used here.
         let limits = self.scheduler.limits;
-        let threads = (total / (limits.bytes / limits.threads)).min(limits.threads).min(self.len());
+        let threads = (limits.threads / (limits.bytes / total.max(1)).max(1)).min(self.len());
         threads::try_each(targets.enumerate(), threads, |workspace: &mut Workspace, (entry, target)| {
             let Some(stored) = self.get(entry) else {
                 target.fill(0);

@@ -67,8 +67,15 @@ pub struct Tensor {
 impl Tensor {
     /// Appends the elements in `stored` to `values`, and returns their shape.
     ///
-    /// Strings are appended to `text`, and their spans to `values`.
-    pub(super) fn decode(&self, stored: Bytes, values: &mut Buffer, text: &mut Buffer) -> Result<Vec<usize>> {
+    /// Strings are appended to `text`, and their spans to `values`. `filled` counts the bytes that the tensors
+    /// of one record do not store.
+    pub(super) fn decode(
+        &self,
+        stored: Bytes,
+        values: &mut Buffer,
+        text: &mut Buffer,
+        filled: &mut usize,
+    ) -> Result<Vec<usize>> {
         let tensor = TensorProto::decode(stored).ok().filter(|tensor| tensor.dtype != 0);
         let tensor = tensor.ok_or_else(|| malformed("it is truncated, or has another format"))?;
         let shape = self.shape_of(&tensor)?;
@@ -87,9 +94,9 @@ impl Tensor {
                 text.extend(string).map(|()| span)
             });
             let spans = spans.collect::<Result<Vec<Span>>>()?;
-            self.fill(values, len, bytemuck::cast_slice(&spans))?;
+            self.fill(values, len, bytemuck::cast_slice(&spans), filled)?;
         } else if content.is_empty() {
-            self.fill(values, len, &self.listed(&tensor))?;
+            self.fill(values, len, &self.listed(&tensor), filled)?;
         } else if content.len() == len {
             self.element.check(content)?;
             values.extend(content)?;
@@ -145,13 +152,14 @@ impl Tensor {
 
     /// Appends `listed`, resized to `len` bytes as TensorFlow does: a long list is truncated, a short list
     /// repeats its last element, and an empty list gives zeros.
-    fn fill(&self, values: &mut Buffer, len: usize, listed: &[u8]) -> Result<()> {
+    fn fill(&self, values: &mut Buffer, len: usize, listed: &[u8], filled: &mut usize) -> Result<()> {
         /// Without this limit, a few stored bytes could allocate gigabytes.
         const MAX_FILLED: usize = 16 << 20;
-        if len.saturating_sub(listed.len()) > MAX_FILLED {
+        *filled += len.saturating_sub(listed.len());
+        if *filled > MAX_FILLED {
             return Err(Error::schema(format!(
-                "the tensor's shape needs {len} bytes, but it stores {}, and the limit for filling in is 16 MiB. \
-                 Write it with all its values.",
+                "the tensor's shape needs {len} bytes, but it stores {}, and the limit for filling in is 16 MiB \
+                 for one record. Write it with all its values.",
                 listed.len()
             )));
         }

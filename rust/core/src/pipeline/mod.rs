@@ -20,6 +20,7 @@ use std::time::Duration;
 
 pub use pool::ThreadPool;
 use scheduler::Turn;
+pub(crate) use scheduler::check_thread_cancelled;
 pub use scheduler::{Limits, Scheduler};
 pub use task::TaskHandle;
 pub use timers::{Phase, Timers};
@@ -31,7 +32,7 @@ pub fn default_threads() -> usize {
     std::thread::available_parallelism().map_or(1, NonZeroUsize::get)
 }
 
-/// A unit of work. Results are delivered in the order in which the items were produced.
+/// A unit of work. Items are numbered from 0 as they are produced, and their results are delivered in that order.
 pub struct WorkItem<T> {
     /// The memory that the item uses until its result is delivered.
     pub bytes: usize,
@@ -125,6 +126,7 @@ impl<T> Drop for Pipeline<T> {
 fn spawn<T: Send + 'static>(shared: &Arc<Shared<T>>, threads: usize) -> std::io::Result<()> {
     let shared = Arc::clone(shared);
     spawn_thread(move || {
+        shared.scheduler.adopt_thread();
         let mut unstarted = threads.saturating_sub(1);
         while let Some(turn) = shared.scheduler.next_turn() {
             if unstarted > 0 {

@@ -1,5 +1,6 @@
 //! Decides what each thread does next.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
@@ -37,6 +38,33 @@ struct State {
     items: usize,
     bytes: usize,
     idle_threads: usize,
+    delivered_items: usize,
+    /// What each undelivered item has reserved while running, and the sum of that.
+    reservations: VecDeque<usize>,
+    reserved: usize,
+    waiting_for_room: usize,
+}
+
+impl State {
+    fn set_reservation(&mut self, item: usize, bytes: usize) {
+        let before = std::mem::replace(&mut self.reservations[item - self.delivered_items], bytes);
+        self.reserved = self.reserved.saturating_sub(before).saturating_add(bytes);
+    }
+}
+
+thread_local! {
+    static THREAD_CANCELLED: OnceCell<Arc<AtomicBool>> = const { OnceCell::new() };
+}
+
+/// Fails if this is a thread of a pipeline that has been dropped. It is for code that has no [`Scheduler`].
+pub(crate) fn check_thread_cancelled() -> Result<()> {
+    let is_cancelled =
+        THREAD_CANCELLED.with(|flag| flag.get().is_some_and(|flag| flag.load(Ordering::Relaxed)));
+    if is_cancelled { Err(cancelled()) } else { Ok(()) }
+}
+
+fn cancelled() -> Error {
+    Error::other("cancelled")
 }
 
 pub(super) enum Turn {
@@ -53,13 +81,24 @@ pub struct Scheduler {
     _recycling: Allowance,
     state: Mutex<State>,
     wake: Condvar,
-    cancelled: AtomicBool,
+    room: Condvar,
+    cancelled: Arc<AtomicBool>,
+    is_interrupted: Option<Box<dyn Fn() -> bool + Send + Sync>>,
 }
 
 impl Scheduler {
     pub(super) fn new(limits: Limits, timers: Arc<Timers>) -> Self {
-        let (state, wake, cancelled) = Default::default();
-        Self { limits, timers, _recycling: Allowance::new(limits.bytes), state, wake, cancelled }
+        let (state, wake, room, cancelled, is_interrupted) = Default::default();
+        Self {
+            limits,
+            timers,
+            _recycling: Allowance::new(limits.bytes),
+            state,
+            wake,
+            room,
+            cancelled,
+            is_interrupted,
+        }
     }
 
     /// A scheduler with no threads of its own. A task runs on the thread that waits for it.
@@ -67,10 +106,42 @@ impl Scheduler {
         Self::new(Limits::for_threads(1), Arc::default())
     }
 
+    /// Like [`Self::inline`], but the work is cancelled when `is_interrupted` returns true. It is called often.
+    pub fn interruptible(is_interrupted: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { is_interrupted: Some(Box::new(is_interrupted)), ..Self::inline() }
+    }
+
+    /// Marks the calling thread as one of this scheduler's, for [`check_thread_cancelled`].
+    pub(super) fn adopt_thread(&self) {
+        THREAD_CANCELLED.with(|flag| drop(flag.set(Arc::clone(&self.cancelled))));
+    }
+
     /// Fails once the pipeline or pool has been dropped. Long loops call it, so that threads exit soon.
     #[inline]
     pub fn check_cancelled(&self) -> Result<()> {
-        if self.cancelled.load(Ordering::Relaxed) { Err(Error::other("cancelled")) } else { Ok(()) }
+        let is_interrupted = self.is_interrupted.as_ref().is_some_and(|is_interrupted| is_interrupted());
+        if is_interrupted || self.cancelled.load(Ordering::Relaxed) { Err(cancelled()) } else { Ok(()) }
+    }
+
+    /// Waits until the memory limit allows the running work item numbered `item` to use `bytes` more.
+    /// The next item to be delivered never waits, so the pipeline always advances.
+    pub fn reserve(&self, item: usize, bytes: usize) {
+        let mut state = lock(&self.state);
+        while item > state.delivered_items
+            && state.reserved.saturating_add(bytes) > self.limits.bytes
+            && self.check_cancelled().is_ok()
+        {
+            state.waiting_for_room += 1;
+            state = self.room.wait(state).unwrap_or_else(PoisonError::into_inner);
+            state.waiting_for_room -= 1;
+        }
+        let total = state.reservations[item - state.delivered_items].saturating_add(bytes);
+        state.set_reservation(item, total);
+    }
+
+    /// Replaces what `item` has reserved with the `bytes` that it really uses beyond its estimate.
+    pub fn settle(&self, item: usize, bytes: usize) {
+        self.update(|state| state.set_reservation(item, bytes));
     }
 
     /// Waits for something to do. `None` tells the thread to exit.
@@ -92,7 +163,8 @@ impl Scheduler {
     }
 
     fn may_produce(&self, state: &State) -> bool {
-        !state.producer_busy && state.items < self.limits.items && state.bytes < self.limits.bytes
+        let bytes = state.bytes.saturating_add(state.reserved);
+        !state.producer_busy && state.items < self.limits.items && bytes < self.limits.bytes
     }
 
     /// Changes the state, and wakes an idle thread if there is work for it.
@@ -100,9 +172,13 @@ impl Scheduler {
         let mut state = lock(&self.state);
         change(&mut state);
         let wake = state.idle_threads > 0 && (self.may_produce(&state) || !state.tasks.is_empty());
+        let is_room_awaited = state.waiting_for_room > 0;
         drop(state);
         if wake {
             self.wake.notify_one();
+        }
+        if is_room_awaited {
+            self.room.notify_all();
         }
     }
 
@@ -110,6 +186,7 @@ impl Scheduler {
         self.update(|state| {
             state.producer_busy = false;
             state.items += 1;
+            state.reservations.push_back(0);
             state.bytes = state.bytes.saturating_add(bytes);
         });
     }
@@ -118,6 +195,8 @@ impl Scheduler {
         self.update(|state| {
             state.items = state.items.saturating_sub(1);
             state.bytes = state.bytes.saturating_sub(bytes);
+            state.reserved = state.reserved.saturating_sub(state.reservations.pop_front().unwrap_or(0));
+            state.delivered_items += 1;
         });
     }
 
@@ -146,5 +225,6 @@ impl Scheduler {
         let _state = lock(&self.state);
         self.cancelled.store(true, Ordering::Relaxed);
         self.wake.notify_all();
+        self.room.notify_all();
     }
 }

@@ -16,6 +16,8 @@ pub struct Delivery<T> {
     pub row_ids: Option<Vec<i64>>,
     /// The size of the records' frames, before any compression.
     pub bytes: u64,
+    /// The memory that the output takes, apart from the records that it points into.
+    pub output_bytes: usize,
     /// Where to resume after this batch.
     pub position: Position,
 }
@@ -27,13 +29,15 @@ pub(super) struct Deliveries<T> {
     pub skipped: Vec<Skipped>,
 }
 
-/// The settings that all batches of a pass have in common.
+/// The settings that all batches of a work item have in common.
 #[derive(Clone, Copy)]
 pub(super) struct BatchOptions {
     pub with_row_ids: bool,
     pub skip_corrupt: bool,
     /// See [`Records::seed`].
     pub seed: u64,
+    /// See [`Records::work_item`].
+    pub work_item: usize,
 }
 
 /// A batch whose records have not been gathered yet.
@@ -62,6 +66,7 @@ impl PlannedBatch {
         let mut records = Records {
             row_ids: options.with_row_ids.then(Vec::new),
             seed: options.seed,
+            work_item: Some(options.work_item),
             ..Records::default()
         };
         records.items.reserve(self.runs.iter().map(Run::len).sum::<u64>() as usize);
@@ -91,6 +96,7 @@ impl PlannedBatch {
                     let bytes =
                         records.items.iter().map(|record| u64::from(record.len) + OVERHEAD as u64).sum();
                     deliveries.batches.push_back(Ok(Delivery {
+                        output_bytes: stage.output_bytes(&output),
                         output,
                         row_ids: records.row_ids,
                         bytes,

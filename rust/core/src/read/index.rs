@@ -1,14 +1,13 @@
 //! Random access to the records of files whose frame offsets are known.
 
-use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::ops::{Deref, Range};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::framing::{HEADER_LEN, MAX_PAYLOAD, OVERHEAD};
 use crate::memory::{Buffer, Shared, Storage};
 use crate::pipeline::{Scheduler, lock};
 use crate::records::{Chunk, Record, Records};
-use crate::source::{InflatedCache, Opened, PlainFile, ReadOptions, SourceFile};
+use crate::source::{Compression, InflatedCache, Opened, PlainFile, ReadOptions, SourceFile};
 use crate::{Error, Result};
 
 /// A file that is not mapped needs a descriptor. Only this many stay open; others are opened for each batch.
@@ -18,8 +17,52 @@ struct IndexedFile {
     source: SourceFile,
     /// Where each frame starts, then where the last one ends.
     offsets: Shared<u64>,
-    /// `None` inside means that the file is compressed.
-    opened: OnceLock<Option<Arc<PlainFile>>>,
+    access: OnceLock<Access>,
+}
+
+/// How a file is read, which is known once it has been opened.
+enum Access {
+    /// It is mapped or remote, so it can stay open without a descriptor.
+    Open(Arc<PlainFile>),
+    NeedsDescriptor,
+    Compressed,
+}
+
+#[derive(Default)]
+struct Descriptors {
+    /// How many [`OpenIndex`]es there are.
+    users: usize,
+    files: foldhash::HashMap<usize, Arc<PlainFile>>,
+}
+
+/// An index that is in use. Without one, an index holds no file descriptors between reads.
+pub struct OpenIndex(Arc<RecordIndex>);
+
+impl OpenIndex {
+    /// Lets `index` keep files open until this is dropped.
+    pub fn new(index: Arc<RecordIndex>) -> Self {
+        lock(&index.descriptors).users += 1;
+        Self(index)
+    }
+}
+
+impl Deref for OpenIndex {
+    type Target = RecordIndex;
+
+    fn deref(&self) -> &RecordIndex {
+        &self.0
+    }
+}
+
+impl Drop for OpenIndex {
+    fn drop(&mut self) {
+        let mut descriptors = lock(&self.descriptors);
+        descriptors.users -= 1;
+        if descriptors.users == 0 {
+            descriptors.files.clear();
+            lock(&self.inflated).close_files();
+        }
+    }
 }
 
 /// The records of some files. A record id counts the valid records before it, across all the files.
@@ -30,7 +73,7 @@ pub struct RecordIndex {
     skipped: Vec<SkippedEntry>,
     mean_frame_len: usize,
     options: ReadOptions,
-    descriptors: AtomicUsize,
+    descriptors: Mutex<Descriptors>,
     inflated: Mutex<InflatedCache>,
 }
 
@@ -61,10 +104,9 @@ impl RecordIndex {
     ) -> Self {
         let files: Vec<IndexedFile> = files
             .into_iter()
-            .map(|(source, offsets)| IndexedFile {
-                source: source.without_handle(),
-                offsets,
-                opened: OnceLock::new(),
+            .map(|(source, offsets)| {
+                source.allow_appending();
+                IndexedFile { source: source.without_handle(), offsets, access: OnceLock::new() }
             })
             .collect();
         let (mut starts, mut bytes) = (vec![0], 0_u64);
@@ -83,7 +125,7 @@ impl RecordIndex {
             starts,
             mean_frame_len,
             options,
-            descriptors: AtomicUsize::new(0),
+            descriptors: Mutex::default(),
             inflated: Mutex::default(),
         }
     }
@@ -97,6 +139,10 @@ impl RecordIndex {
     pub(super) fn record_id(&self, place: usize, number: u64) -> u64 {
         let entry = self.starts[place] + number;
         entry - self.skipped.partition_point(|skipped| skipped.entry < entry) as u64
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = &SourceFile> {
+        self.files.iter().map(|file| &file.source)
     }
 
     pub(super) fn mean_frame_len(&self) -> usize {
@@ -182,11 +228,13 @@ impl RecordIndex {
                 Some((_, Some(download))) => {
                     download.append_all(&mut frames, &ranges.collect::<Result<Vec<_>>>()?)
                 }
-                Some((file, None)) => ranges.try_for_each(|offsets| file.append_to(&mut frames, offsets?)),
+                Some((file, None)) => ranges
+                    .try_for_each(|offsets| file.append_to(&mut frames, offsets?))
+                    .and_then(|()| file.check_unchanged()),
                 None => {
-                    let (mut cache, open) = (lock(&self.inflated), || Opened::new(source, self.options));
+                    let mut cache = lock(&self.inflated);
                     ranges.try_for_each(|offsets| {
-                        cache.append_to(&mut frames, number, offsets?, open, scheduler)
+                        cache.append_to(&mut frames, source, offsets?, self.options, scheduler)
                     })
                 }
             };
@@ -210,21 +258,32 @@ impl RecordIndex {
 
     /// The file, or `None` if it is compressed.
     fn open(&self, file: usize) -> Result<Option<Arc<PlainFile>>> {
-        let indexed = &self.files[file];
-        if let Some(opened) = indexed.opened.get() {
-            return Ok(opened.clone());
+        let (IndexedFile { source, access, .. }, mut options) = (&self.files[file], self.options);
+        match access.get() {
+            Some(Access::Open(plain)) => return Ok(Some(Arc::clone(plain))),
+            Some(Access::Compressed) => return Ok(None),
+            Some(Access::NeedsDescriptor) => options.compression = Some(Compression::None),
+            None => {}
         }
-        let opened = match Opened::new(&indexed.source, self.options)
-            .map_err(|error| error.in_file(&indexed.source.path))?
-        {
-            Opened::Plain(file) => Some(Arc::new(file)),
-            Opened::Compressed(_) => None,
+        if let Some(plain) = lock(&self.descriptors).files.get(&file) {
+            return Ok(Some(Arc::clone(plain)));
+        }
+        let Opened::Plain(plain) =
+            Opened::new(source, options).map_err(|error| error.in_file(&source.path))?
+        else {
+            let _ = access.set(Access::Compressed);
+            return Ok(None);
         };
-        let needs_descriptor =
-            opened.as_ref().is_some_and(|file| file.mapping().is_none() && file.download().is_none());
-        if !needs_descriptor || self.descriptors.fetch_add(1, Relaxed) < MAX_DESCRIPTORS {
-            let _ = indexed.opened.set(opened.clone());
+        let plain = Arc::new(plain);
+        if plain.mapping().is_some() || plain.download().is_some() {
+            let _ = access.set(Access::Open(Arc::clone(&plain)));
+        } else {
+            let _ = access.set(Access::NeedsDescriptor);
+            let mut descriptors = lock(&self.descriptors);
+            if descriptors.users > 0 && descriptors.files.len() < MAX_DESCRIPTORS {
+                descriptors.files.insert(file, Arc::clone(&plain));
+            }
         }
-        Ok(opened)
+        Ok(Some(plain))
     }
 }

@@ -68,7 +68,8 @@ impl Indexer {
     /// Starts the threads.
     pub fn start(files: Vec<SourceFile>, options: ReadOptions, limits: Limits) -> Result<Self> {
         let mut offsets = Vec::new();
-        for _ in &files {
+        for file in &files {
+            file.allow_appending();
             let mut first = Buffer::with_capacity(8)?;
             first.push(0_u64)?;
             offsets.push(first);

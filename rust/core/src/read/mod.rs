@@ -18,7 +18,7 @@ mod scan;
 mod sharding;
 
 pub use batch::Delivery;
-pub use index::RecordIndex;
+pub use index::{OpenIndex, RecordIndex};
 pub use indexer::Indexer;
 pub use order::{BufferShuffle, Indexed, Order, Position, Sequential, Shuffle};
 pub use payloads::Payloads;

@@ -28,6 +28,8 @@ pub(super) fn start<S: Stage + ?Sized>(
     // The pipeline limits work items, so a limit on batches needs one batch in each item.
     let (max_batches_per_item, limits) = match plan.prefetch {
         Some(batches) => (1, Limits { items: batches.max(1), ..plan.limits }),
+        // The next item to be delivered may pass the memory limit, so it must hold only one such batch.
+        None if stage.reserved_per_row().is_some() => (1, plan.limits),
         None => (MAX_BATCHES_PER_ITEM, plan.limits),
     };
     let producer = BatchProducer {
@@ -35,10 +37,12 @@ pub(super) fn start<S: Stage + ?Sized>(
         sharding: plan.sharding,
         batch_size: plan.batch_size,
         max_batches_per_item,
+        item_bytes: ITEM_BYTES.min(limits.bytes / 8).max(1),
         options: BatchOptions {
             with_row_ids: plan.with_row_ids,
             skip_corrupt: plan.skip_corrupt,
             seed: decoding_seed(plan.seed, plan.epoch),
+            work_item: 0,
         },
         stage,
     };
@@ -50,6 +54,7 @@ struct BatchProducer<S: ?Sized> {
     sharding: Sharding,
     batch_size: Option<u64>,
     max_batches_per_item: usize,
+    item_bytes: usize,
     options: BatchOptions,
     stage: Arc<S>,
 }
@@ -61,27 +66,51 @@ impl<S: Stage + ?Sized> BatchProducer<S> {
         per_row.saturating_mul(run.len() as usize).saturating_add(run.bytes())
     }
 
-    /// The batch size that cuts the current run into equal batches of at least [`ITEM_BYTES`].
-    fn efficient_batch_size(&mut self, scheduler: &Scheduler) -> Option<u64> {
-        let run = self.global_batches.current_run(scheduler)?.clone();
-        Some(run.len().div_ceil((self.bytes_of(&run) / ITEM_BYTES).max(1) as u64))
+    /// The batch size that cuts the current run into equal batches, each about the size of a work item.
+    fn efficient_batch_size(&self, run: &Run) -> u64 {
+        let reserved = self.stage.reserved_per_row().unwrap_or(0).saturating_mul(run.len() as usize);
+        run.len().div_ceil((self.bytes_of(run).saturating_add(reserved) / self.item_bytes).max(1) as u64)
     }
 
     fn next_batch(&mut self, scheduler: &Scheduler) -> Option<PlannedBatch> {
-        loop {
-            let batch_size = self.batch_size.or_else(|| self.efficient_batch_size(scheduler))?;
-            let global = self.global_batches.next(self.sharding.global_batch_size(batch_size), scheduler)?;
-            if let Some(batch) = self.sharding.batch_of(&global, batch_size) {
-                return Some(batch);
+        self.try_next_batch(scheduler).unwrap_or_else(|error| {
+            self.global_batches.fail(error);
+            None
+        })
+    }
+
+    fn try_next_batch(&mut self, scheduler: &Scheduler) -> Result<Option<PlannedBatch>> {
+        let sharding = self.sharding;
+        while let Some(run) = self.global_batches.current_run(scheduler).cloned() {
+            let batch_size = self.batch_size.unwrap_or_else(|| self.efficient_batch_size(&run));
+            let (len, places) = (
+                sharding.global_batch_size(batch_size),
+                sharding.places_in_full(run.start().rows, batch_size),
+            );
+            drop(run);
+            let wanted = sharding.has_other_readers().then_some(std::slice::from_ref(&places));
+            let Some(mut global) = self.global_batches.next(len, wanted, scheduler)? else { break };
+            if global.is_trimmed && global.len() < len {
+                let needed = sharding.needed_from(&global, batch_size);
+                if needed.iter().any(|places| !places.is_empty()) {
+                    global = self.global_batches.read_again(global, &needed, scheduler)?;
+                }
             }
+            let Some(mut batch) = sharding.batch_of(&global, batch_size) else { continue };
+            if sharding.has_other_readers() {
+                batch.runs =
+                    batch.runs.into_iter().map(|run| run.compacted(scheduler)).collect::<Result<_>>()?;
+            }
+            return Ok(Some(batch));
         }
+        Ok(None)
     }
 }
 
 impl<S: Stage + ?Sized> Producer<Deliveries<S::Output>> for BatchProducer<S> {
     fn next_item(&mut self, scheduler: &Scheduler) -> Option<WorkItem<Deliveries<S::Output>>> {
         let (mut batches, mut bytes) = (Vec::new(), 0_usize);
-        while bytes < ITEM_BYTES
+        while bytes < self.item_bytes
             && batches.len() < self.max_batches_per_item
             && let Some(batch) = self.next_batch(scheduler)
         {
@@ -94,11 +123,18 @@ impl<S: Stage + ?Sized> Producer<Deliveries<S::Output>> for BatchProducer<S> {
             return None;
         }
         let (stage, options) = (Arc::clone(&self.stage), self.options);
+        self.options.work_item += 1;
+        let stored_bytes =
+            batches.iter().flat_map(|batch| &batch.runs).map(Run::bytes).fold(0, usize::saturating_add);
         let work = move |scheduler: &Scheduler| {
             let mut deliveries = Deliveries { batches: VecDeque::new(), skipped };
             let outcome = batches
                 .into_iter()
                 .try_for_each(|batch| batch.process(&*stage, options, scheduler, &mut deliveries));
+            let output_bytes: usize =
+                deliveries.batches.iter().flatten().map(|batch| batch.output_bytes).sum();
+            scheduler
+                .settle(options.work_item, stored_bytes.saturating_add(output_bytes).saturating_sub(bytes));
             if let Some(error) = outcome.err().or(failure) {
                 deliveries.batches.push_back(Err(error));
             }

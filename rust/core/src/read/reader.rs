@@ -10,12 +10,14 @@ use super::plan::ReadPlan;
 use super::producer;
 use crate::pipeline::Pipeline;
 use crate::records::Stage;
+use crate::source::SourceFile;
 use crate::{Result, Skipped};
 
 /// One pass over a [`ReadPlan`]. It yields nothing after the first error.
 pub struct Reader<T> {
     pipeline: Option<Pipeline<Deliveries<T>>>,
     ready: VecDeque<Result<Delivery<T>>>,
+    files: Vec<SourceFile>,
     /// The corrupt ranges skipped so far, for the caller to take. Some may belong to later batches.
     pub skipped: Vec<Skipped>,
 }
@@ -23,7 +25,12 @@ pub struct Reader<T> {
 impl<T: Send + 'static> Reader<T> {
     /// Starts the threads that run `stage` on each batch of `plan`.
     pub fn start<S: Stage<Output = T> + ?Sized>(plan: ReadPlan, stage: Arc<S>) -> Result<Self> {
+        let files = plan.order.files();
+        for file in &files {
+            file.allow_appending();
+        }
         Ok(Self {
+            files,
             pipeline: Some(producer::start(plan, stage)?),
             ready: VecDeque::new(),
             skipped: Vec::new(),
@@ -34,6 +41,7 @@ impl<T: Send + 'static> Reader<T> {
     pub fn close(&mut self) {
         self.pipeline = None;
         self.ready.clear();
+        self.files.clear();
     }
 
     /// The next batch, if it comes within `timeout`.
@@ -47,12 +55,17 @@ impl<T: Send + 'static> Reader<T> {
                     self.skipped.extend(skipped);
                 }
                 Some(Err(error)) => self.ready.push_back(Err(error)),
-                None => self.pipeline = None,
+                None => {
+                    self.pipeline = None;
+                    if let Err(error) = self.files.drain(..).try_for_each(|file| file.check_mapping()) {
+                        self.ready.push_back(Err(error));
+                    }
+                }
             }
         }
         let next = self.ready.pop_front().transpose();
         if next.is_err() {
-            self.pipeline = None;
+            self.close();
         }
         Poll::Ready(next)
     }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use crate::framing::HEADER_LEN;
 use crate::pipeline::{Scheduler, TaskHandle};
+use crate::records::past_the_end;
 use crate::source::{Block, Cursor, Download, Inflater, Opened, PlainFile, ReadOptions, Scanned, SourceFile};
 use crate::{Error, ErrorKind, Result, Skipped};
 
@@ -22,6 +23,7 @@ const MAX_OPEN_FILES: usize = 64;
 const FIRST_DOWNLOAD_BYTES: u64 = 16 << 20;
 
 /// The records of one file whose frames start in `offset..end`.
+#[derive(Clone)]
 pub struct FileRange {
     /// The file.
     pub source: SourceFile,
@@ -119,7 +121,10 @@ impl ScanState {
                 Self::inflate(inflater, scheduler)
             }
             Opened::Plain(file) => {
-                let from = file.len.min(*offset);
+                let from = *offset;
+                if from > file.len {
+                    return Err(past_the_end(from));
+                }
                 let scanned =
                     file.scan(from..(from + MIN_WINDOW).min(file.len).min(*end), false, scheduler)?;
                 let mut windows = Windows {

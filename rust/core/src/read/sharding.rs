@@ -43,11 +43,29 @@ impl Sharding {
         batch_size.saturating_mul(self.world_size)
     }
 
+    /// Whether this reader gets only some of the rows.
+    pub(super) fn has_other_readers(self) -> bool {
+        self.world_size > 1 || self.workers > 1
+    }
+
+    /// This reader's places in the global batch that starts at row `start`, if that turns out to be full.
+    pub(super) fn places_in_full(self, start: u64, batch_size: u64) -> Range<u64> {
+        let is_our_turn = start / self.global_batch_size(batch_size) % self.workers == self.worker;
+        if is_our_turn { self.rank * batch_size..(self.rank + 1) * batch_size } else { 0..0 }
+    }
+
+    /// The places of the rows that this reader needs from `global`, sorted and disjoint.
+    pub(super) fn needed_from(self, global: &GlobalBatch, batch_size: u64) -> [Range<u64>; 2] {
+        let (places, len) = (self.places_in(global, batch_size), global.len());
+        let start = places.start % len;
+        let end = start + (places.end - places.start).min(len);
+        [0..end.saturating_sub(len), start..end.min(len)]
+    }
+
     /// This reader's batch, or `None` if it gets no rows of `global`.
     pub(super) fn batch_of(self, global: &GlobalBatch, batch_size: u64) -> Option<PlannedBatch> {
-        let number = global.start / self.global_batch_size(batch_size);
         let (places, len) = (self.places_in(global, batch_size), global.len());
-        if number % self.workers != self.worker || places.is_empty() {
+        if places.is_empty() {
             return None;
         }
         // Places past the end are padding, which starts again at the first row.
@@ -61,7 +79,7 @@ impl Sharding {
         Some(PlannedBatch {
             runs,
             unpadded_rows: places.end.min(len).saturating_sub(places.start),
-            start: global.start,
+            start: global.start.rows,
             end: global.end,
             is_global: self.world_size == 1,
         })
@@ -69,9 +87,9 @@ impl Sharding {
 
     /// The places in `global` of this rank's rows.
     fn places_in(self, global: &GlobalBatch, batch_size: u64) -> Range<u64> {
-        let full = self.rank * batch_size..(self.rank + 1) * batch_size;
+        let full = self.places_in_full(global.start.rows, batch_size);
         match self.remainder {
-            _ if global.len() == self.global_batch_size(batch_size) => full,
+            _ if full.is_empty() || global.len() == self.global_batch_size(batch_size) => full,
             Remainder::Drop => 0..0,
             Remainder::Pad if !global.is_cut_by_error => full,
             Remainder::Pad | Remainder::Keep => {

@@ -1,6 +1,6 @@
 //! Error messages for corrupt frames, truncated files and files of other formats.
 
-use super::Compression;
+use super::{Compression, foreign};
 use crate::Error;
 use crate::framing::Stop;
 use crate::records::BAD_PAYLOAD;
@@ -9,8 +9,11 @@ use crate::records::BAD_PAYLOAD;
 /// end of the file, and `bytes` holds the first of them.
 pub(super) fn describe(stop: Stop, offset: u64, bytes: &[u8], left: u64) -> Error {
     const TRUNCATION_CAUSES: &str = "Its writer was not closed, or a copy is incomplete.";
-    let foreign = if offset == 0 { foreign_format(bytes) } else { None };
-    let message = match (stop, foreign) {
+    let has_no_header = offset == 0 && !matches!(stop, Stop::PartialFrame(_) | Stop::BadPayload);
+    if has_no_header && let Some(format) = foreign::container(bytes) {
+        return Error::corrupt(format!("not a TFRecord file: {format}")).at_offset(0).foreign();
+    }
+    let message = match (stop, if has_no_header { other_mistake(bytes) } else { None }) {
         (Stop::PartialFrame(len), _) => {
             format!("the file is truncated: it ends {left} bytes into a record of {len}. {TRUNCATION_CAUSES}")
         }
@@ -34,22 +37,10 @@ pub(super) fn describe(stop: Stop, offset: u64, bytes: &[u8], left: u64) -> Erro
     Error::corrupt(message).at_offset(offset)
 }
 
-/// Recognises formats that are often mistaken for TFRecord, and says what to do.
-fn foreign_format(head: &[u8]) -> Option<&'static str> {
-    const KNOWN: [(&[u8], &str); 7] = [
-        (b"version https://git-lfs", "it is a Git LFS pointer. Run `git lfs pull` to fetch the data."),
-        (b"\x28\xb5\x2f\xfd", "it is compressed with zstd. Decompress it first."),
-        (b"BZh", "it is compressed with bzip2. Decompress it first."),
-        (b"\xfd7zXZ", "it is compressed with xz. Decompress it first."),
-        (b"PK\x03\x04", "it is a zip archive. Unpack it first."),
-        (b"PAR1", "it is a Parquet file."),
-        (b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "it is a Riegeli or ArrayRecord file."),
-    ];
+/// What else a file that starts with `head` may be, and what to do.
+fn other_mistake(head: &[u8]) -> Option<&'static str> {
     let head = &head[..head.len().min(64)];
-    if let Some((_, format)) = KNOWN.iter().find(|(magic, _)| head.starts_with(magic)) {
-        Some(format)
-    } else if head.len() > 4 && head.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace())
-    {
+    if head.len() > 4 && head.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) {
         Some("it holds text. Check the path, and that the download succeeded.")
     } else if Compression::recognise(head) != Compression::None {
         Some("it looks compressed. Use compression=\"auto\", which removes one layer of gzip or zlib.")

@@ -2,10 +2,11 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::time::Duration;
 
 use crate::memory::Buffer;
-use crate::pipeline::lock;
+use crate::pipeline::{check_thread_cancelled, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// Most objects were uploaded in parts of this size, and a request for one whole part is the fastest.
@@ -14,6 +15,7 @@ const REQUEST_LEN: u64 = 8 << 20;
 const MAX_GAP: u64 = 64 << 10;
 /// The maximum number of concurrent requests for one scattered or long read.
 const MAX_CONCURRENT_REQUESTS: usize = 16;
+const CANCELLATION_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// One version of a file that is reached over a network.
 pub trait Remote: Send + Sync {
@@ -21,25 +23,49 @@ pub trait Remote: Send + Sync {
     fn fetch(&self, offsets: Range<u64>, completion: Completion) -> Box<dyn Send + Sync>;
 }
 
+#[derive(Default)]
+struct Outcome {
+    result: OnceLock<Result<Buffer>>,
+    lock: Mutex<()>,
+    is_set: Condvar,
+}
+
+impl Outcome {
+    /// Waits for the result, or until the reader is dropped, because a server may never answer.
+    fn wait(&self) -> Result<&Result<Buffer>> {
+        let mut guard = lock(&self.lock);
+        loop {
+            if let Some(result) = self.result.get() {
+                return Ok(result);
+            }
+            check_thread_cancelled()?;
+            let waited = self.is_set.wait_timeout(guard, CANCELLATION_CHECK_INTERVAL);
+            guard = waited.unwrap_or_else(PoisonError::into_inner).0;
+        }
+    }
+}
+
 /// Receives the result of one [`Remote::fetch`].
-pub struct Completion(Arc<OnceLock<Result<Buffer>>>);
+pub struct Completion(Arc<Outcome>);
 
 impl Completion {
     /// On success, `outcome` must hold exactly the requested bytes.
     pub fn complete(self, outcome: Result<Buffer>) {
-        let _ = self.0.set(outcome);
+        let _ = self.0.result.set(outcome);
     }
 }
 
 impl Drop for Completion {
     fn drop(&mut self) {
-        self.0.get_or_init(|| Err(Error::other("the transfer was cancelled")));
+        self.0.result.get_or_init(|| Err(Error::other("the transfer was cancelled")));
+        let _guard = lock(&self.0.lock);
+        self.0.is_set.notify_all();
     }
 }
 
 struct RangeRequest {
     offsets: Range<u64>,
-    outcome: Arc<OnceLock<Result<Buffer>>>,
+    outcome: Arc<Outcome>,
     _transfer: Box<dyn Send + Sync>,
 }
 
@@ -56,8 +82,9 @@ impl RangeRequest {
     /// Waits for the response, and appends the first bytes of `wanted`, as many as the response has.
     /// Advances `wanted.start` past them.
     fn append_to(&self, wanted: &mut Range<u64>, buffer: &mut Buffer) -> Result<()> {
-        let bytes = self.outcome.wait().as_ref().map_err(|error| match &error.kind {
+        let bytes = self.outcome.wait()?.as_ref().map_err(|error| match &error.kind {
             ErrorKind::Io(cause) => Error::new(ErrorKind::Io(cause.kind().into()), &error.message),
+            ErrorKind::Memory => Error::new(ErrorKind::Memory, &error.message),
             _ => Error::other(&error.message),
         })?;
         let (start, end) = (wanted.start, wanted.end.min(self.offsets.end));

@@ -1,42 +1,22 @@
 //! Opens a file, and checks that it is still the version that was listed.
 
-use std::fs::{File, Metadata};
-use std::io;
+use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::version::{Identity, Version, read_exactly};
 use super::{Compression, Download, Remote};
 use crate::memory::{Buffer, Storage};
-use crate::records::file_shrank;
 use crate::{Error, Result};
 
 /// In a list of at most this many files, all are kept open. A reader can then finish them even if they
 /// are replaced.
 const MAX_KEPT_OPEN: usize = 32;
-
-/// Identifies one version of a file.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Identity {
-    /// The size in bytes.
-    pub len: u64,
-    /// The modification time in nanoseconds since 1970, or a hash of a remote file's version.
-    pub modified: u64,
-    /// The inode number, or 0 where there are no inodes.
-    pub inode: u64,
-}
-
-impl Identity {
-    fn of(metadata: &Metadata) -> Self {
-        let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        #[cfg(unix)]
-        let inode = std::os::unix::fs::MetadataExt::ino(metadata);
-        #[cfg(not(unix))]
-        let inode = 0;
-        Self { len: metadata.len(), modified: modified.map_or(0, |time| time.as_nanos() as u64), inode }
-    }
-}
+/// In a longer list, a file that has not been modified for this long is assumed to have no writer. If it
+/// grows all the same, that is an error.
+const MAX_APPEND_INTERVAL: Duration = Duration::from_secs(600);
 
 /// A file as it was when reading began.
 #[derive(Clone)]
@@ -46,8 +26,7 @@ pub struct SourceFile {
     pub id: usize,
     /// The local path, or the name of a remote file.
     pub path: Arc<Path>,
-    /// The version of the file.
-    pub identity: Identity,
+    version: Version,
     handle: Option<Arc<File>>,
     remote: Option<Arc<dyn Remote>>,
     /// The download of a remote file. It is set once the range to read is known.
@@ -75,10 +54,14 @@ impl SourceFile {
         if let Some(handle) = &handle {
             metadata = handle.metadata()?;
         }
+        let version = Version::new(Identity::of(&metadata));
+        if let Some(handle) = &handle {
+            version.record_tail(handle);
+        }
         Ok(Self {
             id,
             path: path.into(),
-            identity: Identity::of(&metadata),
+            version,
             handle,
             remote: None,
             download: None,
@@ -92,11 +75,55 @@ impl SourceFile {
         Self {
             id,
             path: name.into(),
-            identity: Identity { len, modified, inode: 0 },
+            version: Version::new(Identity { len, modified, inode: 0, changed: 0 }),
             handle: None,
             remote: Some(remote),
             download: None,
             mapping: Arc::default(),
+        }
+    }
+
+    /// The version of the file.
+    pub fn identity(&self) -> Identity {
+        self.version.identity
+    }
+
+    /// Lets the file be appended to while it is read, if it may have a writer. This opens it.
+    pub fn allow_appending(&self) {
+        if self.is_remote() || self.version.has_tail() {
+            return;
+        }
+        let modified = UNIX_EPOCH + Duration::from_nanos(self.identity().modified);
+        if SystemTime::now().duration_since(modified).unwrap_or_default() < MAX_APPEND_INTERVAL
+            && let Ok(file) = File::open(&self.path)
+        {
+            self.version.record_tail(&file);
+        }
+    }
+
+    /// Whether the path still names this version of the file, or a longer one.
+    pub(super) fn is_current(&self) -> bool {
+        let listed = self.identity();
+        self.path.metadata().map(|metadata| Identity::of(&metadata)).is_ok_and(|now| {
+            now.inode == listed.inode && (now.modified == listed.modified || now.len > listed.len)
+        })
+    }
+
+    /// Fails if the file is mapped and was modified in place. Call it at the end of a pass.
+    ///
+    /// Each batch compares only the end of a mapping, because a system call for each would be too slow.
+    pub(crate) fn check_mapping(&self) -> Result<()> {
+        if !matches!(self.mapping.get(), Some(Some(_))) {
+            return Ok(());
+        }
+        let is_same_inode = |file: &File| {
+            file.metadata().is_ok_and(|metadata| Identity::of(&metadata).inode == self.identity().inode)
+        };
+        // If the path names another file or none, the mapping still holds the old one.
+        let reopen = || File::open(&self.path).ok().filter(is_same_inode).map(Arc::new);
+        match self.handle.clone().or_else(reopen) {
+            Some(file) => self.version.check(&file).map_err(|error| error.in_file(&self.path)),
+            None => Ok(()),
         }
     }
 
@@ -107,7 +134,7 @@ impl SourceFile {
 
     /// Sets the range of a remote file that may be downloaded before it is read.
     pub(crate) fn plan_download(&mut self, offsets: Range<u64>) {
-        let offsets = offsets.start.min(self.identity.len)..offsets.end.min(self.identity.len);
+        let offsets = offsets.start.min(self.identity().len)..offsets.end.min(self.identity().len);
         self.download = self.remote.clone().map(|remote| Arc::new(Download::new(remote, offsets)));
     }
 
@@ -132,13 +159,13 @@ impl SourceFile {
             file.append_to(&mut ends, file.len - len as u64, len)?;
             Ok(crc_fast::crc32_iscsi(&ends).into())
         };
-        let fingerprint = if self.is_remote() { Ok(self.identity.modified) } else { checksum() };
+        let fingerprint = if self.is_remote() { Ok(self.identity().modified) } else { checksum() };
         fingerprint.map_err(|error: Error| error.in_file(&self.path))
     }
 
     pub(crate) fn open(&self) -> Result<OpenFile> {
         let opened =
-            |origin| OpenFile { origin, id: self.id, path: Arc::clone(&self.path), len: self.identity.len };
+            |origin| OpenFile { origin, id: self.id, path: Arc::clone(&self.path), len: self.identity().len };
         if let Some(remote) = &self.remote {
             let on_demand = || Arc::new(Download::new(Arc::clone(remote), 0..0));
             return Ok(opened(Origin::Remote(self.download.clone().unwrap_or_else(on_demand))));
@@ -147,20 +174,15 @@ impl SourceFile {
             Some(handle) => Arc::clone(handle),
             None => Arc::new(File::open(&self.path)?),
         };
-        let (now, listed) = (Identity::of(&handle.metadata()?), self.identity);
-        // A file that has only grown is being appended to, and still holds what was listed.
-        if now != listed && (now.inode != listed.inode || now.len == listed.len) {
-            return Err(Error::other("the file was replaced after reading began. Start reading again."));
-        }
-        if now.len < listed.len {
-            return Err(file_shrank());
-        }
-        Ok(opened(Origin::Local(handle)))
+        self.version.check(&handle)?;
+        Ok(opened(Origin::Local(handle, self.version.clone())))
     }
 }
 
 pub(super) enum Origin {
-    Local(Arc<File>),
+    Local(Arc<File>, Version),
+    /// A local file whose descriptor was released.
+    Closed,
     Remote(Arc<Download>),
 }
 
@@ -184,26 +206,33 @@ impl OpenFile {
         Ok(head)
     }
 
+    /// Fails if the file has changed since it was listed. Call it after reading, to validate what was read.
+    pub fn check_unchanged(&self) -> Result<()> {
+        if let Origin::Local(handle, version) = &self.origin { version.check(handle) } else { Ok(()) }
+    }
+
     /// Appends exactly `len` bytes from `offset` to `buffer`.
-    pub fn append_to(&self, buffer: &mut Buffer, mut offset: u64, len: usize) -> Result<()> {
-        let handle = match &self.origin {
-            Origin::Local(handle) => handle,
+    pub fn append_to(&self, buffer: &mut Buffer, offset: u64, len: usize) -> Result<()> {
+        match &self.origin {
+            Origin::Local(handle, _) => read_exactly(handle, buffer.spare(len)?, offset)?,
             Origin::Remote(download) => return download.append_to(buffer, offset..offset + len as u64),
-        };
-        let mut unfilled: &mut [u8] = buffer.spare(len)?;
-        while !unfilled.is_empty() {
-            #[cfg(unix)]
-            let outcome = std::os::unix::fs::FileExt::read_at(&**handle, unfilled, offset);
-            #[cfg(windows)]
-            let outcome = std::os::windows::fs::FileExt::seek_read(&**handle, unfilled, offset);
-            match outcome {
-                Ok(0) => return Err(file_shrank()),
-                Ok(read) => (unfilled, offset) = (&mut unfilled[read..], offset + read as u64),
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => return Err(error.into()),
-            }
+            Origin::Closed => unreachable!("a closed file is opened again before it is read"),
         }
         buffer.advance::<u8>(len);
         Ok(())
     }
+}
+
+/// Whether `files`, which were listed one after the other, all existed at one moment.
+///
+/// A commit removes all the old shards of a set before it adds a new one. So if a later shard is of a newer
+/// version than the first, the first is gone by now.
+pub fn are_one_version(files: &[SourceFile]) -> bool {
+    let mut sets = foldhash::HashSet::default();
+    files.iter().filter(|file| !file.is_remote()).all(|file| {
+        let path = file.path.as_os_str().as_encoded_bytes();
+        let Some(end) = memchr::memmem::rfind(path, b"-of-") else { return true };
+        let digits = path[..end].iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        !sets.insert((&path[..end - digits], &path[end..])) || file.is_current()
+    })
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use flate2::{Decompress, FlushDecompress, Status};
 
-use super::file::OpenFile;
-use super::{Compression, ReadOptions, Scanned, corruption};
+use super::file::{OpenFile, Origin};
+use super::{Compression, ReadOptions, Scanned, SourceFile, corruption};
 use crate::framing::{self, Check, Stop};
 use crate::memory::{Buffer, Storage};
 use crate::pipeline::{Phase, Scheduler};
-use crate::records::Chunk;
+use crate::records::{Chunk, past_the_end};
 use crate::{Error, Result};
 
 /// With the 64 bytes that a buffer adds for alignment, this fills a size class of the recycler exactly.
@@ -54,6 +54,20 @@ impl Inflater {
         }
     }
 
+    /// Releases a local file's descriptor, until [`Self::reopen`].
+    pub(super) fn close(&mut self) {
+        if let Origin::Local(..) = self.file.origin {
+            self.file.origin = Origin::Closed;
+        }
+    }
+
+    pub(super) fn reopen(&mut self, source: &SourceFile) -> Result<()> {
+        if let Origin::Closed = self.file.origin {
+            self.file = source.open()?;
+        }
+        Ok(())
+    }
+
     /// Inflates and drops everything before the frame at `offset`. Call it before taking any block.
     pub fn skip_to(&mut self, offset: u64, scheduler: &Scheduler) -> Result<()> {
         while self.offset < offset && !self.ended {
@@ -61,6 +75,9 @@ impl Inflater {
             let mut dropped = Buffer::with_capacity(wanted)?;
             self.fill(&mut dropped, wanted, scheduler)?;
             self.offset += dropped.len() as u64;
+        }
+        if self.offset < offset {
+            return Err(past_the_end(offset));
         }
         Ok(())
     }
@@ -173,6 +190,7 @@ impl Inflater {
             (self.input, self.input_used) = (None, 0);
             let mut input = Buffer::with_capacity(len)?;
             self.file.append_to(&mut input, self.file_used, len)?;
+            self.file.check_unchanged()?;
             self.file_used += len as u64;
             if let Some(download) = self.file.download() {
                 download.discard_before(self.file_used);

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::{Inflater, Opened};
+use super::{Inflater, Opened, ReadOptions, SourceFile};
 use crate::memory::Buffer;
 use crate::pipeline::Scheduler;
 use crate::records::{BAD_HEADER, Chunk};
@@ -22,15 +22,23 @@ pub(crate) struct InflatedCache {
 }
 
 impl InflatedCache {
-    /// Appends the frame at `offsets` in the file numbered `file`. `open` opens that file when needed.
+    /// Releases the streams' file descriptors. The streams can still continue later.
+    pub fn close_files(&mut self) {
+        for (_, stream) in &mut self.streams {
+            stream.close();
+        }
+    }
+
+    /// Appends the frame at `offsets` in `source`.
     pub fn append_to(
         &mut self,
         buffer: &mut Buffer,
-        file: usize,
+        source: &SourceFile,
         offsets: Range<u64>,
-        open: impl Fn() -> Result<Opened>,
+        options: ReadOptions,
         scheduler: &Scheduler,
     ) -> Result<()> {
+        let file = source.id;
         let bad_header = || Error::corrupt(BAD_HEADER).at_offset(offsets.start);
         loop {
             let mut blocks = self.blocks.iter().rev();
@@ -46,11 +54,12 @@ impl InflatedCache {
                 .position(|(cached_file, stream)| *cached_file == file && stream.offset <= offsets.start);
             let mut stream = match earlier.and_then(|place| self.streams.remove(place)) {
                 Some((_, stream)) => stream,
-                None => match open()? {
+                None => match Opened::new(source, options)? {
                     Opened::Compressed(stream) => stream,
                     Opened::Plain(_) => return Err(bad_header()),
                 },
             };
+            stream.reopen(source)?;
             let scanned = stream.next_block(scheduler)?;
             if stream.ended && scanned.offsets.end <= offsets.start {
                 return Err(scanned.error.unwrap_or_else(bad_header));

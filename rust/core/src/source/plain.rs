@@ -35,8 +35,8 @@ impl PlainFile {
     pub(super) fn new(source: &SourceFile, file: OpenFile, options: ReadOptions) -> Self {
         let len = file.len;
         let map = || match &file.origin {
-            Origin::Local(handle) => Map::new(handle, len).map(|map| Arc::new(Storage::Mapped(map))),
-            Origin::Remote(_) => None,
+            Origin::Local(handle, _) => Map::new(handle, len).map(|map| Arc::new(Storage::Mapped(map))),
+            _ => None,
         };
         let storage = if options.mmap && len >= MIN_MAPPED_LEN {
             source.mapping.get_or_init(map).clone()
@@ -57,6 +57,15 @@ impl PlainFile {
 
     pub fn download(&self) -> Option<&Download> {
         if let Access::Read(file) = &self.access { file.download() } else { None }
+    }
+
+    /// Fails if the file has changed since it was listed. Call it after reading, to validate what was read.
+    pub fn check_unchanged(&self) -> Result<()> {
+        match &self.access {
+            Access::Mapped(chunk) if chunk.storage.is_intact() => Ok(()),
+            Access::Mapped(_) => Err(file_shrank()),
+            Access::Read(file) => file.check_unchanged(),
+        }
     }
 
     /// Appends a copy of the bytes at `offsets` to `buffer`.
@@ -117,13 +126,13 @@ impl PlainFile {
         while scanned.offsets.end < end && scanned.error.is_none() {
             if let Some(stop) = self.extend(&mut scanned, &chunk, end, check)? {
                 let offset = scanned.offsets.end;
-                let error = corruption::describe(
-                    stop,
-                    offset,
-                    &chunk.storage[(offset - chunk.base) as usize..],
-                    self.len - offset,
-                );
-                if self.options.skip {
+                let bytes = &chunk.storage[(offset - chunk.base) as usize..];
+                let error = corruption::describe(stop, offset, bytes, self.len - offset);
+                if self.options.skip && error.is_foreign {
+                    scanned.skipped =
+                        Some(Skipped { error, end: Some(self.len), records: 1, searched: false });
+                    scanned.offsets.end = self.len;
+                } else if self.options.skip {
                     let (next, searched) = resync.after(offset, stop, scheduler)?;
                     scanned.skipped = Skipped::join(
                         scanned.skipped,
@@ -140,7 +149,7 @@ impl PlainFile {
                 chunk = self.load(scanned.offsets.end..end + HEADER_LEN as u64)?;
             }
         }
-        if chunk.storage.is_intact() { Ok(scanned) } else { Err(file_shrank()) }
+        self.check_unchanged().map(|()| scanned)
     }
 
     /// Adds to `scanned` the frames that follow it and start before `end`, up to the first corrupt one.

@@ -91,7 +91,7 @@ impl<'a> Opened<'a> {
     fn new(stored: &'a [u8], sample: Sample) -> Result<Self> {
         if stored.starts_with(jpeg::SIGNATURE) {
             let jpeg = Jpeg::open(stored)?;
-            check_size(jpeg.size()).map(|()| Self::Jpeg(Box::new(jpeg)))
+            check_size(jpeg.size()).and_then(|()| jpeg.check_length()).map(|()| Self::Jpeg(Box::new(jpeg)))
         } else if stored.starts_with(png::SIGNATURE) {
             Png::open(stored, sample, check_size).map(|png| Self::Png(Box::new(png)))
         } else if stored.is_empty() {

@@ -29,8 +29,9 @@ const MAX_BYTES: usize = 2 << 30;
 ///
 /// Restoring a position fills the earlier buffers again and drops them, but decodes nothing.
 pub struct BufferShuffle {
-    /// Each file with its place in the index.
-    unopened: std::vec::IntoIter<(usize, SourceFile)>,
+    files: Arc<[SourceFile]>,
+    /// The places in `files`, and in the index, of the files that have not been opened.
+    unopened: std::vec::IntoIter<u64>,
     open: VecDeque<Input>,
     max_open: usize,
     options: ReadOptions,
@@ -88,18 +89,27 @@ impl BufferShuffle {
         index: Option<Arc<RecordIndex>>,
         rows: Rows,
     ) -> Self {
+        Self::of_shared(files.into(), options, shuffle, index, Arc::new(rows))
+    }
+
+    fn of_shared(
+        files: Arc<[SourceFile]>,
+        options: ReadOptions,
+        shuffle: Shuffle,
+        index: Option<Arc<RecordIndex>>,
+        rows: Arc<Rows>,
+    ) -> Self {
         let places = Permutation::new(files.len() as u64, shuffle.key(0)).all_at(0..files.len() as u64);
-        let unopened: Vec<_> =
-            places.into_iter().map(|place| (place as usize, files[place as usize].clone())).collect();
         Self {
-            unopened: unopened.into_iter(),
+            unopened: places.into_iter(),
             open: VecDeque::new(),
             max_open: files.len().min(MAX_OPEN_FILES),
             options: ReadOptions { defer_payload_checks: true, ..options },
             shuffle,
             index,
             rows_by_record: rows.by_record(),
-            rows: Arc::new(rows),
+            rows,
+            files,
             buffers_made: 0,
             buffered_rows: 0,
             start: 0,
@@ -109,7 +119,8 @@ impl BufferShuffle {
     }
 
     fn open_more_files(&mut self, scheduler: &Scheduler) {
-        for (place, source) in self.unopened.by_ref().take(self.max_open - self.open.len()) {
+        for place in self.unopened.by_ref().take(self.max_open - self.open.len()) {
+            let (place, source) = (place as usize, self.files[place as usize].clone());
             let mut scanner = Scanner::new(vec![FileRange::whole(source)], self.options);
             scanner.concurrent_scanners = self.max_open as u64;
             scanner.download_ahead(scheduler);
@@ -182,8 +193,20 @@ impl Order for BufferShuffle {
         self.buffers_made += 1;
         self.buffered_rows += len;
         let permutation = Permutation::new(len, self.shuffle.key(self.buffers_made));
+        // A batch of a sparse selection spans many buffers, and must not keep them all alive.
+        let is_sparse = 4 * len < buffer.records_read;
         let source = ShuffledBuffer { buffer, permutation, first_row, rows: Arc::clone(&self.rows) };
-        Ok(Some(Run::starting_from(self.start, source, len)))
+        let run = Run::starting_from(self.start, source, len);
+        Ok(Some(if is_sparse { run.compacted(scheduler)? } else { run }))
+    }
+
+    fn reopened(&self) -> Box<dyn Order> {
+        let (files, rows) = (Arc::clone(&self.files), Arc::clone(&self.rows));
+        Box::new(Self::of_shared(files, self.options, self.shuffle, self.index.clone(), rows))
+    }
+
+    fn files(&self) -> Vec<SourceFile> {
+        self.files.to_vec()
     }
 
     fn take_skipped(&mut self) -> Vec<Skipped> {
@@ -218,5 +241,9 @@ impl RecordSource for ShuffledBuffer {
 
     fn position(&self, row: u64) -> Position {
         Position::after(self.first_row + row)
+    }
+
+    fn shares_buffers(&self) -> bool {
+        true
     }
 }

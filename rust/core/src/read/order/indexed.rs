@@ -7,41 +7,50 @@ use super::permutation::{Permutation, Shuffle};
 use super::{Order, Position, RecordSource, Run};
 use crate::Result;
 use crate::pipeline::Scheduler;
-use crate::read::{RecordIndex, Rows};
+use crate::read::{OpenIndex, RecordIndex, Rows};
 use crate::records::Records;
+use crate::source::SourceFile;
 
 /// With a shuffle buffer, the rows in one buffer come from about this many groups of consecutive rows.
 const GROUPS_IN_BUFFER: u64 = 64;
 
 /// Rows in their own order, or permuted. Any position is restored at once, without reading anything.
 pub struct Indexed {
+    source: IndexedSource,
     /// `None` once the only run has been yielded.
-    source: Option<IndexedSource>,
-    start: u64,
+    start: Option<u64>,
 }
 
 impl Indexed {
     /// The `rows` of `index`, permuted if there is a `shuffle`.
     pub fn new(index: Arc<RecordIndex>, rows: Rows, shuffle: Option<Shuffle>) -> Self {
-        Self { source: Some(IndexedSource { len: rows.len(&index), index, rows, shuffle }), start: 0 }
+        let (len, index) = (rows.len(&index), Arc::new(OpenIndex::new(index)));
+        Self { source: IndexedSource { len, index, rows: Arc::new(rows), shuffle }, start: Some(0) }
     }
 }
 
 impl Order for Indexed {
     fn restore(&mut self, position: Position) {
-        self.start = position.rows;
+        self.start = Some(position.rows);
     }
 
     fn next_run(&mut self, _: &Scheduler) -> Result<Option<Run>> {
-        let Some(source) = self.source.take() else { return Ok(None) };
-        let len = source.len;
-        Ok(Some(Run::starting_from(self.start, source, len)))
+        Ok(self.start.take().map(|start| Run::starting_from(start, self.source.clone(), self.source.len)))
+    }
+
+    fn reopened(&self) -> Box<dyn Order> {
+        Box::new(Self { source: self.source.clone(), start: Some(0) })
+    }
+
+    fn files(&self) -> Vec<SourceFile> {
+        self.source.index.files().cloned().collect()
     }
 }
 
+#[derive(Clone)]
 struct IndexedSource {
-    index: Arc<RecordIndex>,
-    rows: Rows,
+    index: Arc<OpenIndex>,
+    rows: Arc<Rows>,
     shuffle: Option<Shuffle>,
     len: u64,
 }
@@ -85,5 +94,9 @@ impl RecordSource for IndexedSource {
 
     fn position(&self, row: u64) -> Position {
         Position::after(row)
+    }
+
+    fn shares_buffers(&self) -> bool {
+        false
     }
 }

@@ -5,6 +5,7 @@
 //! [`Order::restore`] continues from such a position.
 
 mod buffer_shuffle;
+mod copied;
 mod indexed;
 mod permutation;
 mod sequential;
@@ -19,7 +20,7 @@ pub use sequential::Sequential;
 
 use crate::pipeline::Scheduler;
 use crate::records::Records;
-use crate::source::Cursor;
+use crate::source::{Cursor, SourceFile};
 use crate::{Result, Skipped};
 
 /// A place in an order, from which reading can resume. It is the same for all ranks.
@@ -46,6 +47,12 @@ pub trait Order: Send + 'static {
     /// The next rows, or `None` at the end. A run may be empty.
     fn next_run(&mut self, scheduler: &Scheduler) -> Result<Option<Run>>;
 
+    /// The same order, unread.
+    fn reopened(&self) -> Box<dyn Order>;
+
+    /// The files that it reads.
+    fn files(&self) -> Vec<SourceFile>;
+
     /// The corrupt ranges that were skipped since the last call.
     fn take_skipped(&mut self) -> Vec<Skipped> {
         Vec::new()
@@ -62,6 +69,9 @@ pub trait RecordSource: Send + Sync {
 
     /// The position in the order just before `row`.
     fn position(&self, row: u64) -> Position;
+
+    /// Whether holding any of its rows keeps other rows in memory.
+    fn shares_buffers(&self) -> bool;
 }
 
 /// A range of the rows of a [`RecordSource`].
@@ -84,6 +94,10 @@ impl Run {
 
     pub(super) fn bytes(&self) -> usize {
         self.source.bytes(self.rows.clone())
+    }
+
+    pub(super) fn shares_buffers(&self) -> bool {
+        self.source.shares_buffers()
     }
 
     pub(super) fn start(&self) -> Position {

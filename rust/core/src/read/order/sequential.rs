@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{Order, Position, RecordSource, Run};
+use crate::memory::Storage;
 use crate::pipeline::Scheduler;
 use crate::read::scan::{FileRange, Scanner};
 use crate::records::Records;
@@ -13,6 +14,8 @@ use crate::{Result, Skipped};
 ///
 /// Restoring a position that has a cursor seeks to it. Without one, the earlier records are scanned again.
 pub struct Sequential {
+    ranges: Vec<FileRange>,
+    options: ReadOptions,
     scanner: Scanner,
     /// How many rows come before the scanner's next block.
     scanned_rows: u64,
@@ -29,7 +32,7 @@ impl Sequential {
     /// The records in `ranges`.
     pub fn of_ranges(mut ranges: Vec<FileRange>, options: ReadOptions) -> Self {
         ranges.retain(|range| range.offset < range.end);
-        Self { scanner: Scanner::new(ranges, options), scanned_rows: 0, start: 0 }
+        Self { scanner: Scanner::new(ranges.clone(), options), ranges, options, scanned_rows: 0, start: 0 }
     }
 }
 
@@ -47,6 +50,14 @@ impl Order for Sequential {
         let (first_row, len) = (self.scanned_rows, block.len() as u64);
         self.scanned_rows += len;
         Ok(Some(Run::starting_from(self.start, BlockSource { block, first_row }, len)))
+    }
+
+    fn reopened(&self) -> Box<dyn Order> {
+        Box::new(Self::of_ranges(self.ranges.clone(), self.options))
+    }
+
+    fn files(&self) -> Vec<SourceFile> {
+        self.ranges.iter().map(|range| range.source.clone()).collect()
     }
 
     fn take_skipped(&mut self) -> Vec<Skipped> {
@@ -73,5 +84,9 @@ impl RecordSource for BlockSource {
 
     fn position(&self, row: u64) -> Position {
         Position { rows: self.first_row + row, cursor: Some(self.block.cursor(row as usize)) }
+    }
+
+    fn shares_buffers(&self) -> bool {
+        !matches!(*self.block.chunk.storage, Storage::Mapped(_))
     }
 }

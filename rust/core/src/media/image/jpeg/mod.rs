@@ -4,6 +4,7 @@
 mod baseline;
 mod huffman;
 mod planes;
+mod unusual_sampling;
 
 use libjpeg_turbo_rs::{DecodeLimits, Decoder, JpegError, PixelFormat, ScalingFactor, Subsampling};
 
@@ -40,12 +41,27 @@ impl<'a> Jpeg<'a> {
         Size { height: self.decoder.output_height(), width: self.decoder.output_width() }
     }
 
+    /// Fails if the file is too short for its size, before any memory is allocated for that size.
+    pub fn check_length(&self) -> Result<()> {
+        // Each block takes at least one bit. Arithmetic coding can do with much less.
+        let blocks_per_byte = if self.decoder.is_arithmetic() { 8 << 10 } else { 8 };
+        // In the worst case, each component has a quarter of the resolution in one direction.
+        let blocks = self.size().pixels() / (4 * 64);
+        if blocks > self.stored.len().saturating_mul(blocks_per_byte) {
+            return Err(undecodable("JPEG", &"it is too short for the size in its header"));
+        }
+        Ok(())
+    }
+
     pub fn channels(&self) -> usize {
         if self.decoder.header().components.len() == 1 { 1 } else { 3 }
     }
 
     /// Makes `decode` shrink the image by `factor`, if the file allows it. Returns the actual factor.
     pub fn shrink(&mut self, factor: usize) -> usize {
+        if unusual_sampling::applies(&self.decoder) {
+            return 1;
+        }
         let before = self.size();
         self.decoder.set_scale(ScalingFactor::try_new(1, factor as u32).unwrap_or_default());
         if self.size() == before { 1 } else { factor }
@@ -58,6 +74,9 @@ impl<'a> Jpeg<'a> {
         let simd = Simd::best();
         if simd.has_vectors() && self.decode_baseline(channels, target, simd).is_some() {
             return Ok(());
+        }
+        if unusual_sampling::applies(&self.decoder) {
+            return unusual_sampling::decode(self.decoder, channels, target);
         }
         self.decode_with_library(channels, target)
     }

@@ -114,7 +114,7 @@ pub(super) fn to_pixels(planes: &[Plane], channels: usize, target: &mut [u8]) {
 }
 
 #[inline(always)]
-fn rgba(luma: u8, blue: u8, red: u8) -> [u8; 4] {
+pub(super) fn rgba(luma: u8, blue: u8, red: u8) -> [u8; 4] {
     let (blue, red) = (i32::from(blue) - 128, i32::from(red) - 128);
     let channel = |offset: i32| (i32::from(luma) + ((offset + 0x8000) >> 16)).clamp(0, 255) as u32;
     (channel(91881 * red)

@@ -1,0 +1,76 @@
+"""Warns of keys that no record has. If a key's spec allows absence, nothing else would tell the user."""
+
+from collections.abc import Iterable
+
+from .._schema.fields import flatten
+from .._schema.inference import listing
+from .._schema.projection import Projection
+from .._schema.specs import stored_specs
+from .._util.errors import Error, SchemaError, suggestion, warn
+from .plan import ReadPlan
+
+_SAMPLE_BYTES = 1 << 20
+_MAX_SUGGESTIONS = 3
+
+
+def warn_of_absent_keys(plan: ReadPlan, projection: Projection, seen: Iterable[bool], is_final: bool) -> None:
+    """`seen` says for each stored key whether a record had it.
+
+    Until the pass is over, a key may only be rare, so there must be another sign of a mistake.
+    """
+    specs, settled = stored_specs(projection.schema), plan.files.settled_keys
+    unseen = {
+        key: bool(flatten(key, spec).steps)
+        for (key, spec), was_seen in zip(specs.items(), seen, strict=False)
+        if not was_seen and key not in projection.inferred and settled.get(key, -1) < is_final
+    }
+    if not unseen:
+        return
+    settled.update(dict.fromkeys(unseen, is_final))
+    try:
+        stats = plan.stats(_SAMPLE_BYTES)
+    except SchemaError as error:
+        if is_final or "Example" in str(error):
+            settled.update(dict.fromkeys(unseen, True))
+            warn(f"no record had the feature {listing(list(unseen))}. {error}")
+        return
+    except (Error, OSError):
+        return
+    if not stats.records:
+        return
+    stored = {(feature.key, feature.is_list) for feature in stats.features}
+    absent = {key: is_list for key, is_list in unseen.items() if (key, is_list) not in stored}
+    others, messages, unexplained = [key for key in stats.keys if key not in specs], [], []
+    for number, (key, is_list) in enumerate(absent.items()):
+        if (key, not is_list) in stored:
+            advice = (
+                "It is stored as a plain feature, so remove Steps from its spec."
+                if is_list
+                else "It is stored as a feature list, so wrap its spec in Steps."
+            )
+            messages.append(f"the column {key!r} is empty. {advice}")
+        elif number < _MAX_SUGGESTIONS and (guess := suggestion(key, others, 0.75)):
+            messages.append(f"no record had the feature {key!r}.{guess}")
+        else:
+            unexplained.append(key)
+            continue
+        settled[key] = True
+    if unexplained and not stored:
+        settled.update(dict.fromkeys(unexplained, True))
+        messages.append(
+            f"no record had the feature {listing(unexplained)}. The first records have no features at all, "
+            "so they may be another message than Example. Use .records() to get them undecoded."
+        )
+    elif unexplained and is_final:
+        messages.append(
+            f"no record had the feature {listing(unexplained)}, so it was read as missing in every row. "
+            f"The first records have the keys {listing(stats.keys)}."
+        )
+    for message in messages:
+        warn(message)
+
+
+def required_keys(projection: Projection) -> list[bool]:
+    """For each stored key, whether its absence is an error. Such a key needs no warning."""
+    fields = (flatten(key, spec) for key, spec in stored_specs(projection.schema).items())
+    return [(field.steps or field.absence) == "fail" for field in fields]
