@@ -80,6 +80,26 @@ def test_an_iterator_with_a_transform_raises_after_a_fork(source, consumed):
     assert "started before a fork" in child and parent == f"0 {200 - consumed}"
 
 
+def test_exit_does_not_wait_for_calls_that_will_never_run(source):
+    """The waits are made endless, so a fault shows as a timeout."""
+    program = """
+        import time
+        from rapidrec._util import prefetch
+        prefetch._MAX_EXIT_SECONDS = 1e9
+        slow = rr.Dataset(sys.argv[1]).batches(1, transform=lambda batch: time.sleep(0.02))
+        batches = prefetch.prefetched(([next(inner) for _ in range(9)] for inner in [iter(slow)] * 20), 2)
+        next(batches)
+
+        class Drains:
+            batches = iter(rr.Dataset(sys.argv[1]).batches(1, transform=dict))
+            def __del__(self):
+                list(self.batches)
+
+        next((drains := Drains()).batches)
+    """
+    assert python(program, source).returncode == 0
+
+
 class Interrupted(Exception):
     pass
 

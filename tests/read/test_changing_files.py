@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -65,6 +66,21 @@ def test_appending_and_changing_permissions_are_harmless(path, shards, mmap, shu
         file.write(framed(example(id=2)))
     rest = ids(batches)
     assert len(rest) == ROWS - 100 and 2 not in rest
+
+
+def test_a_longer_file_with_the_old_last_record_is_not_taken_for_appended(tmp_path):
+    [old], [new] = write(tmp_path / "old", 1), write(tmp_path / "new", 2)
+    batches, relabelled = started(old, mmap=False), Path(new).read_bytes()
+    Path(old).write_bytes(relabelled[:-8000] + Path(old).read_bytes()[-8000:] + framed(example(id=3)))
+    assert "modified in place" in str(until_error(batches)[1])
+
+
+def test_rows_can_be_fetched_from_a_file_that_was_touched(path):
+    rr.write(path, {"id": np.arange(10)})
+    dataset = rr.Dataset(path, mmap=False)
+    assert dataset[1]["id"] == 1
+    os.utime(path, (5, 5))
+    assert dataset[2]["id"] == 2
 
 
 def test_a_snapshot_that_spans_a_commit_is_not_one_version(path):

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import rapidrec as rr
-from rapidrec._storage import commits
+from rapidrec._storage import commits, staging
 from rapidrec._storage.locks import Mount
 from support import DATA, ids
 
@@ -87,6 +87,21 @@ def test_a_staging_folder_without_an_owner_is_swept_when_it_is_old(path):
     os.utime(old, (0, 0))
     rr.write(path, [b""])
     assert not old.exists() and new.exists()
+
+
+def test_a_writer_that_waits_for_the_commit_name_keeps_its_files(path, monkeypatch):
+    def lose_the_race(*_):
+        monkeypatch.undo()
+        monkeypatch.setattr(staging, "finish_commits", start_another_writer)
+        return False
+
+    def start_another_writer(*_):
+        monkeypatch.undo()
+        staging.Staging(str(path), True).discard()
+
+    monkeypatch.setattr(staging, "_move_folder", lose_the_race)
+    rr.write(path, {"id": [1, 2]}, shards=2)
+    assert ids(rr.Dataset(path).batches(9)) == [1, 2]
 
 
 def test_staged_files_that_were_deleted_are_not_committed(path):

@@ -21,6 +21,7 @@ from .._schema.specs import Schema
 from .._storage.discovery import find_files
 from .._storage.names import Source
 from .._util.arguments import compression_name, seed_number, thread_count, whole_number
+from .._util.errors import Error
 from . import pickles
 from .absent_keys import required_keys, warn_of_absent_keys
 from .epochs import LoaderOptions, differs_by_epoch, shared_epoch
@@ -230,7 +231,14 @@ class Dataset:
         salts = [] if selected is None or selected.salts is None else selected.salts[rows].tolist()
         # Epoch 0 keeps the draws that were released before there were epochs here.
         seed = _native.decoding_seed(plan.seed, plan.epoch) if plan.epoch else 0
-        return list(rows_of(index.native.fetch(record_ids, salts, seed, self._row_decoder[1]), len(rows)))
+        arguments = (record_ids, salts, seed, self._row_decoder[1])
+        try:
+            batch = index.native.fetch(*arguments)
+        except Error:
+            if (renewed := plan.files.index_after_touch(index, plan.budget.threads)) is None:
+                raise
+            batch = renewed.native.fetch(*arguments)
+        return list(rows_of(batch, len(rows)))
 
     def read(self) -> Batch:
         """Every row, as one batch. An inferred schema is widened if its sample was not enough."""

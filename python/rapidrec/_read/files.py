@@ -121,6 +121,15 @@ class FileSet:
         cached = self._index
         return cached if cached and cached.process == os.getpid() else self.index(self.snapshot(), threads)
 
+    def index_after_touch(self, old: Index, threads: int | None) -> Index | None:
+        """A new index, if the files differ from those of `old` in their times and in nothing else."""
+        snapshot = self.snapshot()
+        before, now = ([(size, inode) for size, _, inode in each.identities] for each in (old, snapshot))
+        if old.identities == snapshot.identities or before != now:
+            return None
+        renewed = self.index(snapshot, threads)
+        return renewed if renewed.records == old.records else None
+
     def index(self, snapshot: _native.Files, threads: int | None) -> Index:
         """The index of `snapshot`. It is built on first use, and again after the files change."""
         process, identities, change_times = os.getpid(), snapshot.identities, snapshot.change_times

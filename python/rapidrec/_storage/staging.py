@@ -57,7 +57,7 @@ class Staging:
         with open(draft := os.path.join(self.folder, OWNER + ".tmp"), "w", encoding="utf-8") as file:
             json.dump(mount._asdict(), file)
         try:
-            os.rename(draft, owner := os.path.join(self.folder, OWNER))
+            os.rename(draft, os.path.join(self.folder, OWNER))
         except OSError as error:
             if error.errno not in _UNSUPPORTED:
                 raise
@@ -67,7 +67,10 @@ class Staging:
                 "or to a local disk.",
                 self._path,
             ) from error
-        self._owner = os.open(owner, os.O_RDWR)
+        self._lock()
+
+    def _lock(self) -> None:
+        self._owner = os.open(os.path.join(self.folder, OWNER), os.O_RDWR)
         try_lock(self._owner, wait=False)
 
     def _remove_abandoned(self, mount: Mount) -> None:
@@ -114,8 +117,10 @@ class Staging:
     def _try_to_publish_set(self, paths: list[str]) -> bool:
         """Returns False if another writer of this name is committing."""
         folder = self._prefix + COMMIT_SUFFIX
+        # Some file systems cannot move a folder that has an open file.
         self._release()
         if not _move_folder(self.folder, folder):
+            self._lock()
             return False
         try:
             # Without this check, a missing file would pass for one that was moved in before a crash.

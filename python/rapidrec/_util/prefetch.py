@@ -35,6 +35,7 @@ class _Threads:
         self._count, self._started = count, 0
 
     def submit(self, call: Callable[[], _Output]) -> Future[_Output]:
+        self.check_not_exiting()
         if self._started < self._count:
             threading.Thread(target=self._run, name="rapidrec-transform", daemon=True).start()
             self._started += 1
@@ -57,13 +58,19 @@ class _Threads:
         (future, call), thread = task, (os.getpid(), threading.get_ident())
         self.busy.add(thread)
         try:
-            if not self.is_exiting and future.set_running_or_notify_cancel():
+            if future.set_running_or_notify_cancel():
+                self.check_not_exiting()
                 future.set_result(call())
         except BaseException as error:
             future.set_exception(error)
         finally:
             self.busy.discard(thread)
         return True
+
+    def check_not_exiting(self) -> None:
+        """No call runs during exit, so a thread that needs one ends. SystemExit prints no traceback."""
+        if self.is_exiting:
+            raise SystemExit
 
     @classmethod
     def finish_calls(cls) -> None:
@@ -93,6 +100,7 @@ def map_ahead(
     def next_result() -> _Output:
         if process != os.getpid():
             raise Error("this iterator was started before a fork. Start a new one in the child process.")
+        pool.check_not_exiting()
         return pending.popleft()[0].result()
 
     try:

@@ -56,7 +56,7 @@ impl SourceFile {
         }
         let version = Version::new(Identity::of(&metadata));
         if let Some(handle) = &handle {
-            version.record_tail(handle);
+            version.record_ends(handle);
         }
         Ok(Self {
             id,
@@ -90,14 +90,14 @@ impl SourceFile {
 
     /// Lets the file be appended to while it is read, if it may have a writer. This opens it.
     pub fn allow_appending(&self) {
-        if self.is_remote() || self.version.has_tail() {
+        if self.is_remote() || self.version.has_ends() {
             return;
         }
         let modified = UNIX_EPOCH + Duration::from_nanos(self.identity().modified);
         if SystemTime::now().duration_since(modified).unwrap_or_default() < MAX_APPEND_INTERVAL
             && let Ok(file) = File::open(&self.path)
         {
-            self.version.record_tail(&file);
+            self.version.record_ends(&file);
         }
     }
 

@@ -3,13 +3,16 @@
 use std::fs::{File, Metadata};
 use std::io;
 use std::sync::{Arc, OnceLock};
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use crate::records::file_shrank;
 use crate::{Error, Result};
 
-/// A file's last bytes are the checksum of its last record, or of its compressed stream.
-const TAIL_LEN: usize = 32;
+/// This much of each end of a file is compared, to tell appending from rewriting.
+const END_LEN: usize = 4 << 10;
+/// Appending changes the modification time before the size, so the size gets this long to follow.
+const APPEND_PAUSES: [Duration; 3] =
+    [Duration::from_millis(1), Duration::from_millis(10), Duration::from_millis(100)];
 
 /// What the file system says about one version of a file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,35 +74,44 @@ fn is_fuse(_: u64) -> bool {
 #[derive(Clone)]
 pub(super) struct Version {
     pub identity: Identity,
-    /// The last bytes of this version, if they were recorded. They tell appending from rewriting.
-    tail: Arc<OnceLock<[u8; TAIL_LEN]>>,
+    /// A checksum of the first and last bytes of this version, if it was recorded.
+    ends: Arc<OnceLock<u32>>,
 }
 
 impl Version {
     pub fn new(identity: Identity) -> Self {
-        Self { identity, tail: Arc::default() }
+        Self { identity, ends: Arc::default() }
     }
 
-    pub fn has_tail(&self) -> bool {
-        self.tail.get().is_some()
+    pub fn has_ends(&self) -> bool {
+        self.ends.get().is_some()
     }
 
-    pub fn record_tail(&self, file: &File) {
-        if let Ok(tail) = self.read_tail(file) {
-            let _ = self.tail.set(tail);
+    pub fn record_ends(&self, file: &File) {
+        if let Ok(checksum) = self.checksum_of_ends(file) {
+            let _ = self.ends.set(checksum);
         }
     }
 
-    fn read_tail(&self, file: &File) -> Result<[u8; TAIL_LEN]> {
-        let (mut tail, len) = ([0; TAIL_LEN], self.identity.len.min(TAIL_LEN as u64));
-        read_exactly(file, &mut tail[..len as usize], self.identity.len - len).map(|()| tail)
+    fn checksum_of_ends(&self, file: &File) -> Result<u32> {
+        let (mut ends, len) = ([0; 2 * END_LEN], self.identity.len.min(END_LEN as u64));
+        let (head, tail) = ends[..2 * len as usize].split_at_mut(len as usize);
+        read_exactly(file, head, 0)?;
+        read_exactly(file, tail, self.identity.len - len)?;
+        Ok(crc_fast::crc32_iscsi(&ends))
     }
 
     /// Fails unless `file` still holds this version. Call it after reading, to validate what was read.
     pub fn check(&self, file: &File) -> Result<()> {
-        let (now, listed) = (Identity::of(&file.metadata()?), self.identity);
+        let (mut now, listed) = (Identity::of(&file.metadata()?), self.identity);
         if now == listed {
             return Ok(());
+        }
+        for pause in APPEND_PAUSES {
+            if (now.inode, now.len) == (listed.inode, listed.len) && now.modified != listed.modified {
+                std::thread::sleep(pause);
+                now = Identity::of(&file.metadata()?);
+            }
         }
         if now.inode != listed.inode {
             return Err(Error::other("the file was replaced after reading began. Start reading again."));
@@ -108,10 +120,10 @@ impl Version {
             return Err(file_shrank());
         }
         let has_grown = now.len > listed.len;
-        let is_same = match self.tail.get() {
+        let is_same = match self.ends.get() {
             _ if listed.len == 0 => true,
             _ if !has_grown && now.modified != listed.modified => false,
-            Some(tail) => *tail == self.read_tail(file)?,
+            Some(ends) => *ends == self.checksum_of_ends(file)?,
             // A change of only the metadata, as by `chmod` or `ln`, is harmless.
             None => !has_grown,
         };
