@@ -50,7 +50,9 @@ def warn_of_absent_keys(plan: ReadPlan, projection: Projection, seen: Iterable[b
             )
             messages.append(f"the column {key!r} is empty. {advice}")
         elif number < _MAX_SUGGESTIONS and (guess := suggestion(key, others, 0.75)):
-            messages.append(f"no record had the feature {key!r}.{guess}")
+            is_certain = is_final or sum(plan.files.snapshot().sizes) <= _SAMPLE_BYTES
+            subject = "no record" if is_certain else f"none of {stats.records} sampled records"
+            messages.append(f"{subject} had the feature {key!r}.{guess}")
         else:
             unexplained.append(key)
             continue

@@ -97,16 +97,19 @@ def owner_of(folder: str) -> Mount | None:
         return None
 
 
-def finish_commits(parent: str, names: Collection[str] | None = None) -> None:
-    """Waits for the commits in `parent`, and completes those whose writers are dead.
+def finish_commits(parent: str, names: Collection[str] | None = None) -> bool:
+    """Waits for the commits in `parent`, completes those whose writers are dead, and says if there were any.
 
     With `names`, it does so only for the commits that affect those files or their shards.
     """
-    for entry in os.listdir(parent):
-        if entry.startswith(".") and entry.endswith(COMMIT_SUFFIX):
-            folder = os.path.join(parent, entry)
-            if names is None or _affects(folder, names):
-                _await(folder)
+    entries = (
+        entry for entry in os.listdir(parent) if entry.startswith(".") and entry.endswith(COMMIT_SUFFIX)
+    )
+    folders = [os.path.join(parent, entry) for entry in entries]
+    awaited = [folder for folder in folders if names is None or _affects(folder, names)]
+    for folder in awaited:
+        _await(folder)
+    return bool(awaited)
 
 
 def _affects(folder: str, names: Collection[str]) -> bool:

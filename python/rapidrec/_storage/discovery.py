@@ -15,7 +15,7 @@ from .shards import COMMIT_SUFFIX, shards_of
 if TYPE_CHECKING:
     from .remote.location import Object
 
-_MAX_LISTINGS = 4
+_MAX_LISTINGS = 6
 
 
 def find_files(
@@ -50,18 +50,23 @@ def _matches(path: str) -> list[str]:
 def _matches_between_commits(path: str) -> list[str]:
     """The matches of `path`, at a time when no commit is replacing them.
 
-    A listing may be from the middle of a commit that ends before it is noticed, so two listings must agree.
+    A listing may be from the middle of a commit that ends before it is noticed. So two listings must agree,
+    and no commit may be found after either.
     """
-    is_one_name = not os.path.isdir(path) and not glob.has_magic(path)
-    matches = _matches(path)
+    names = None if os.path.isdir(path) or glob.has_magic(path) else [os.path.basename(path)]
+    quiet = None
     for _ in range(_MAX_LISTINGS):
-        for folder in filter(_has_commit, _folders_of(path, matches)):
+        matches = sorted(_matches(path))
+        busy = list(filter(_has_commit, _folders_of(path, matches)))
+        if busy:
             from .commits import finish_commits
 
-            finish_commits(folder, [os.path.basename(path)] if is_one_name else None)
-        if set(matches) == set(matches := _matches(path)):
-            break
-    return matches
+            busy = [folder for folder in busy if finish_commits(folder, names)]
+        if not busy and matches == quiet:
+            return matches
+        quiet = None if busy else matches
+    # Other writers keep adding files to the folder.
+    return _matches(path)
 
 
 def _folders_of(path: str, matches: list[str]) -> set[str]:
