@@ -17,7 +17,6 @@ from ._jobs.splits import Split, Splitter, plan_for_job
 from ._jobs.tables import columns_of, record_batches
 from ._read.arrow import for_arrow
 from ._read.dataset import Dataset
-from ._read.plan import ReadPlan
 from ._schema.projection import Projection
 from ._storage.names import PathLike, Source
 
@@ -48,7 +47,7 @@ def read(
         ray_remote_args: Arguments of `ray.remote` for the read tasks.
         options: Further arguments of `rapidrec.Dataset`, such as `columns` and `storage_options`.
     """
-    datasource = _RapidrecDatasource(plan_for_job(source, schema, **options))
+    datasource = _RapidrecDatasource(source, schema, **options)
     rows: ray_data.Dataset = ray_data.read_datasource(
         datasource,
         override_num_blocks=override_num_blocks
@@ -102,8 +101,11 @@ def write(
 
 
 class _RapidrecDatasource(ray_data.Datasource):
-    def __init__(self, plan: ReadPlan) -> None:
+    def __init__(
+        self, source: Source | Dataset, schema: Mapping[str, Any] | None = None, **options: Any
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        plan = plan_for_job(source, schema, **options)
         self._projection, self._splitter = plan.projection(), Splitter(plan)
         self._projection_map: dict[str, str] | None = None
         # Ray asks for the tasks several times, and planning may scan a file.

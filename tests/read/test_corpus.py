@@ -74,6 +74,8 @@ def test_inferred_schema(corpus, entry):
 
 
 @pytest.mark.parametrize("through", ["columns", "loader", "rows", "arrow"])
+# Rows and Arrow leave out a key whose every value is missing, as in one of the files.
+@pytest.mark.filterwarnings("ignore:no record had the feature 'pickup_census_tract'")
 def test_survives_being_written(corpus, example_entry, through, path, tf):
     dataset = rr.Dataset(corpus / example_entry["path"])
     data = {

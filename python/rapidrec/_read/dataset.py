@@ -29,7 +29,6 @@ from .files import FileSet, ReadOptions
 from .loader import Loader
 from .plan import Batching, Budget, ReadPlan, Sequential, Sharding, Shuffled
 from .reader import decoder_of, read_batches, read_payloads, read_whole, with_widening
-from .repeats import CallSite
 from .rows import SelectedRows
 from .sampling import sample_stats
 from .skipped import Skipped
@@ -182,7 +181,11 @@ class Dataset:
             has_fresh_seed=seed is None,
         )
         options = LoaderOptions(repeat, index_key, seed_key, transform, random_transform, progress)
-        return Loader(plan, options, self, CallSite() if differs_by_epoch(plan, options) else None)
+        if not differs_by_epoch(plan, options):
+            return Loader(plan, options, self)
+        from .repeats import CallSite
+
+        return Loader(plan, options, self, CallSite())
 
     def set_epoch(self, epoch: int) -> None:
         """Draws other random crops and flips for `dataset[i]`, `take`, `read` and iteration.

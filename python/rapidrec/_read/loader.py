@@ -15,12 +15,12 @@ from .._util.progress import progress_bar
 from . import pickles
 from .epochs import LoaderOptions, Stats, load_batches
 from .plan import ReadPlan
-from .repeats import CallSite
 from .state import Fingerprint, restore_state, save_state
 from .trainer_epochs import TrainerEpochs
 
 if TYPE_CHECKING:
     from .._write.sources import WriteSource
+    from .repeats import CallSite
 
 
 class Loader:

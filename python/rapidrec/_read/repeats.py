@@ -10,7 +10,6 @@ from __future__ import annotations
 import dis
 import itertools
 import zlib
-from dataclasses import dataclass
 from types import CodeType, FrameType
 
 from .. import _native
@@ -18,7 +17,6 @@ from .._util.errors import caller_frames, warn
 from .plan import ReadPlan
 
 
-@dataclass
 class _History:
     signature: int | None = None
     """Identifies the latest loader from one line that ran to the end."""

@@ -8,13 +8,11 @@ that epoch in Lightning's following one, so that no row is lost.
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
 from typing import Any
 
 from .._util.errors import caller_frames
 
 
-@dataclass
 class TrainerEpochs:
     latest: int | None = None
     """The number that the trainer gave last."""
@@ -30,14 +28,18 @@ class TrainerEpochs:
     def of_state(cls, state: Mapping[str, Any], is_between_epochs: bool) -> TrainerEpochs:
         saved = state.get("trainer", {})
         is_valid = isinstance(saved, Mapping) and all(isinstance(value, int) for value in saved.values())
-        if not (is_valid and saved.keys() <= asdict(cls()).keys()):
+        if not (is_valid and saved.keys() <= cls.__annotations__.keys()):
             raise ValueError(f"the state is damaged: its trainer entry is {saved!r}")
-        epochs = cls(**saved)
+        vars(epochs := cls()).update(saved)
         epochs.next_may_be_cut = epochs.latest is not None and (is_between_epochs or epochs._is_cut)
         return epochs
 
     def state(self) -> dict[str, Any]:
-        return {} if self.latest is None else {"trainer": asdict(self)}
+        return (
+            {}
+            if self.latest is None
+            else {"trainer": {name: getattr(self, name) for name in TrainerEpochs.__annotations__}}
+        )
 
     def start(self, epoch: int, has_loaded_position: bool) -> int | None:
         """The loader's epoch for the trainer's `epoch`, or None if the loader should stay where it is."""

@@ -188,7 +188,7 @@ fn catch_panic<T>(work: impl FnOnce() -> T) -> Result<T> {
     })
 }
 
-/// Locks `mutex` and ignores poisoning, because [`catch_panic`] already reports panics.
+/// Locks `mutex` and ignores poisoning, because the pipeline already reports panics as errors.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -157,12 +157,14 @@ impl SourceFile {
             let mut ends = file.head()?;
             let len = ends.len();
             file.append_to(&mut ends, file.len - len as u64, len)?;
+            file.check_unchanged()?;
             Ok(crc_fast::crc32_iscsi(&ends).into())
         };
         let fingerprint = if self.is_remote() { Ok(self.identity().modified) } else { checksum() };
         fingerprint.map_err(|error: Error| error.in_file(&self.path))
     }
 
+    /// The file may have changed since it was listed, so call [`OpenFile::check_unchanged`] after reading.
     pub(crate) fn open(&self) -> Result<OpenFile> {
         let opened =
             |origin| OpenFile { origin, id: self.id, path: Arc::clone(&self.path), len: self.identity().len };
@@ -174,7 +176,6 @@ impl SourceFile {
             Some(handle) => Arc::clone(handle),
             None => Arc::new(File::open(&self.path)?),
         };
-        self.version.check(&handle)?;
         Ok(opened(Origin::Local(handle, self.version.clone())))
     }
 }
@@ -214,7 +215,12 @@ impl OpenFile {
     /// Appends exactly `len` bytes from `offset` to `buffer`.
     pub fn append_to(&self, buffer: &mut Buffer, offset: u64, len: usize) -> Result<()> {
         match &self.origin {
-            Origin::Local(handle, _) => read_exactly(handle, buffer.spare(len)?, offset)?,
+            Origin::Local(handle, version) => {
+                if let Err(error) = read_exactly(handle, buffer.spare(len)?, offset) {
+                    // A change of the file explains the failure better.
+                    return version.check(handle).and(Err(error));
+                }
+            }
             Origin::Remote(download) => return download.append_to(buffer, offset..offset + len as u64),
             Origin::Closed => unreachable!("a closed file is opened again before it is read"),
         }

@@ -17,7 +17,7 @@ impl Opened {
             None => Compression::recognise(&file.head()?),
         };
         Ok(match compression {
-            Compression::None => Self::Plain(PlainFile::new(source, file, options)),
+            Compression::None => Self::Plain(PlainFile::new(source, file, options)?),
             _ => Self::Compressed(Box::new(Inflater::new(file, compression, options))),
         })
     }

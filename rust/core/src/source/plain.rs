@@ -32,13 +32,14 @@ pub(crate) struct PlainFile {
 }
 
 impl PlainFile {
-    pub(super) fn new(source: &SourceFile, file: OpenFile, options: ReadOptions) -> Self {
+    pub(super) fn new(source: &SourceFile, file: OpenFile, options: ReadOptions) -> Result<Self> {
         let len = file.len;
         let map = || match &file.origin {
             Origin::Local(handle, _) => Map::new(handle, len).map(|map| Arc::new(Storage::Mapped(map))),
             _ => None,
         };
         let storage = if options.mmap && len >= MIN_MAPPED_LEN {
+            file.check_unchanged()?;
             source.mapping.get_or_init(map).clone()
         } else {
             None
@@ -47,7 +48,7 @@ impl PlainFile {
             Some(storage) => Access::Mapped(Chunk { storage, path: Some(file.path), base: 0, file: file.id }),
             None => Access::Read(file),
         };
-        Self { access, len, options }
+        Ok(Self { access, len, options })
     }
 
     /// The whole file, if it is mapped.
