@@ -6,7 +6,7 @@ import numpy as np
 from ._columns import Array, Batch
 from ._read.files import FileRange, ReadOptions
 from ._read.orders import Shuffle
-from ._read.plan import ReadPlan
+from ._read.reader import NativePlan
 from ._read.rows import SelectedRows
 from ._schema.fields import Field
 from ._schema.media import Image
@@ -261,7 +261,7 @@ class Timers:
 @final
 class Reader:
     def __new__(
-        cls, order: Order, plan: ReadPlan, decoder: Decoder | None, timers: Timers | None
+        cls, order: Order, plan: NativePlan, decoder: Decoder | None, timers: Timers | None
     ) -> Self: ...
     @property
     def seen(self) -> list[bool]: ...

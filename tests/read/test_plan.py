@@ -82,3 +82,13 @@ def test_only_the_read_package_uses_a_datasets_private_attributes(dataset):
         if re.search(rf"(?<!\bself)\.({names})\b", path.read_text())
     }
     assert users == {"_read"}
+
+
+def test_ctrl_c_while_a_reader_opens_stays_a_keyboard_interrupt(path, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    rr.write(path, {"id": [1]})
+    monkeypatch.setattr("rapidrec._read.plan.default_memory", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        rr.Dataset(path).read()

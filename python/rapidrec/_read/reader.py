@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from .. import _native
 from .._columns.decoder import decoder
@@ -12,10 +12,35 @@ from .._schema.projection import Projection
 from .._util.errors import SchemaError
 from .absent_keys import warn_of_absent_keys
 from .orders import native_order
-from .plan import ReadPlan
+from .plan import Batching, ReadPlan, Sharding
 from .rows import AllRows
 
 _T = TypeVar("_T")
+
+
+class NativeBudget(NamedTuple):
+    thread_count: int
+    prefetch: int | None
+    memory_bytes: int
+
+
+class NativePlan(NamedTuple):
+    """What the bindings read from a plan, as plain values.
+
+    If they read a property, Ctrl-C during its code would be reported as a TypeError.
+    """
+
+    start: _native.Position
+    sharding: Sharding
+    batching: Batching
+    budget: NativeBudget
+    seed: int
+    epoch: int
+
+    @classmethod
+    def of(cls, plan: ReadPlan) -> "NativePlan":
+        budget = NativeBudget(plan.budget.thread_count, plan.budget.prefetch, plan.budget.memory_bytes)
+        return cls(plan.start, plan.sharding, plan.batching, budget, plan.seed, plan.epoch)
 
 
 def read_batches(
@@ -94,7 +119,7 @@ def _opened(
 ) -> Iterator[_native.Reader]:
     snapshot = snapshot or plan.files.snapshot()
     plan.rows.check_files(snapshot.identities)
-    reader = _native.Reader(native_order(plan, snapshot), plan, decoder, timers)
+    reader = _native.Reader(native_order(plan, snapshot), NativePlan.of(plan), decoder, timers)
     try:
         yield reader
     finally:
