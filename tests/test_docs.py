@@ -24,6 +24,7 @@ def test_code_in_a_page(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", [name for name, text in PAGES.items() if "```console" in text])
+@pytest.mark.slow
 def test_commands_in_a_page(name, tmp_path):
     environment = os.environ | {"PATH": os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]}
     for block in re.findall(r"```console\n(.*?)```", PAGES[name], re.DOTALL):

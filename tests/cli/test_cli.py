@@ -36,6 +36,7 @@ def test_the_script_is_installed(path):
     assert subprocess.check_output([script, "count", save(path, *PAYLOADS)]) == b"300\n"
 
 
+@pytest.mark.slow
 def test_corpus(cli, corpus, entry):
     path, is_valid = corpus / entry["path"], not entry.get("tf_error")
     verified, inspected = cli("verify", "--json", path), cli("inspect", "--json", "--all", path)
@@ -102,6 +103,7 @@ def test_head(cli, path):
     ]
 
 
+@pytest.mark.slow
 def test_every_bit_flip_and_truncation_is_reported(cli, path):
     data, rng = framed(*PAYLOADS), random.Random(0)
     starts = np.cumsum([0, *(len(payload) + 16 for payload in PAYLOADS)]).tolist()

@@ -108,6 +108,7 @@ def test_numbers_that_would_lose_something_stay_text(converted):
 
 @pytest.mark.parametrize("shards", [None, 3])
 @pytest.mark.parametrize(("last", "first"), [("0.5", 7.0), ("007", b"7")])
+@pytest.mark.slow
 def test_a_column_that_changes_late(tmp_path, path, shards, last, first):
     (tmp_path / "in.csv.gz").write_bytes(
         gzip.compress(("a,b\n" + "7,abcdefgh\n" * 400_000 + f"{last},z").encode())

@@ -175,6 +175,7 @@ KILLED = """
 """
 
 
+@pytest.mark.slow
 def test_resume_after_kill_redoes_only_the_rest(source, out, tmp_path):
     assert python(KILLED, source, out, tmp_path / "worker", check=False).returncode == -signal.SIGKILL
     status = Path("/proc", (tmp_path / "worker").read_text(), "stat")
@@ -262,6 +263,7 @@ def test_an_engine_replaces_every_earlier_part_of_its_folder(tmp_path):
         lambda manifest: json.dumps(manifest | {"request": {"inputs": []}}),
     ],
 )
+@pytest.mark.slow
 def test_a_damaged_manifest_is_named_and_can_be_overwritten(source, out, damage):
     with pytest.raises(rr.Error, match="ZeroDivisionError"):
         run(lambda _: 1 // 0, source, out, workers=1)

@@ -33,6 +33,7 @@ def started(path, **options):
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize("mmap", [False, True])
 @pytest.mark.parametrize(("shards", "growth"), [(1, 1), (1, 2), (40, 1), (40, 2)])
+@pytest.mark.slow
 def test_a_file_that_is_rewritten_in_place_raises(tmp_path, shards, growth, mmap, shuffle):
     old, new = (
         write(tmp_path / "old", 1, shards=shards),

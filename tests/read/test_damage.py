@@ -53,6 +53,7 @@ def test_every_cut_of_a_compressed_stream_is_found(path, compress):
 @pytest.mark.parametrize(
     ("length", "complaint"), [(2**31 - 1, "truncated"), (2**31, "2 GiB"), (2**64 - 1, "2 GiB")]
 )
+@pytest.mark.slow
 def test_a_huge_length_allocates_nothing(path, compress, mmap, length, complaint):
     path.write_bytes(compress(framed(b"ok") + header(length) + bytes(100_000)))
     code = f"""
@@ -125,6 +126,7 @@ def big(path):
 
 @pytest.mark.parametrize("mmap", [True, False])
 @pytest.mark.parametrize("cut", [3, 50_000_000, None])
+@pytest.mark.slow
 def test_a_file_that_shrinks_between_batches(big, mmap, cut):
     batches = iter(rr.Dataset(big, mmap=mmap, threads=2).batches(100))
     first = next(batches)
@@ -152,6 +154,7 @@ def test_held_strings_of_a_file_that_shrank_raise(big):
 
 
 @pytest.mark.parametrize("with_faulthandler", [False, True])
+@pytest.mark.slow
 def test_other_bus_errors_still_kill(big, with_faulthandler):
     code = f"""
         import faulthandler, mmap

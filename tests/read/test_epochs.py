@@ -149,6 +149,7 @@ def test_right_loops_do_not_warn(dataset):
 
 @pytest.mark.parametrize("options", ["", "transform=dict", "progress=True, repeat=True, transform=dict"])
 @pytest.mark.parametrize("holder", ["batches", "cycle", "sys.modules['os'].kept"])
+@pytest.mark.slow
 def test_leaving_with_a_live_loader_is_quiet(options, holder, path):
     rr.write(path, {"id": np.arange(5000)})
     program = f"""

@@ -126,6 +126,7 @@ def test_resume_at_every_position(folder, order, selected, sharding):
 
 
 @pytest.mark.parametrize("order", ORDERS, ids=str)
+@pytest.mark.slow
 def test_resume_in_a_new_process_with_the_data_moved(folder, order):
     loader = rr.Dataset(folder).batches(5, **order)
     ids(loader)

@@ -122,6 +122,7 @@ def test_an_unwritable_cache_is_done_without(dataset, built, monkeypatch, tmp_pa
     assert len(dataset) == 7000
 
 
+@pytest.mark.slow
 def test_many_processes_start_at_once(path):
     rr.write(path, {"id": np.arange(100_000)})
     code = "import sys, rapidrec._read.index as index, rapidrec as rr; index.SLOW_SECONDS = 0\n"

@@ -207,6 +207,7 @@ def test_bad_images_are_named_or_skipped(corrupt, message, spec, photo, path):
 
 @pytest.mark.parametrize("fast", [False, True])
 @pytest.mark.parametrize("form", ["baseline", "progressive", "restarts", "CMYK", "palette", "alpha"])
+@pytest.mark.slow
 def test_no_cut_gives_wrong_pixels(form, fast, photo):
     stored, spec = in_form(photo.resize((48, 40)), form), rr.Image(16, resize="stretch", fast=fast)
     whole = decoded(stored, spec)
@@ -216,6 +217,7 @@ def test_no_cut_gives_wrong_pixels(form, fast, photo):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.slow
 def test_mutated_images_never_crash(form, photo, capfd):
     stored, rng = in_form(photo.resize((24, 19)), form), np.random.default_rng(0)
     for turn in range(400):

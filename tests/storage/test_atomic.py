@@ -156,6 +156,7 @@ def test_a_forked_child_leaves_the_writer_alone(path):
 
 
 @pytest.mark.parametrize("shards", [None, 4, 50])
+@pytest.mark.slow
 def test_overwriting_what_is_being_read(path, shards):
     rows = 40_000
     rr.write(

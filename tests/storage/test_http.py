@@ -218,6 +218,7 @@ def test_read_ahead_is_bounded_and_stops(server, content):
     assert eventually(lambda: worker_threads() == 0)
 
 
+@pytest.mark.slow
 def test_forks_before_and_during_reading(server):
     code = """
         dataset = rr.Dataset(sys.argv[1], columns="id")
