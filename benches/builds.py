@@ -18,16 +18,29 @@ import numpy as np
 import harness
 import rapidrec as rr
 from harness import CORES, print_header, print_row, rate
+from real_files import REAL_FILES
 from workloads import EVERY_WORKLOAD
+
+INT32_TOKENS = rr.Fixed("int32", (512,))
 
 
 def dataset_of(name: str, **specs: object) -> rr.Dataset:
-    return rr.Dataset(harness.files_of(name), harness.schema_of(EVERY_WORKLOAD[name]) | specs, threads=CORES)
+    schema = harness.schema_of(harness.workload_of(name)) | specs
+    return rr.Dataset(harness.files_of(name), schema, threads=CORES)
 
 
 def reading(name: str, batch_size: int | None = None, **options: object) -> Callable[[], int]:
-    size = batch_size or EVERY_WORKLOAD[name].batch_size
+    size = batch_size or harness.workload_of(name).batch_size
     return lambda: harness.count_rows(dataset_of(name).batches(size, **options))
+
+
+def reading_as(name: str, **specs: object) -> Callable[[], int]:
+    return lambda: harness.count_rows(dataset_of(name, **specs).batches(harness.workload_of(name).batch_size))
+
+
+def inferred(name: str, columns: list[str] | None = None) -> Callable[[], int]:
+    dataset = rr.Dataset(harness.files_of(name), columns=columns, threads=CORES)
+    return lambda: harness.count_rows(dataset.batches(harness.workload_of(name).batch_size))
 
 
 def images(name: str, spec: object, batches: int) -> Callable[[], int]:
@@ -58,6 +71,10 @@ def writing(name: str, as_rows: bool) -> Callable[[], int]:
 
 CASES: dict[str, Callable[[], Callable[[], int]]] = {
     **{name: partial(reading, name) for name in EVERY_WORKLOAD if name != "pixels"},
+    **{name: partial(reading, name) for name in REAL_FILES},
+    "tokens-int32": partial(reading_as, "tokens", input_ids=INT32_TOKENS, attention_mask=INT32_TOKENS),
+    "taxi-inferred": partial(inferred, "taxi"),
+    "3-of-40": partial(inferred, "clicks-mixed", ["label", "dense_3", "category_20"]),
     "shuffled": partial(reading, "clicks-mixed", shuffle=True),
     "shuffled-gzip": partial(reading, "clicks-gzip", shuffle=True),
     "rank-on-gzip": partial(reading, "clicks-gzip", rank=0, world_size=2, remainder="drop"),
@@ -87,6 +104,7 @@ def ask(server: subprocess.Popen[str]) -> int:
 def main() -> None:
     options = harness.arguments(__doc__, CASES)
     print_header("Case", "This build", "The other", "Ratio")
+    ratios = {}
     for name in options.names:
         command = [sys.executable, "-c", f"import builds; builds.serve({name!r})"]
         start = partial(
@@ -96,7 +114,9 @@ def main() -> None:
         with start() as ours, start(env=os.environ | other) as theirs:
             passes = {"ours": partial(ask, ours), "theirs": partial(ask, theirs)}
             rates = harness.median_rates(passes, options.rounds)
-        print_row(name, rate(rates["ours"]), rate(rates["theirs"]), f"{rates['ours'] / rates['theirs']:.2f}")
+        ratios[name] = rates["ours"] / rates["theirs"]
+        print_row(name, rate(rates["ours"]), rate(rates["theirs"]), f"{ratios[name]:.2f}")
+    harness.print_means(ratios)
 
 
 if __name__ == "__main__":

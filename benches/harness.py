@@ -8,11 +8,15 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import rapidrec as rr
+import real_files
+import workloads
 from rapidrec import _native
-from workloads import Workload, write
+from real_files import REAL_FILES
+from workloads import EVERY_WORKLOAD, WORKLOADS, Workload
 
 DATA = Path(__file__).parent / "data"
 CORES = 2
@@ -34,13 +38,19 @@ def arguments(description: str | None, names: Iterable[str]) -> argparse.Namespa
 
 
 def files_of(name: str) -> list[str]:
-    """The workload's files, which TensorFlow writes on first need."""
+    """The workload's files, which are written on first need."""
     folder = DATA / name
     if not folder.exists():
         print(f"writing {folder}", file=sys.stderr)
+        write = real_files.write if name in REAL_FILES else workloads.write
         write(name, folder.with_suffix(".tmp"))
         folder.with_suffix(".tmp").rename(folder)
     return sorted(map(str, folder.glob("*.tfrecord")))
+
+
+@cache
+def workload_of(name: str) -> Workload:
+    return real_files.workload_of(name, files_of(name)) if name in REAL_FILES else EVERY_WORKLOAD[name]
 
 
 def evict(files: list[str]) -> None:
@@ -129,6 +139,14 @@ def print_header(*titles: str) -> None:
     print()
     print_row(*titles)
     print("|---" + "|--:" * (len(titles) - 1) + "|", flush=True)
+
+
+def print_means(ratios: Mapping[str, float]) -> None:
+    uncompressed = [name for name, workload in WORKLOADS.items() if not workload.compression]
+    for title, names in (("uncompressed workloads", uncompressed), ("real files", REAL_FILES)):
+        if all(name in ratios for name in names):
+            mean = statistics.geometric_mean(ratios[name] for name in names)
+            print(f"\nGeometric mean of the {title}: {mean:.2f}")
 
 
 def print_row(*cells: str) -> None:
