@@ -29,7 +29,9 @@ def write(name: str, folder: Path) -> None:
     content = Path(sample).read_bytes()
     Path(sample).unlink()
     for shard in range(SHARDS):
-        (folder / f"part-{shard:05}.tfrecord").write_bytes(content * (TOTAL_BYTES // SHARDS // len(content) + 1))
+        (folder / f"part-{shard:05}.tfrecord").write_bytes(
+            content * (TOTAL_BYTES // SHARDS // len(content) + 1)
+        )
 
 
 def workload_of(name: str, files: list[str]) -> Workload:

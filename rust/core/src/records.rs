@@ -179,10 +179,11 @@ impl Records {
         &storage[record.start - HEADER_LEN..record.start + record.len as usize + framing::FOOTER_LEN]
     }
 
-    /// Prefetches the start of `row`, if it exists. Verifying does its own prefetching, so then this does not.
-    #[inline]
+    /// Prefetches the start of `row`, if it exists and rows are scattered. Verifying does its own prefetching,
+    /// so then this does not.
+    #[inline(always)]
     pub(crate) fn prefetch(&self, row: usize) {
-        if !self.verify && row < self.items.len() {
+        if self.check_headers && !self.verify && row < self.items.len() {
             let (bytes, len) = self.unverified(row);
             prefetch(&bytes[..len.min(1024)]);
         }

@@ -10,7 +10,7 @@ use crate::records::file_shrank;
 use crate::{Error, Result};
 
 /// Where one string is. The zero span is the empty string.
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
 pub struct Span {
     /// The string's offset in its owner.

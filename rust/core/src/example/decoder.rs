@@ -3,17 +3,20 @@
 //! A tile is a few records that fit in the CPU cache. The first pass verifies each record and locates its
 //! features. In the second pass, each column takes its values from the whole tile in one loop.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use prost::Message;
 
-use super::builder::{Builder, Fillers, Problem, Row};
+use super::builder::{Builder, Fillers, Problem, Scratch};
 use super::explain;
-use super::layout::Layout;
-use super::locate::{Locator, Slot};
+use super::locate::Locator;
 use super::messages::{Scope, SequenceExample};
 use super::schema::{Absence, Arity, Constant, Field};
+use super::slot::{Row, bits};
+use super::tile::Tile;
+use super::wire;
 use crate::column::{Batch, Kind, Span, Values};
 use crate::memory::Storage;
 use crate::pipeline::Scheduler;
@@ -21,10 +24,6 @@ use crate::records::{Fault, Records, Stage};
 use crate::simd::Simd;
 use crate::{Error, Result};
 
-const TILE_ROWS: usize = 64;
-const TILE_BYTES: usize = 32 << 10;
-/// How many records ahead of the current one to prefetch.
-const PREFETCH_DISTANCE: usize = 4;
 /// For shorter records, copying their strings would cost more time than it saves memory.
 const MIN_COMPACTED_RECORD_LEN: u32 = 4 << 10;
 
@@ -59,7 +58,7 @@ impl Decoder {
         Self {
             fillers: fillers.collect(),
             constants: Arc::new(Storage::Owned(constants)),
-            locator: Locator::new(&fields, closed),
+            locator: Locator::new(&fields, closed, simd),
             simd,
             row_bytes: fields.iter().map(|_| AtomicUsize::new(0)).collect(),
             fields,
@@ -114,52 +113,12 @@ impl Stage for Decoder {
             records,
             builders: (0..columns).map(|column| self.builder(column, records)).collect::<Result<_>>()?,
             owners: std::iter::once(Arc::clone(&self.constants)).chain(chunks).collect(),
+            scratch: Scratch::new(),
         };
-        let tile_rows = (TILE_ROWS * 1024 / columns.max(1)).clamp(1, TILE_ROWS).min(rows);
-        let mut slots = vec![Slot::default(); tile_rows * columns];
-        let mut tile = Vec::with_capacity(tile_rows);
-
-        let mut layout: Option<Layout> = None;
-        let mut first = 0;
-        while first < rows {
+        let mut tile = Tile::new(records, &self.locator, self.simd);
+        while tile.advance()? {
             scheduler.check_cancelled()?;
-            let (mut tile_bytes, mut unusual) = (0, false);
-            while first + tile.len() < rows && tile.len() < tile_rows && tile_bytes < TILE_BYTES && !unusual {
-                let number = first + tile.len();
-                records.prefetch(number + PREFETCH_DISTANCE);
-                let (bytes, len) = records.verified(number)?;
-                let row_slots = &mut slots[tile.len() * columns..][..columns];
-                match layout.as_ref().filter(|layout| self.simd.vectorized(|| layout.fits(&bytes[..len]))) {
-                    Some(layout) => row_slots.copy_from_slice(&layout.slots),
-                    None => {
-                        row_slots.fill(Slot::default());
-                        unusual = self.locator.locate(bytes, len, row_slots).is_none();
-                    }
-                }
-                if number == 0
-                    && !unusual
-                    && rows > 8
-                    && records.items[..4].iter().all(|other| other.len as usize == len)
-                {
-                    layout = Layout::of(&bytes[..len], row_slots);
-                }
-                if !unusual {
-                    let record = records.items[number];
-                    tile.push(Row {
-                        bytes,
-                        span: Span { start: record.start as u64, len: record.len, owner: record.chunk + 1 },
-                    });
-                    tile_bytes += len;
-                }
-            }
-            batch.push_tile(first, &tile, &slots)?;
-            first += tile.len();
-            tile.clear();
-            if unusual {
-                let rewritten = batch.rewrite(first)?;
-                (0..columns).try_for_each(|column| batch.push_rewritten(first, &rewritten, column))?;
-                first += 1;
-            }
+            batch.push_tile(&tile)?;
         }
 
         for (builder, row_bytes) in batch.builders.iter().zip(&self.row_bytes) {
@@ -201,42 +160,74 @@ struct BatchDecoder<'a> {
     records: &'a Records,
     builders: Vec<Builder<'a>>,
     owners: Vec<Arc<Storage>>,
+    scratch: Scratch,
 }
 
 /// A record that prost has encoded again in the usual layout.
 struct Rewritten {
     storage: Arc<Storage>,
     owner: u32,
-    slots: Vec<Slot>,
+    /// Where each column's value is in `storage`.
+    values: Vec<Option<Range<usize>>>,
 }
 
 impl BatchDecoder<'_> {
-    fn push_tile(&mut self, first: usize, tile: &[Row], slots: &[Slot]) -> Result<(), Fault> {
-        let columns = self.builders.len();
+    fn push_tile(&mut self, tile: &Tile) -> Result<(), Fault> {
+        let mut start = 0;
+        for row in bits(tile.unlocated) {
+            self.push_located(tile, start..row)?;
+            self.push_unlocated(tile.first + row, &tile.rows[row])?;
+            start = row + 1;
+        }
+        self.push_located(tile, start..tile.rows.len())
+    }
+
+    fn push_located(&mut self, tile: &Tile, places: Range<usize>) -> Result<(), Fault> {
+        let rows = &tile.rows[places.clone()];
         let mut rewritten: Vec<Option<Rewritten>> = Vec::new();
-        for column in 0..columns {
-            let mut row = 0;
-            while row < tile.len() {
-                row += self.builders[column].push_scalars(
-                    &tile[row..],
-                    &slots[row * columns + column..],
-                    columns,
-                )?;
-                if row < tile.len()
-                    && self.builders[column].push(&tile[row], slots[row * columns + column]).is_err()
-                {
-                    // Fall back to prost, which handles unusual layouts and decides what the error is.
-                    rewritten.resize_with(tile.len(), || None);
-                    let record = match &mut rewritten[row] {
-                        Some(record) => record,
-                        vacant => vacant.insert(self.rewrite(first + row)?),
-                    };
-                    self.push_rewritten(first + row, record, column)?;
-                }
-                row += 1;
+        for column in (0..self.builders.len()).take_while(|_| !rows.is_empty()) {
+            let slots = &tile.columns[column].slots[places.clone()];
+            let done = self.builders[column].push_tile(rows, slots, &mut self.scratch)?;
+            for place in done..rows.len() {
+                rewritten.resize_with(rows.len(), || None);
+                let (number, stored) = (tile.first + places.start + place, slots[place].value(&rows[place]));
+                self.push_value(number, &rows[place], column, stored, &mut rewritten[place])?;
             }
         }
         Ok(())
+    }
+
+    /// Adds a record that has no slots: it is unusual, or too close to the end of its memory.
+    #[cold]
+    fn push_unlocated(&mut self, number: usize, row: &Row) -> Result<(), Fault> {
+        let Some(values) = self.decoder.locator.values(row.payload(), self.builders.len()) else {
+            let rewritten = self.rewrite(number)?;
+            return (0..self.builders.len())
+                .try_for_each(|column| self.push_rewritten(number, &rewritten, column));
+        };
+        let mut rewritten = None;
+        let mut values = values.into_iter().enumerate();
+        values.try_for_each(|(column, stored)| self.push_value(number, row, column, stored, &mut rewritten))
+    }
+
+    /// Adds one value. If that fails it falls back to prost, which handles unusual layouts and decides what
+    /// the error is. `rewritten` keeps prost's result for the record's other columns.
+    fn push_value(
+        &mut self,
+        number: usize,
+        row: &Row,
+        column: usize,
+        stored: Option<&[u8]>,
+        rewritten: &mut Option<Rewritten>,
+    ) -> Result<(), Fault> {
+        if self.builders[column].push(row, stored, &mut self.scratch).is_ok() {
+            return Ok(());
+        }
+        let record = match rewritten {
+            Some(record) => record,
+            vacant => vacant.insert(self.rewrite(number)?),
+        };
+        self.push_rewritten(number, record, column)
     }
 
     #[cold]
@@ -244,20 +235,25 @@ impl BatchDecoder<'_> {
         let Decoder { fields, locator, .. } = self.decoder;
         let message = self.message(number, locator.scope)?;
         let storage = Arc::new(Storage::Owned(message.encode_to_vec()));
-        let mut slots = vec![Slot::default(); fields.len()];
-        if locator.locate(&storage, storage.len(), &mut slots).is_none() {
+        let Some(values) = locator.values(&storage, fields.len()) else {
             return Err(self.records.fault(number, explain::new_key(fields, &message)));
-        }
+        };
+        let range_of = |value: &[u8]| {
+            let start = wire::position(value, &storage);
+            start..start + value.len()
+        };
+        let values = values.into_iter().map(|value| value.map(range_of)).collect();
         if fields.iter().any(|field| field.dtype.kind() == Kind::Bytes) {
             self.owners.push(Arc::clone(&storage));
         }
-        Ok(Rewritten { storage, owner: self.owners.len() as u32 - 1, slots })
+        Ok(Rewritten { storage, owner: self.owners.len() as u32 - 1, values })
     }
 
     #[cold]
     fn push_rewritten(&mut self, number: usize, record: &Rewritten, column: usize) -> Result<(), Fault> {
         let row = Row { bytes: &record.storage, span: Span { start: 0, len: 0, owner: record.owner } };
-        let Err((step, problem)) = self.builders[column].push(&row, record.slots[column]) else {
+        let stored = record.values[column].clone().map(|range| &row.bytes[range]);
+        let Err((step, problem)) = self.builders[column].push(&row, stored, &mut self.scratch) else {
             return Ok(());
         };
         if let Problem::Failed(error) = problem {

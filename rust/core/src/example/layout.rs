@@ -2,11 +2,12 @@
 //!
 //! Comparing such a record with an earlier one finds all its features at once.
 
-use super::locate::Slot;
+use super::slot::{ColumnSlots, Slot};
 use super::wire::{self, List};
 use crate::column::Kind;
 
-/// If the mean map entry is longer than this, parsing the entries is faster than comparing all bytes.
+/// With fewer map entries, or a longer mean, parsing the entries is faster than comparing all bytes.
+const MIN_ENTRIES: usize = 5;
 const MAX_MEAN_ENTRY: usize = 64;
 
 /// A record whose features have been located, to compare later records with.
@@ -14,12 +15,13 @@ pub(super) struct Layout {
     payload: Vec<u8>,
     /// A mask of the bits in `payload` that are tags, lengths or keys, or that show where a varint ends.
     structure: Vec<u8>,
-    pub slots: Vec<Slot>,
+    /// Each column that the record has, and the position of its slot.
+    slots: Vec<(usize, usize)>,
 }
 
 impl Layout {
     /// The layout of `payload`, whose features are at `slots`. `None` if it is unusual or would save no time.
-    pub fn of(payload: &[u8], slots: &[Slot]) -> Option<Self> {
+    pub fn of<'a>(payload: &'a [u8], slots: impl Iterator<Item = Slot<'a>>) -> Option<Self> {
         let (mut features, _) = wire::sections(payload)?;
         let (mut values, mut entries) = (Vec::new(), 0);
         while !features.is_empty() {
@@ -36,14 +38,25 @@ impl Layout {
             }
             entries += 1;
         }
-        if payload.len() > entries * MAX_MEAN_ENTRY {
+        if entries < MIN_ENTRIES || payload.len() > entries * MAX_MEAN_ENTRY {
             return None;
         }
         let mut structure = vec![0xff; payload.len()];
         for (value, bits) in values {
             structure[wire::position(value, payload)..][..value.len()].fill(bits);
         }
-        Some(Self { payload: payload.to_vec(), structure, slots: slots.to_vec() })
+        let present = slots.enumerate().filter(|(_, slot)| !slot.is_absent());
+        let slots =
+            present.map(|(column, slot)| Some((column, slot.position(payload)?))).collect::<Option<_>>()?;
+        Some(Self { payload: payload.to_vec(), structure, slots })
+    }
+
+    /// Sets the slots of `row`, whose payload fits. `None` if `bytes` end too soon after the payload.
+    #[inline]
+    pub fn locate<'a>(&self, bytes: &'a [u8], row: usize, slots: &mut [ColumnSlots<'a>]) -> Option<()> {
+        self.slots
+            .iter()
+            .try_for_each(|(column, position)| slots[*column].set(row, Slot::at(*position, bytes)?))
     }
 
     #[inline(always)]
@@ -55,6 +68,7 @@ impl Layout {
                 .fold(0, |differs, ((new, old), bits)| differs | (new ^ old) & bits)
                 == 0
         };
+        crate::simd::prefetch_ahead(payload, payload.len().min(1024));
         payload.len() == self.payload.len()
             && payload.chunks(512).zip(self.payload.chunks(512)).zip(self.structure.chunks(512)).all(same)
     }

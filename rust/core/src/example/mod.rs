@@ -8,13 +8,14 @@ mod builder;
 mod decoder;
 mod encode;
 mod explain;
-mod keys;
 mod layout;
 mod locate;
 pub mod messages;
-mod scalar;
 mod schema;
+mod slot;
 mod stats;
+mod templates;
+mod tile;
 mod wire;
 
 pub use decoder::Decoder;

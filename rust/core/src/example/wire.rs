@@ -14,10 +14,8 @@ pub(super) const FIELD_3: u8 = 0x1a;
 #[inline(always)]
 pub(super) fn take_field<'a>(bytes: &mut &'a [u8], tag: u8) -> Option<&'a [u8]> {
     let (len, rest) = match **bytes {
-        // Lengths near 128 take one byte or two, unpredictably, so both cases share one branch.
         [found, low, high, ..] if found == tag && low & high < 0x80 => {
-            let wide = usize::from(low >> 7);
-            (usize::from(low & 0x7f) | (usize::from(high) << 7 & wide.wrapping_neg()), &bytes[2 + wide..])
+            short_length(low, high).map(|(len, width)| (len, &bytes[1 + width..]))?
         }
         [found, ref rest @ ..] if found == tag => long_length(rest)?,
         _ => return None,
@@ -25,6 +23,29 @@ pub(super) fn take_field<'a>(bytes: &mut &'a [u8], tag: u8) -> Option<&'a [u8]> 
     let (content, rest) = rest.split_at_checked(len)?;
     *bytes = rest;
     Some(content)
+}
+
+/// Like [`take_field`], but faster if nearly all lengths are below 128.
+#[inline(always)]
+pub(super) fn take_short_field<'a>(bytes: &mut &'a [u8], tag: u8) -> Option<&'a [u8]> {
+    match **bytes {
+        [found, len @ ..0x80, ref rest @ ..] if found == tag => {
+            let (content, rest) = rest.split_at_checked(len.into())?;
+            *bytes = rest;
+            Some(content)
+        }
+        _ => take_field(bytes, tag),
+    }
+}
+
+/// A length that starts with these two bytes, and how many of them it has. `None` if it has more.
+///
+/// Lengths near 128 take one byte or two, unpredictably, so there is no branch between those cases.
+#[inline(always)]
+pub(super) fn short_length(low: u8, high: u8) -> Option<(usize, usize)> {
+    let wide = usize::from(low >> 7);
+    let len = usize::from(low & 0x7f) | (usize::from(high) << 7 & wide.wrapping_neg());
+    (low & high < 0x80).then_some((len, 1 + wide))
 }
 
 /// Reads a tag or a length, and returns it with the remaining bytes. Protobuf allows it at most five bytes.
@@ -46,23 +67,35 @@ fn sole_field(mut message: &[u8], tag: u8) -> Option<&[u8]> {
 /// Splits a map entry off the front of `map`, and returns its key and value.
 #[inline(always)]
 pub(super) fn take_entry<'a>(map: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
+    let (key, field) = take_key_and_field(map)?;
+    Some((key, value_of(field)?))
+}
+
+/// Like [`take_entry`], but returns the rest of the entry after its key, for [`value_of`].
+#[inline(always)]
+pub(super) fn take_key_and_field<'a>(map: &mut &'a [u8]) -> Option<(&'a [u8], &'a [u8])> {
     let mut entry = take_field(map, FIELD_1)?;
     // Some writers leave out an empty key or value.
     let key = if entry.first() == Some(&FIELD_1) { take_field(&mut entry, FIELD_1)? } else { &[] };
-    Some((key, sole_field(entry, FIELD_2)?))
+    Some((key, entry))
+}
+
+/// The value in the part of a map entry that follows its key.
+#[inline(always)]
+pub(super) fn value_of(field: &[u8]) -> Option<&[u8]> {
+    sole_field(field, FIELD_2)
 }
 
 /// A record's map of features and its map of feature lists. They may be stored in either order.
 #[inline(always)]
 pub(super) fn sections(mut record: &[u8]) -> Option<(&[u8], &[u8])> {
-    let mut found = [None, None];
-    while let Some(&tag) = record.first() {
-        let section = found.get_mut([FIELD_1, FIELD_2].iter().position(|known| *known == tag)?)?;
-        if section.replace(take_field(&mut record, tag)?).is_some() {
-            return None;
-        }
+    let features = take_field(&mut record, FIELD_1);
+    if record.is_empty() {
+        return Some((features.unwrap_or(record), record));
     }
-    Some((found[0].unwrap_or(record), found[1].unwrap_or(record)))
+    let lists = take_field(&mut record, FIELD_2)?;
+    let features = features.or_else(|| take_field(&mut record, FIELD_1));
+    record.is_empty().then_some((features.unwrap_or(record), lists))
 }
 
 /// The values of a Feature, still encoded.

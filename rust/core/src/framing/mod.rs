@@ -27,7 +27,7 @@ fn masked(crc: u32) -> [u8; 4] {
 }
 
 /// Whether the payload `bytes[..len]` matches the checksum after it. `upcoming` is prefetched.
-#[inline]
+#[inline(always)]
 pub(crate) fn payload_is_valid(bytes: &[u8], len: usize, upcoming: &[u8]) -> bool {
     masked(Simd::best().crc32c(&bytes[..len], upcoming)) == bytes[len..len + FOOTER_LEN]
 }
@@ -39,7 +39,7 @@ pub(crate) fn declared_len(header: &[u8; HEADER_LEN]) -> u64 {
 }
 
 /// Whether a header's length matches its checksum.
-#[inline]
+#[inline(always)]
 pub(crate) fn header_is_valid(header: &[u8; HEADER_LEN]) -> bool {
     masked(Simd::best().crc32c_of_word(declared_len(header))) == header[8..]
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{HEADER_LEN, MAX_PAYLOAD, OVERHEAD, declared_len, header_is_valid, payload_is_valid};
+use crate::simd::Simd;
 
 /// How many bytes ahead a walk prefetches. This is enough to hide the memory latency.
 const PREFETCH_DISTANCE: usize = 6 << 10;
@@ -51,6 +52,14 @@ pub(crate) fn walk(bytes: &[u8], range: Range<usize>, check: Check) -> Walk {
     if check != Check::Everything {
         prefetch_headers(bytes, range.clone());
     }
+    Simd::best().vectorized(
+        #[inline(always)]
+        || follow_headers(bytes, range, check),
+    )
+}
+
+#[inline(always)]
+fn follow_headers(bytes: &[u8], range: Range<usize>, check: Check) -> Walk {
     let mut bounds = Vec::with_capacity((range.len() / 256).min(4096) + 2);
     let mut at = range.start;
     let stop = loop {

@@ -70,38 +70,42 @@ impl Simd {
     /// Runs `work`. Whatever is inlined into it is compiled for this instruction set.
     #[inline]
     pub(crate) fn vectorized<T>(self, work: impl FnOnce() -> T) -> T {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(cpu) = self.avx2() {
+            return cpu.run(work);
+        }
+        apart(work)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn avx2(self) -> Option<x86::Avx2> {
         match self.0 {
-            Level::Plain => work(),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2(cpu) => cpu.run(work),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512(cpu) => cpu.avx2().run(work),
+            Level::Plain => None,
+            Level::Avx2(cpu) => Some(cpu),
+            Level::Avx512(cpu) => Some(cpu.avx2()),
         }
     }
 
     /// Dequantizes `block` with `quant_table`, and writes its pixels as eight rows that are `stride` apart.
     #[inline]
     pub(crate) fn inverse_dct(self, block: &Block, quant_table: &Block, pixels: &mut [u8], stride: usize) {
-        match self.0 {
-            Level::Plain => idct::plain(block, quant_table, pixels, stride),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2(cpu) => cpu.inverse_dct(block, quant_table, pixels, stride),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512(cpu) => cpu.avx2().inverse_dct(block, quant_table, pixels, stride),
+        #[cfg(target_arch = "x86_64")]
+        if let Some(cpu) = self.avx2() {
+            return cpu.inverse_dct(block, quant_table, pixels, stride);
         }
+        idct::plain(block, quant_table, pixels, stride);
     }
 
     /// The CRC-32C of `bytes`. Also prefetches about the same number of bytes of `upcoming`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn crc32c(self, bytes: &[u8], upcoming: &[u8]) -> u32 {
         match self.0 {
             #[cfg(target_arch = "x86_64")]
             Level::Avx512(cpu) => cpu.crc32c(bytes, upcoming),
-            _ => {
-                prefetch(&upcoming[..upcoming.len().min(bytes.len() + 64).min(8192)]);
-                // `crc_fast` selects hardware instructions itself, also on Arm.
-                crc_fast::crc32_iscsi(bytes)
-            }
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2(cpu) => cpu.crc32c(bytes, upcoming),
+            Level::Plain => plain::crc32c(bytes, upcoming),
         }
     }
 
@@ -115,28 +119,57 @@ impl Simd {
         }
     }
 
-    /// [`join_septets`] for each of `words`, whose high bits are clear.
-    #[inline]
-    pub(crate) fn join_all(self, words: &mut [u64]) {
-        match self.0 {
-            Level::Plain => plain::join_all(words),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2(cpu) => cpu.join_all(words),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512(cpu) => cpu.avx2().join_all(words),
+    /// The CRC-32C of eight bytes.
+    #[inline(always)]
+    pub(crate) fn crc32c_of_word(self, word: u64) -> u32 {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(cpu) = self.avx2() {
+            return cpu.crc32c_of_word(word);
         }
+        plain::crc32c(&word.to_le_bytes(), &[])
     }
 
-    /// The CRC-32C of eight bytes.
+    /// Decodes one varint for each of at most 64 `items`. Returns a bit for each item that it did not decode,
+    /// which may be any of them.
+    ///
+    /// The varint starts at byte 8 of an item's bytes. Bytes 3 to 7 must be
+    /// `prefix`, with the varint's length added to its first, third and fifth bytes.
     #[inline]
-    pub(crate) fn crc32c_of_word(self, word: u64) -> u32 {
-        match self.0 {
-            Level::Plain => crc_fast::crc32_iscsi(&word.to_le_bytes()),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx2(cpu) => cpu.crc32c_of_word(word),
-            #[cfg(target_arch = "x86_64")]
-            Level::Avx512(cpu) => cpu.avx2().crc32c_of_word(word),
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub(crate) fn decode_scalars<'a, T>(
+        self,
+        items: &[T],
+        bytes_of: impl Fn(&T) -> &'a [u8; 16],
+        prefix: [u8; 5],
+        out: &mut [i64],
+    ) -> u64 {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(cpu) = self.avx2() {
+            return cpu.decode_scalars(items, bytes_of, prefix, out);
         }
+        !u64::MAX.unbounded_shl(items.len() as u32)
+    }
+
+    /// Sets each of `counts` to the number of varints before that offset of `ends`, which are sorted. Stops at
+    /// an offset that is inside a varint, and returns how many it set. `packed` has 64 bytes after the last.
+    #[inline]
+    pub(crate) fn count_varints_before(self, packed: &[u8], ends: &[u32], counts: &mut [u32]) -> usize {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(cpu) = self.avx2() {
+            return cpu.count_varints_before(packed, ends, counts);
+        }
+        plain::count_varints_before(packed, ends, counts, plain::continuation_bits)
+    }
+
+    /// A faster [`Self::decode_varints`] for varints of at most four bytes. It may give up on any input.
+    #[inline]
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub(crate) fn decode_short_varints(self, packed: &[u8], out: &mut [u32]) -> Option<usize> {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(cpu) = self.avx2() {
+            return cpu.decode_short_varints(packed, out);
+        }
+        None
     }
 
     /// Decodes all of `packed` and returns the count. Fails if a varint is unfinished or longer than ten
@@ -152,6 +185,12 @@ impl Simd {
             Level::Avx512(cpu) => cpu.decode_varints(packed, out),
         }
     }
+}
+
+/// Keeps the plain version of a large closure out of its caller, which usually runs the vector version.
+#[inline(never)]
+fn apart<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }
 
 /// Vector routines write values in whole groups of this many.
@@ -173,9 +212,21 @@ pub(crate) fn join_septets(word: u64) -> u64 {
 #[inline(always)]
 pub(crate) fn prefetch(bytes: &[u8]) {
     #[cfg(target_arch = "x86_64")]
-    bytes.iter().step_by(64).for_each(|byte| x86::prefetch(byte));
+    (0..bytes.len().div_ceil(64)).for_each(|line| x86::prefetch(bytes.as_ptr().wrapping_add(64 * line)));
     #[cfg(not(target_arch = "x86_64"))]
     let _ = bytes;
+}
+
+/// Prefetches `len` bytes, 4 KiB after the start of `bytes`.
+#[inline(always)]
+pub(crate) fn prefetch_ahead(bytes: &[u8], len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    for step in 0..len.div_ceil(256) {
+        (0..4)
+            .for_each(|line| x86::prefetch(bytes.as_ptr().wrapping_add((4 << 10) + 256 * step + 64 * line)));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (bytes, len);
 }
 
 /// Prefetches `target.len()` bytes, 2 KiB ahead of `target`. A column's next values will be written there,
@@ -248,15 +299,103 @@ mod tests {
             let used = simd.encode_varints(integers, room);
             assert_eq!(naive_decode(&room[..used]).as_deref(), Some(&*integers));
 
-            let words: &mut [u64] = input.values(len, at_end);
-            words.fill(0x0101);
-            simd.join_all(words);
-            assert!(words.iter().all(|word| *word == 129));
-
             let (block, pixels) = (input.values::<i16>(64, at_end), output.values(64, at_end));
             block.fill(0);
             simd.inverse_dct(block.first_chunk().unwrap(), &[1; 64], pixels, 8);
             assert_eq!(pixels, [128; 64]);
+        }
+    }
+
+    /// `count` varints of at most `longest` bytes each.
+    fn random_varints(rng: &mut fastrand::Rng, count: usize, longest: usize) -> Vec<u8> {
+        let mut packed = Vec::new();
+        for _ in 0..count {
+            packed.extend((1..rng.usize(1..=longest)).map(|_| rng.u8(0x80..)).collect::<Vec<_>>());
+            packed.push(rng.u8(..0x80));
+        }
+        packed
+    }
+
+    #[test]
+    #[cfg(unix)]
+    fn short_varints_are_decoded_as_defined_and_within_their_memory() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        let (mut input, mut output) = (Guarded::new(), Guarded::new());
+        for _ in 0..10_000 {
+            let (count, longest, at_end) = (rng.usize(..200), rng.usize(1..=5), rng.bool());
+            let varints = random_varints(&mut rng, count, longest);
+            let packed = input.values(varints.len(), at_end);
+            packed.copy_from_slice(&varints);
+            let room = if rng.bool() { count + VARINT_SLACK } else { rng.usize(..=count) };
+            for simd in Simd::available() {
+                let out = output.values(room, at_end);
+                match simd.decode_short_varints(packed, out) {
+                    Some(count) => {
+                        let values = out[..count].iter().map(|value| i64::from(*value)).collect();
+                        assert_eq!(Some(values), naive_decode(packed), "{simd:?} on {packed:02x?}");
+                    }
+                    None => assert!(!simd.has_vectors() || longest > 4 || room <= count),
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn scalars_are_decoded_only_if_their_prefix_and_length_agree() {
+        let mut rng = fastrand::Rng::with_seed(6);
+        for _ in 0..2_000 {
+            let item = |_| {
+                let varint = random_varints(&mut rng, 1, 9);
+                let (mut bytes, len) = (rng.u128(..).to_le_bytes(), varint.len() as u8);
+                bytes[3..8].copy_from_slice(&[4 + len, 0x1a, 2 + len, 0x0a, len]);
+                bytes[8..].iter_mut().zip(varint).for_each(|(target, byte)| *target = byte);
+                if rng.u8(..4) == 0 {
+                    bytes[rng.usize(..16)] ^= 1 << rng.u8(..8);
+                }
+                bytes
+            };
+            let items: Vec<[u8; 16]> = (0..64).map(item).collect();
+            let items: Vec<&[u8; 16]> = items.iter().take(rng.usize(..=64)).collect();
+            let expected = |bytes: &[u8; 16]| {
+                let len = Some(bytes[7]).filter(|len| (1..=8).contains(len))?;
+                let values = naive_decode(&bytes[8..][..len.into()])?;
+                (bytes[3..7] == [4 + len, 0x1a, 2 + len, 0x0a] && values.len() == 1).then(|| values[0])
+            };
+            for simd in Simd::available() {
+                let mut out = vec![0; items.len()];
+                let left = simd.decode_scalars(&items, |item| item, [4, 0x1a, 2, 0x0a, 0], &mut out);
+                assert_eq!(left.unbounded_shr(items.len() as u32), 0);
+                for (place, item) in items.iter().enumerate() {
+                    let is_tried = simd.has_vectors() && place < items.len() / 4 * 4;
+                    let decoded = (left >> place & 1 == 0).then_some(out[place]);
+                    assert_eq!(decoded, expected(item).filter(|_| is_tried), "{simd:?} on {item:02x?}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn varints_are_counted_up_to_the_first_end_inside_one() {
+        let mut rng = fastrand::Rng::with_seed(7);
+        for _ in 0..2_000 {
+            let (mut packed, mut ends) = (Vec::new(), Vec::new());
+            for _ in 0..rng.usize(..20) {
+                let count = rng.usize(..9).pow(2);
+                packed.extend(random_varints(&mut rng, count, 4));
+                packed.extend((rng.u8(..40) == 0).then_some(0x80));
+                ends.push(packed.len() as u32);
+            }
+            packed.extend((0..64).map(|_| rng.u8(..)));
+            let lists = ends.iter().map(|end| &packed[..*end as usize]);
+            let expected: Vec<u32> = lists
+                .take_while(|list| list.last().is_none_or(|byte| *byte < 0x80))
+                .map(|list| list.iter().filter(|byte| **byte < 0x80).count() as u32)
+                .collect();
+            for simd in Simd::available() {
+                let mut counts = [0; 20];
+                let len = simd.count_varints_before(&packed, &ends, &mut counts);
+                assert_eq!(counts[..len], expected, "{simd:?}");
+            }
         }
     }
 
@@ -282,12 +421,8 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let mut rejected = 0;
         for _ in 0..20_000 {
-            let longest = rng.usize(1..=11);
-            let mut packed = Vec::new();
-            for _ in 0..rng.usize(0..150) {
-                packed.extend((1..rng.usize(1..=longest)).map(|_| rng.u8(0x80..)).collect::<Vec<_>>());
-                packed.push(rng.u8(..0x80));
-            }
+            let (longest, count) = (rng.usize(1..=11), rng.usize(..150));
+            let mut packed = random_varints(&mut rng, count, longest);
             packed.truncate(packed.len().saturating_sub(rng.usize(0..8) / 7));
             let expected = naive_decode(&packed);
             rejected += usize::from(expected.is_none());

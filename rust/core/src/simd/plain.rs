@@ -1,6 +1,13 @@
-//! Varint routines for any processor.
+//! The routines for any processor.
 
 use super::{BadVarints, HIGH_BITS, join_septets};
+
+#[inline(never)]
+pub(super) fn crc32c(bytes: &[u8], upcoming: &[u8]) -> u32 {
+    super::prefetch(&upcoming[..upcoming.len().min(bytes.len() + 64).min(8192)]);
+    // `crc_fast` selects hardware instructions itself, also on Arm.
+    crc_fast::crc32_iscsi(bytes)
+}
 
 pub(super) fn decode_varints(mut packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
     let mut count = 0;
@@ -35,8 +42,40 @@ fn bytewise(packed: &[u8]) -> Result<(u64, usize), BadVarints> {
     Err(BadVarints)
 }
 
-pub(super) fn join_all(words: &mut [u64]) {
-    words.iter_mut().for_each(|word| *word = join_septets(*word));
+/// The high bits of `window`.
+#[inline(always)]
+pub(super) fn continuation_bits(window: &[u8; 64]) -> u64 {
+    let bits_of =
+        |word: &[u8; 8]| (u64::from_le_bytes(*word) & HIGH_BITS).wrapping_mul(0x0002_0408_1020_4081) >> 56;
+    window.as_chunks().0.iter().rev().fold(0, |bits, word| bits << 8 | bits_of(word))
+}
+
+/// See [`super::Simd::count_varints_before`].
+#[inline(always)]
+pub(super) fn count_varints_before(
+    packed: &[u8],
+    ends: &[u32],
+    counts: &mut [u32],
+    continuation_bits: impl Fn(&[u8; 64]) -> u64,
+) -> usize {
+    let (mut start, mut total) = (0, 0);
+    for (list, (end, count)) in ends.iter().zip(counts).enumerate() {
+        let end = *end as usize;
+        while end - start > 64 {
+            let Some(window) = packed[start..].first_chunk() else { return list };
+            (start, total) = (start + 64, total + continuation_bits(window).count_zeros());
+        }
+        let Some(window) = packed[start..].first_chunk() else { return list };
+        let owned = !u64::MAX.unbounded_shl((end - start) as u32);
+        let continued = continuation_bits(window) & owned;
+        // The last byte must end a varint.
+        if continued > owned >> 1 {
+            return list;
+        }
+        (start, total) = (end, total + (continued ^ owned).count_ones());
+        *count = total;
+    }
+    ends.len()
 }
 
 /// How many varints `packed` holds, or `None` if it would not decode.

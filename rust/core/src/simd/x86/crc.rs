@@ -1,7 +1,7 @@
-//! CRC-32C by carry-less multiplication, in one forward stream.
+//! CRC-32C of records: by carry-less multiplication with AVX-512, and otherwise by the CRC instruction.
 //!
-//! `crc-fast` is equally fast on cached bytes. But it reads several regions of its input at once, which
-//! halves its speed on bytes that are not in the cache, and records usually are not.
+//! `crc-fast` is equally fast on long, cached inputs. But records are rarely in the cache, and it cannot
+//! prefetch the next one while it works. It also computes its multipliers anew for each input.
 
 use std::arch::x86_64::*;
 
@@ -32,9 +32,90 @@ const fn shifts(lanes: [usize; 4]) -> [u64; 8] {
     factors
 }
 
+#[inline]
 #[target_feature(enable = "sse4.2")]
 pub(super) fn of_word(word: u64) -> u32 {
     !(_mm_crc32_u64(u32::MAX.into(), word) as u32)
+}
+
+/// Each stream takes this many words at a time, and at most `MAX_GROUPS` times before the streams are joined.
+const GROUP: usize = 4;
+const MAX_GROUPS: usize = 32;
+
+/// For each number of groups in a stream, the multipliers that move a state past two streams and past one.
+static STREAM_SHIFTS: [[u64; 2]; MAX_GROUPS + 1] = {
+    let mut shifts = [[0; 2]; MAX_GROUPS + 1];
+    let mut groups = 1;
+    while groups <= MAX_GROUPS {
+        shifts[groups] = [x_to_the(128 * GROUP * groups - 33), x_to_the(64 * GROUP * groups - 33)];
+        groups += 1;
+    }
+    shifts
+};
+
+/// For each `len` below 8, the state that `8 - len` zero bytes turn into the initial state.
+static STATES_BEFORE_ZEROS: [u32; 8] = {
+    let (mut states, mut state, mut bits) = ([0; 8], u32::MAX, 0);
+    while bits < 64 {
+        state = (state ^ ((state >> 31) * 0x82f6_3b78)) << 1 | state >> 31;
+        bits += 1;
+        states[7 - (bits - 1) / 8] = state;
+    }
+    states
+};
+
+/// The CRC of `bytes`. Also prefetches about the same number of bytes of `upcoming`.
+#[inline]
+#[target_feature(enable = "sse4.2,pclmulqdq,bmi2")]
+pub(super) fn by_instruction(bytes: &[u8], upcoming: &[u8]) -> u32 {
+    let Some(first) = bytes.first_chunk() else {
+        return !bytes.iter().fold(u32::MAX, |state, byte| _mm_crc32_u8(state, *byte));
+    };
+    // The odd bytes come first, after zeros that fill their word, so no branch depends on their number.
+    let odd = bytes.len() % 8;
+    let mut state =
+        _mm_crc32_u64(STATES_BEFORE_ZEROS[odd].into(), u64::from_le_bytes(*first) << 1 << (63 - 8 * odd));
+    let words = bytes[odd..].as_chunks::<8>().0;
+    let (rounds, rest) = words.as_chunks::<{ 3 * GROUP }>();
+    let ahead = if upcoming.is_empty() { bytes.as_ptr() } else { upcoming.as_ptr() };
+    if !rounds.is_empty() {
+        state = in_three_streams(state, rounds, ahead);
+    }
+    super::prefetch(ahead.wrapping_add(size_of_val(rounds)));
+    super::prefetch(ahead.wrapping_add(size_of_val(rounds) + 64));
+    for word in rest {
+        state = _mm_crc32_u64(state, u64::from_le_bytes(*word));
+    }
+    !(state as u32)
+}
+
+/// The CRC instruction takes three cycles, and one can start in each cycle, so three streams keep it busy.
+#[inline(never)]
+#[target_feature(enable = "sse4.2,pclmulqdq")]
+fn in_three_streams(mut state: u64, rounds: &[[[u8; 8]; 3 * GROUP]], mut ahead: *const u8) -> u64 {
+    for block in rounds.chunks(MAX_GROUPS) {
+        let groups = block.as_flattened().as_chunks::<GROUP>().0;
+        let (first, rest) = groups.split_at(block.len());
+        let (second, third) = rest.split_at(block.len());
+        let mut states = [state, 0, 0];
+        for ((first, second), third) in first.iter().zip(second).zip(third) {
+            super::prefetch(ahead);
+            super::prefetch(ahead.wrapping_add(48));
+            ahead = ahead.wrapping_add(96);
+            for word in 0..GROUP {
+                for (state, group) in states.iter_mut().zip([first, second, third]) {
+                    *state = _mm_crc32_u64(*state, u64::from_le_bytes(group[word]));
+                }
+            }
+        }
+        let (earlier, shifts) = (cast([states[0], states[1]]), cast(STREAM_SHIFTS[block.len()]));
+        let moved = _mm_xor_si128(
+            _mm_clmulepi64_si128::<0x00>(earlier, shifts),
+            _mm_clmulepi64_si128::<0x11>(earlier, shifts),
+        );
+        state = _mm_crc32_u64(0, _mm_cvtsi128_si64(moved) as u64) ^ states[2];
+    }
+    state
 }
 
 #[inline]

@@ -3,6 +3,8 @@
 
 mod crc;
 mod idct;
+mod scalars;
+mod short_varints;
 mod varints;
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
@@ -22,6 +24,7 @@ impl Avx2 {
     pub(super) fn detect() -> Option<Self> {
         let present = is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("sse4.2")
+            && is_x86_feature_detected!("pclmulqdq")
             && is_x86_feature_detected!("bmi1")
             && is_x86_feature_detected!("bmi2")
             && is_x86_feature_detected!("lzcnt")
@@ -37,7 +40,7 @@ impl Avx2 {
 
     #[inline]
     pub(super) fn run<T>(self, work: impl FnOnce() -> T) -> T {
-        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+        #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,pclmulqdq,popcnt")]
         fn with_features<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
@@ -52,9 +55,33 @@ impl Avx2 {
     }
 
     #[inline]
-    pub(super) fn join_all(self, words: &mut [u64]) {
-        // SAFETY: `self` exists only if `detect` found AVX2.
-        unsafe { varints::join_all(words) }
+    pub(super) fn decode_short_varints(self, packed: &[u8], out: &mut [u32]) -> Option<usize> {
+        // SAFETY: `self` exists only if `detect` found every feature that the function enables.
+        unsafe { varints::decode_short(packed, out) }
+    }
+
+    #[inline]
+    pub(super) fn count_varints_before(self, packed: &[u8], ends: &[u32], counts: &mut [u32]) -> usize {
+        // SAFETY: `self` exists only if `detect` found every feature that the function enables.
+        unsafe { varints::count_before(packed, ends, counts) }
+    }
+
+    #[inline]
+    pub(super) fn decode_scalars<'a, T>(
+        self,
+        items: &[T],
+        bytes_of: impl Fn(&T) -> &'a [u8; 16],
+        prefix: [u8; 5],
+        out: &mut [i64],
+    ) -> u64 {
+        // SAFETY: `self` exists only if `detect` found every feature that the function enables.
+        unsafe { scalars::decode(items, bytes_of, prefix, out) }
+    }
+
+    #[inline]
+    pub(super) fn crc32c(self, bytes: &[u8], upcoming: &[u8]) -> u32 {
+        // SAFETY: `self` exists only if `detect` found every feature that the function enables.
+        unsafe { crc::by_instruction(bytes, upcoming) }
     }
 
     #[inline]
@@ -72,7 +99,6 @@ impl Avx512 {
         let present = Avx2::detect().is_some()
             && is_x86_feature_detected!("fma")
             && is_x86_feature_detected!("f16c")
-            && is_x86_feature_detected!("pclmulqdq")
             && is_x86_feature_detected!("avx512f")
             && is_x86_feature_detected!("avx512cd")
             && is_x86_feature_detected!("avx512bw")

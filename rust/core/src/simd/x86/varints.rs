@@ -7,6 +7,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::{cast, pod_read_unaligned};
 
+use super::short_varints::{self, Output};
 use crate::simd::{BadVarints, HIGH_BITS, VARINT_SLACK, plain, prefetch_beyond};
 
 /// A varint has at most ten bytes, so one that starts in the first `STRIDE` bytes ends within the window.
@@ -56,18 +57,70 @@ impl<'a> Cursor<'a> {
         Ok(true)
     }
 
+    /// Moves past `stride` bytes, or past the rest if that is at most `longest`. Returns the starts in them.
+    #[inline(always)]
+    fn take_starts(&mut self, continued: u64, stride: usize, longest: usize) -> u64 {
+        let owned = if self.unread.len() <= longest { self.unread.len() } else { stride };
+        let starts = (!continued << 1 | self.at_start) & u64::MAX >> (64 - owned);
+        self.at_start = !continued >> (stride - 1) & 1;
+        self.unread = &self.unread[owned..];
+        starts
+    }
+
+    /// Decodes windows for as long as they have only short varints.
+    #[inline(never)]
+    #[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+    fn take_short<T: Output>(mut self, out: &mut [T]) -> Result<Self, BadVarints> {
+        let mut padded = [0; 80];
+        while !self.unread.is_empty() {
+            let (bytes, out) = (self.window(&mut padded), out.get_mut(self.count..).ok_or(BadVarints)?);
+            let continued = continuation_bits(bytes);
+            let count = if continued == 0 && self.at_start == 1 && self.unread.len() >= 64 {
+                short_varints::widen_window(bytes, out.first_chunk_mut().ok_or(BadVarints)?);
+                self.unread = &self.unread[64..];
+                64
+            } else if has_only_short(continued) {
+                let starts = self.take_starts(continued, short_varints::STRIDE, short_varints::STRIDE);
+                short_varints::decode_window(bytes, starts, out).ok_or(BadVarints)?
+            } else {
+                break;
+            };
+            self.count += count;
+        }
+        Ok(self)
+    }
+
+    /// The next window, and spare bytes that let two words be loaded from any of its 64 positions.
+    #[inline(always)]
+    fn window<'w>(&self, padded: &'w mut [u8; 80]) -> &'w [u8; 80]
+    where
+        'a: 'w,
+    {
+        #[cold]
+        fn pad<'w>(bytes: &[u8], padded: &'w mut [u8; 80]) -> &'w [u8; 80] {
+            *padded = [0; 80];
+            padded[..bytes.len()].copy_from_slice(bytes);
+            padded
+        }
+        self.unread.first_chunk().unwrap_or_else(|| pad(self.unread, padded))
+    }
+
     /// Moves past a window whose continuation bits are `continued`.
     #[inline(always)]
     fn take_window(&mut self, continued: u64) -> Result<Window, BadVarints> {
         let twos = continued & continued >> 1;
         let fours = twos & twos >> 2;
         let eights = fours & fours >> 4;
-        let owned = if self.unread.len() <= 64 { self.unread.len() } else { STRIDE };
-        let starts = (!continued << 1 | self.at_start) & u64::MAX >> (64 - owned);
-        self.at_start = !continued >> (STRIDE - 1) & 1;
-        self.unread = &self.unread[owned..];
+        let starts = self.take_starts(continued, STRIDE, 64);
         (eights & eights >> 2 == 0).then_some(Window { starts, has_long: eights != 0 }).ok_or(BadVarints)
     }
+}
+
+/// Whether no varint in a window has more than four bytes.
+#[inline(always)]
+fn has_only_short(continued: u64) -> bool {
+    let twos = continued & continued >> 1;
+    twos & twos >> 2 == 0
 }
 
 #[inline(always)]
@@ -78,24 +131,12 @@ fn store<const N: usize>(group: &mut [i64; N], values: [i64; N]) {
 
 #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
 pub(super) fn decode_avx2(packed: &[u8], out: &mut [i64]) -> Result<usize, BadVarints> {
-    let widen =
-        |bytes| cast(cast::<_, [i32; 2]>(bytes).map(|four| _mm256_cvtepu8_epi64(_mm_cvtsi32_si128(four))));
-    let mut cursor = Cursor::new(packed)?;
+    let (mut cursor, mut padded) = (Cursor::new(packed)?, [0; 80]);
     while !cursor.unread.is_empty() {
-        // Spare bytes let two words be loaded from any of the 64 positions.
-        let mut padded;
-        let bytes: &[u8; 80] = match cursor.unread.first_chunk() {
-            Some(bytes) => bytes,
-            None => {
-                padded = [0; 80];
-                padded[..cursor.unread.len()].copy_from_slice(cursor.unread);
-                &padded
-            }
-        };
-        let half =
-            |at: usize| u64::from(_mm256_movemask_epi8(pod_read_unaligned(&bytes[at..at + 32])) as u32);
-        let continued = half(0) | half(32) << 32;
-        if cursor.take_bytes(continued, out, widen)? {
+        let bytes = cursor.window(&mut padded);
+        let continued = continuation_bits(bytes);
+        if has_only_short(continued) {
+            cursor = cursor.take_short(out)?;
             continue;
         }
         let Window { mut starts, has_long } = cursor.take_window(continued)?;
@@ -127,9 +168,29 @@ pub(super) fn decode_avx2(packed: &[u8], out: &mut [i64]) -> Result<usize, BadVa
     Ok(cursor.count)
 }
 
+/// `None` if [`decode_avx2`] would fail, or if a varint has more than four bytes.
+#[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+pub(super) fn decode_short(packed: &[u8], out: &mut [u32]) -> Option<usize> {
+    let cursor = Cursor::new(packed).and_then(|cursor| cursor.take_short(out)).ok()?;
+    cursor.unread.is_empty().then_some(cursor.count)
+}
+
+/// The high bits of the first 64 `bytes`.
 #[inline]
 #[target_feature(enable = "avx2")]
-fn join_four(septets: __m256i) -> __m256i {
+fn continuation_bits<const N: usize>(bytes: &[u8; N]) -> u64 {
+    let half = |at: usize| u64::from(_mm256_movemask_epi8(pod_read_unaligned(&bytes[at..at + 32])) as u32);
+    half(0) | half(32) << 32
+}
+
+#[target_feature(enable = "avx2,bmi1,bmi2,popcnt")]
+pub(super) fn count_before(packed: &[u8], ends: &[u32], counts: &mut [u32]) -> usize {
+    plain::count_varints_before(packed, ends, counts, |window| continuation_bits(window))
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+pub(super) fn join_four(septets: __m256i) -> __m256i {
     let pairs = _mm256_maddubs_epi16(_mm256_set1_epi16(0x8001_u16 as i16), septets);
     let quads = _mm256_madd_epi16(pairs, _mm256_set1_epi32(0x4000_0001));
     let upper = _mm256_slli_epi64::<28>(_mm256_srli_epi64::<32>(quads));
@@ -142,13 +203,6 @@ fn join_four(septets: __m256i) -> __m256i {
 fn four_top_bytes(rest: __m256i) -> __m256i {
     let keep = _mm256_or_si256(_mm256_srli_epi64::<1>(rest), _mm256_set1_epi64x(0x7f));
     _mm256_slli_epi64::<56>(_mm256_and_si256(rest, keep))
-}
-
-#[target_feature(enable = "avx2")]
-pub(super) fn join_all(words: &mut [u64]) {
-    let (groups, rest) = words.as_chunks_mut::<4>();
-    groups.iter_mut().for_each(|group| *group = cast(join_four(cast(*group))));
-    plain::join_all(rest);
 }
 
 /// Moves each varint of a window into a 64-bit lane of its own, then joins its septets there.
