@@ -177,3 +177,14 @@ def test_small_values_with_huge_sizes_are_limited_for_each_record():
     for item, stored in huge.items():
         with pytest.raises(rr.SchemaError, match="limit for one record"):
             rr.parse([example(a=list(itertools.repeat(stored, 12)))], {"a": rr.VarLen(item)})
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/maps"), reason="it reads Linux's list of mappings")
+def test_a_pass_unmaps_the_files_that_it_has_passed(path):
+    paths = rr.write(path, {"x": np.zeros((2000, 1000), "f4")}, shards=20)
+    for number, _ in enumerate(rr.Dataset(paths, threads=2).batches(100, prefetch=1)):
+        if number == 15:
+            with open("/proc/self/maps") as file:
+                mappings = file.read()
+    assert any(path in mappings for path in paths[16:])
+    assert not any(path in mappings for path in paths[:10])

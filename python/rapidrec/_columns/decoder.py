@@ -1,6 +1,6 @@
 """Makes native decoders, and assembles their output into columns."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -26,7 +26,7 @@ def decoder(
         if field.media and field.absence == "default":
             field = field._replace(default=_encoded_default(field.media))
         if field.steps or field.arity == "items" or field.absence == "null" or field.dtype in STRING_DTYPES:
-            field = field._replace(assemble=partial(_assemble, field, text_as_bytes))
+            field = field._replace(assemble=_assembler(field, text_as_bytes))
         fields.append(field)
     has_composites = any(isinstance(spec, Composite) for spec in schema.values())
     return _native.Decoder(fields, closed, partial(_join_composites, schema) if has_composites else None)
@@ -47,6 +47,23 @@ def _encoded_default(media: Media) -> tuple[bytes, ...]:
     elif array.size == 0 and media._pattern:
         array = np.empty([size or 0 for size in media._pattern], array.dtype)
     return tuple(Packer(media).pack(ArrayList([array])).tolist())
+
+
+def _assembler(field: Field, text_as_bytes: bool) -> Callable[..., Column]:
+    """`_assemble` for one field. It runs for each batch with the GIL held, so the usual cases have their own."""
+    has_list, has_presence, shape = field.arity == "items", field.absence == "null", field.shape
+    if field.media or field.steps or (field.dtype == "str" and not text_as_bytes):
+        return partial(_assemble, field, text_as_bytes)
+    has_strings = field.dtype in STRING_DTYPES
+
+    def assemble(column: Any, entries: int, kindless: bool, layers: list[Array]) -> Any:
+        if has_strings:
+            column = BytesArray._of(column, (entries, *shape))
+        if has_list:
+            column = Ragged._of(column, layers[0])
+        return Masked._of(column, layers[-1], kindless) if has_presence else column
+
+    return assemble
 
 
 def _assemble(

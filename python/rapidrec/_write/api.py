@@ -1,5 +1,6 @@
 """The public API for writing: `write`, `Writer` and `serialize`."""
 
+import bisect
 import itertools
 import os
 from collections import deque
@@ -135,26 +136,36 @@ def write_batches(
     advance: Callable[[int], object],
 ) -> None:
     ends = [] if count is None else _shard_ends(count, shards)[:-1]
-    shard = 0
     for turn, batch in enumerate(batches):
         is_serialized = isinstance(batch, _native.Strings)
         if not (is_serialized or isinstance(batch, Mapping)):
             raise TypeError(f"a batch must be a dict of columns, not {type(batch).__name__}")
         first = output.native.rows
         columns, rows = ({}, len(batch)) if is_serialized else output.encoder.columns(batch, first)
-        while (start := output.native.rows - first) < rows:
-            while shard < len(ends) and ends[shard] <= output.native.rows:
-                shard += 1
-            stop = min(rows, ends[shard] - first) if shard < len(ends) else rows
-            if shards > 1:
-                output.native.select(turn if count is None else shard)
-            if is_serialized:
-                output.native.write_payloads(
-                    batch if stop - start == rows else batch.take(np.arange(start, stop))
-                )
-                advance(stop - start)
-            else:
-                output.write_columns(columns, range(start, stop), advance)
+        shares: list[tuple[int | None, range]] = [
+            (None if shards == 1 else turn if count is None else shard, share)
+            for shard, share in _shares(range(first, first + rows), ends)
+        ]
+        if not is_serialized:
+            output.write_columns(columns, shares, advance)
+            continue
+        for shard, share in shares:
+            if shard is not None:
+                output.native.select(shard)
+            output.native.write_payloads(
+                batch if len(share) == rows else batch.take(np.arange(share.start, share.stop))
+            )
+            advance(len(share))
+
+
+def _shares(rows: range, shard_ends: list[int]) -> Iterator[tuple[int, range]]:
+    """Each shard that gets some of `rows`, with their places in `rows`."""
+    start = rows.start
+    while start < rows.stop:
+        shard = bisect.bisect_right(shard_ends, start)
+        stop = min([rows.stop, *shard_ends[shard : shard + 1]])
+        yield shard, range(start - rows.start, stop - rows.start)
+        start = stop
 
 
 class Writer:

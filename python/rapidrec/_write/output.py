@@ -1,8 +1,9 @@
 """One set of files being written."""
 
+import itertools
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -12,9 +13,13 @@ from .._storage.target import Target
 from .._util.arguments import compression_name
 from .._util.errors import Error
 from .encoder import Encoder, bytes_in
+from .lower import Lowered
+
+_LoweredSlice = tuple[int | None, list[Lowered], int, int]
 
 # Columns are converted and encoded a slice at a time, which bounds memory and lets Ctrl-C interrupt.
 _SLICE_BYTES_PER_THREAD = 8 << 20
+_MAX_SHARDS_AT_ONCE = 16
 _SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zz": "zlib", ".zlib": "zlib", ".z": "zlib", ".deflate": "zlib"}
 _UNWRITTEN_SUFFIXES = (
     ".7z",
@@ -71,6 +76,8 @@ class Output:
         self._lock = threading.RLock()
         self._is_sharded = shards is not None or shard_bytes is not None
         self._slice_bytes = threads * _SLICE_BYTES_PER_THREAD
+        # A change of shard ends a compressed segment, so compressed shards are written one after another.
+        self._shards_at_once = min(threads, _MAX_SHARDS_AT_ONCE) if compression == "none" else 1
         self._staging = target.staging(overwrite)
         try:
             self.native = _native.Writer(
@@ -123,12 +130,28 @@ class Output:
             self.discard()
 
     def write_columns(
-        self, columns: Mapping[str, Column], rows: range, advance: Callable[[int], object] | None = None
+        self,
+        columns: Mapping[str, Column],
+        shares: Sequence[tuple[int | None, range]],
+        advance: Callable[[int], object],
     ) -> None:
-        for chunk, count in slices_of(columns, rows, self.encoder, self._slice_bytes):
-            self.native.write_columns(self.encoder.lower(chunk, self.native.rows), count)
-            if advance:
-                advance(count)
+        """Writes each range of rows to its shard, several shards at a time. The ranges cover `columns`."""
+        first = self.native.rows
+
+        def lowered(shard: int | None, rows: range, slice_bytes: int) -> Iterator[_LoweredSlice]:
+            start = first + rows.start
+            for chunk, count in slices_of(columns, rows, self.encoder, slice_bytes):
+                yield shard, self.encoder.lower(chunk, start), start, count
+                start += count
+
+        for place in range(0, len(shares), self._shards_at_once):
+            group = shares[place : place + self._shards_at_once]
+            streams = [lowered(*share, self._slice_bytes // len(group)) for share in group]
+            while slices := [one for stream in streams for one in itertools.islice(stream, 1)]:
+                self.native.write_columns(slices)
+                advance(sum(count for *_, count in slices))
+        # The caller may change its arrays as soon as this returns.
+        self.native.finish_columns()
 
     def commit(self) -> list[str]:
         with self.guarded():

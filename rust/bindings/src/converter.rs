@@ -4,7 +4,7 @@ use numpy::PyArrayDescr;
 use pyo3::prelude::*;
 use rapidrec_core::column::{Column, Layer, Values};
 
-use crate::arrays::{into_array, into_vector};
+use crate::arrays::{ReusableArray, into_vector};
 use crate::exit::calling_python;
 use crate::strings::Strings;
 
@@ -18,10 +18,17 @@ pub struct ColumnConverter {
 }
 
 impl ColumnConverter {
-    pub fn convert<'py>(&self, py: Python<'py>, column: Column) -> PyResult<Bound<'py, PyAny>> {
+    /// `slot` holds this column's array of an earlier batch, or nothing.
+    #[inline]
+    pub fn convert<'py>(
+        &self,
+        py: Python<'py>,
+        column: Column,
+        slot: &mut Option<ReusableArray>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let values = match column.values {
             Values::Numbers(numbers) => {
-                into_array(numbers, self.dtype.bind(py), column.entries, &self.shape)?
+                ReusableArray::fill(slot, numbers, self.dtype.bind(py), column.entries, &self.shape)?
             }
             Values::Strings(strings) => Bound::new(py, Strings(strings))?.into_any(),
         };

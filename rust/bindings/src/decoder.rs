@@ -5,13 +5,14 @@ use std::sync::Arc;
 use numpy::PyArrayDescr;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyDict, PyString};
+use pyo3::types::{IntoPyDict, PyDict, PyString};
 use rapidrec_core::column::{Batch, DType, Kind};
 use rapidrec_core::example::{self, Absence, Arity, Constant, Field};
 use rapidrec_core::media::WithMedia;
 use rapidrec_core::records::Records;
 use rapidrec_core::simd::Simd;
 
+use crate::arrays::ReusableArray;
 use crate::converter::ColumnConverter;
 use crate::errors::unknown;
 use crate::exit::calling_python;
@@ -73,15 +74,28 @@ impl FieldArgument {
 pub struct Decoder {
     pub stage: Arc<WithMedia<example::Decoder>>,
     columns: Vec<(Py<PyString>, ColumnConverter)>,
+    /// A dict with every key. A copy of it never has to grow.
+    blank: Py<PyDict>,
     /// Called with each dict, to change it in place.
     finish: Option<Py<PyAny>>,
 }
 
 impl Decoder {
     pub fn to_dict<'py>(&self, py: Python<'py>, batch: Batch) -> PyResult<Bound<'py, PyDict>> {
-        let columns = PyDict::new(py);
+        self.to_dict_reusing(py, batch, &mut [])
+    }
+
+    /// `earlier` has a slot for each column, or none.
+    pub fn to_dict_reusing<'py>(
+        &self,
+        py: Python<'py>,
+        batch: Batch,
+        earlier: &mut [Option<ReusableArray>],
+    ) -> PyResult<Bound<'py, PyDict>> {
+        let mut slots = earlier.iter_mut();
+        let columns = self.blank.bind(py).copy()?;
         for ((key, converter), column) in self.columns.iter().zip(batch.columns) {
-            columns.set_item(key, converter.convert(py, column)?)?;
+            columns.set_item(key, converter.convert(py, column, slots.next().unwrap_or(&mut None))?)?;
         }
         if let Some(finish) = &self.finish {
             calling_python(py, || finish.call1(py, (&columns,)))?;
@@ -114,7 +128,9 @@ impl Decoder {
                 };
                 Ok((PyString::new(py, &key).unbind(), converter))
             });
-        Ok(Self { stage, columns: columns.collect::<PyResult<_>>()?, finish })
+        let columns: Vec<_> = columns.collect::<PyResult<_>>()?;
+        let blank = columns.iter().map(|(key, _)| (key, py.None())).into_py_dict(py)?.unbind();
+        Ok(Self { stage, columns, blank, finish })
     }
 
     /// `seed` decides random crops and flips.

@@ -101,7 +101,7 @@ impl Codec {
             Records::from(&stored.0).process(&stage, scheduler).map_err(|fault| fault.error)
         })?;
         let column = batch.columns.remove(0);
-        self.converter(py, Some(assemble)).convert(py, column)
+        self.converter(py, Some(assemble)).convert(py, column, &mut None)
     }
 
     /// The index of the first value in `stored` that fails this codec's check, and the reason.

@@ -10,7 +10,7 @@ use rapidrec_core::source::ReadOptions;
 use crate::errors::unknown;
 use crate::position::Position;
 
-/// The attributes of `ReadPlan` that do not belong to the order.
+/// `rapidrec._read.reader.NativePlan`: the attributes of a read plan that do not belong to the order.
 #[derive(FromPyObject)]
 pub struct ReadPlan {
     start: Position,

@@ -9,10 +9,9 @@ use rapidrec_core::pipeline::Scheduler;
 use rapidrec_core::read::{self, Delivery, Payloads};
 use rapidrec_core::records::{Records, Stage};
 
-use crate::arrays::into_vector;
+use crate::arrays::{ReusableArray, into_vector};
 use crate::decoder::Decoder;
 use crate::errors::{OrRaise, SkippedRange};
-use crate::exit::calling_python;
 use crate::order::Order;
 use crate::plan::ReadPlan;
 use crate::position::Position;
@@ -43,6 +42,9 @@ pub struct Reader {
     reader: Mutex<read::Reader<Batch>>,
     stage: Arc<dyn Stage<Output = Batch>>,
     decoder: Option<Py<Decoder>>,
+    /// The small arrays of the latest batches, the oldest first. A loop still holds one batch when it asks for
+    /// the next, so only an older one can be reused.
+    earlier: [Vec<Option<ReusableArray>>; 3],
     /// For each column, whether any record so far had its key.
     #[pyo3(get)]
     seen: Vec<bool>,
@@ -57,7 +59,12 @@ impl Reader {
         }
         let rows = batch.rows;
         let data = match &self.decoder {
-            Some(decoder) => decoder.get().to_dict(py, batch)?.into_any(),
+            Some(decoder) => {
+                self.earlier.rotate_left(1);
+                let [.., slots] = &mut self.earlier;
+                slots.resize_with(batch.columns.len(), || None);
+                decoder.get().to_dict_reusing(py, batch, slots)?.into_any()
+            }
             None => match batch.columns.remove(0).values {
                 Values::Strings(payloads) => Bound::new(py, Strings(payloads))?.into_any(),
                 Values::Numbers(_) => unreachable!("payloads are strings"),
@@ -100,10 +107,16 @@ impl Reader {
         };
         let timers = timers.map(|timers| Arc::clone(&timers.0)).unwrap_or_default();
         let py = plan.py();
-        let plan = calling_python(py, || plan.extract::<ReadPlan>())?;
+        let plan = plan.extract::<ReadPlan>()?;
         let plan = plan.with_order(order.take()?, order.options, timers)?;
         let reader = py.detach(|| read::Reader::start(plan, stage.clone()));
-        Ok(Self { reader: reader.or_raise()?.into(), stage, decoder, seen: Vec::new() })
+        Ok(Self {
+            reader: reader.or_raise()?.into(),
+            stage,
+            decoder,
+            earlier: Default::default(),
+            seen: Vec::new(),
+        })
     }
 
     fn __iter__(slf: PyRef<'_, Self>) -> PyRef<'_, Self> {
@@ -112,7 +125,10 @@ impl Reader {
 
     fn __next__(&mut self, py: Python<'_>) -> PyResult<Option<ReadBatch>> {
         let reader = self.reader();
-        let delivery = wait_for(py, |timeout| reader.poll(timeout))?;
+        let delivery = match reader.next_ready() {
+            None => wait_for(py, |timeout| reader.poll(timeout))?,
+            ready => ready,
+        };
         delivery.map(|delivery| self.convert(py, delivery)).transpose()
     }
 

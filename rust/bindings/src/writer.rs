@@ -145,13 +145,24 @@ impl Writer {
         Ok(())
     }
 
-    fn write_columns(&mut self, py: Python<'_>, columns: Vec<Lowered<'_>>, rows: usize) -> PyResult<()> {
-        let table = table(columns, rows, self.rows)?;
-        self.with_files(py, |Output { files, pool, .. }| {
-            table.encode(pool, |pool, frames| files.write(pool, &frames, 0..frames.count()))
-        })?;
+    /// Writes slices of columns side by side. Each has its shard, columns, first row and number of rows.
+    /// The arrays must not change until `finish_columns` or `discard` returns.
+    fn write_columns(
+        &mut self,
+        py: Python<'_>,
+        slices: Vec<(Option<usize>, Vec<Lowered<'_>>, u64, usize)>,
+    ) -> PyResult<()> {
+        let rows: usize = slices.iter().map(|(.., rows)| rows).sum();
+        let tables =
+            slices.into_iter().map(|(shard, columns, first, rows)| Ok((shard, table(columns, rows, first)?)));
+        let tables = tables.collect::<PyResult<_>>()?;
+        self.with_files(py, |Output { files, pool, .. }| files.write_tables(pool, tables))?;
         self.rows += rows as u64;
         Ok(())
+    }
+
+    fn finish_columns(&mut self, py: Python<'_>) -> PyResult<()> {
+        self.with_files(py, |Output { files, pool, .. }| files.finish_tables(pool))
     }
 
     /// Writes records that are already serialized.

@@ -45,11 +45,13 @@ impl Strings {
     }
 
     /// Where each string is.
+    #[inline]
     pub fn spans(&self) -> &[Span] {
         self.spans.values()
     }
 
     /// Where the string at `index` is.
+    #[inline]
     pub fn span(&self, index: usize) -> Result<Span> {
         self.spans().get(index).copied().ok_or_else(|| Error::usage("string index out of range"))
     }
@@ -94,13 +96,19 @@ impl Strings {
     pub fn take(&self, indices: impl ExactSizeIterator<Item = usize>) -> Result<Self> {
         let mut spans = Buffer::with_capacity(indices.len() * size_of::<Span>())?;
         let (mut owners, mut places) = (Vec::new(), foldhash::HashMap::default());
+        // Neighbours usually have the same owner. This is the latest one, and its new place.
+        let mut latest = (u32::MAX, 0);
         for index in indices {
             let mut span = self.span(index)?;
             if span.len > 0 {
-                span.owner = *places.entry(span.owner).or_insert_with(|| {
-                    owners.push(Arc::clone(&self.owners[span.owner as usize]));
-                    owners.len() as u32 - 1
-                });
+                if span.owner != latest.0 {
+                    let place = places.entry(span.owner).or_insert_with(|| {
+                        owners.push(Arc::clone(&self.owners[span.owner as usize]));
+                        owners.len() as u32 - 1
+                    });
+                    latest = (span.owner, *place);
+                }
+                span.owner = latest.1;
             }
             spans.push(span)?;
         }

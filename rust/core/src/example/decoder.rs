@@ -21,7 +21,7 @@ use crate::column::{Batch, Kind, Span, Values};
 use crate::memory::Storage;
 use crate::pipeline::Scheduler;
 use crate::records::{Fault, Records, Stage};
-use crate::simd::Simd;
+use crate::simd::{Simd, Upcoming};
 use crate::{Error, Result};
 
 /// For shorter records, copying their strings would cost more time than it saves memory.
@@ -70,6 +70,7 @@ impl Decoder {
         &self.fields
     }
 
+    #[inline(always)]
     fn builder(&self, column: usize, records: &Records) -> Result<Builder<'_>> {
         let (field, rows) = (&self.fields[column], records.items.len());
         let value_bytes = match (&field.arity, &field.steps) {
@@ -108,10 +109,14 @@ impl Stage for Decoder {
     fn process(&self, records: &Records, scheduler: &Scheduler) -> Result<Batch, Fault> {
         let (columns, rows) = (self.fields.len(), records.items.len());
         let chunks = records.chunks.iter().map(|chunk| Arc::clone(&chunk.storage));
+        let mut builders = Vec::with_capacity(columns);
+        for column in 0..columns {
+            builders.push(self.builder(column, records)?);
+        }
         let mut batch = BatchDecoder {
             decoder: self,
             records,
-            builders: (0..columns).map(|column| self.builder(column, records)).collect::<Result<_>>()?,
+            builders,
             owners: std::iter::once(Arc::clone(&self.constants)).chain(chunks).collect(),
             scratch: Scratch::new(),
         };
@@ -123,7 +128,11 @@ impl Stage for Decoder {
 
         for (builder, row_bytes) in batch.builders.iter().zip(&self.row_bytes) {
             // Cap the estimate, because one long record does not predict a whole batch.
-            row_bytes.store(builder.value_bytes().div_ceil(rows.max(1)).min(1 << 16), Relaxed);
+            let latest = builder.value_bytes().div_ceil(rows.max(1)).min(1 << 16);
+            // A store would take the cache line away from the other threads.
+            if row_bytes.load(Relaxed) != latest {
+                row_bytes.store(latest, Relaxed);
+            }
         }
         let mut columns: Vec<_> =
             batch.builders.into_iter().map(|builder| builder.finish(&batch.owners)).collect();
@@ -251,7 +260,11 @@ impl BatchDecoder<'_> {
 
     #[cold]
     fn push_rewritten(&mut self, number: usize, record: &Rewritten, column: usize) -> Result<(), Fault> {
-        let row = Row { bytes: &record.storage, span: Span { start: 0, len: 0, owner: record.owner } };
+        let row = Row {
+            bytes: &record.storage,
+            span: Span { start: 0, len: 0, owner: record.owner },
+            upcoming: Upcoming::of(&[]),
+        };
         let stored = record.values[column].clone().map(|range| &row.bytes[range]);
         let Err((step, problem)) = self.builders[column].push(&row, stored, &mut self.scratch) else {
             return Ok(());

@@ -2,13 +2,15 @@
 //!
 //! Comparing such a record with an earlier one finds all its features at once.
 
-use super::slot::{ColumnSlots, Slot};
+use super::slot::{ColumnSlots, Row, Slot};
 use super::wire::{self, List};
 use crate::column::Kind;
 
 /// With fewer map entries, or a longer mean, parsing the entries is faster than comparing all bytes.
 const MIN_ENTRIES: usize = 5;
 const MAX_MEAN_ENTRY: usize = 64;
+/// A comparison ends after the first chunk of this many bytes that differs.
+const CHUNK: usize = 512;
 
 /// A record whose features have been located, to compare later records with.
 pub(super) struct Layout {
@@ -60,16 +62,15 @@ impl Layout {
     }
 
     #[inline(always)]
-    pub fn fits(&self, payload: &[u8]) -> bool {
-        let same = |((new, old), structure): ((&[u8], &[u8]), &[u8])| {
-            new.iter()
-                .zip(old)
-                .zip(structure)
-                .fold(0, |differs, ((new, old), bits)| differs | (new ^ old) & bits)
-                == 0
-        };
-        crate::simd::prefetch_ahead(payload, payload.len().min(1024));
+    pub fn fits(&self, row: &Row) -> bool {
+        let payload = row.payload();
+        let chunks = payload.chunks(CHUNK).zip(self.payload.chunks(CHUNK)).zip(self.structure.chunks(CHUNK));
         payload.len() == self.payload.len()
-            && payload.chunks(512).zip(self.payload.chunks(512)).zip(self.structure.chunks(512)).all(same)
+            && chunks.enumerate().all(|(number, ((new, old), structure))| {
+                row.upcoming.prefetch(number * CHUNK, new.len());
+                let differences =
+                    new.iter().zip(old).zip(structure).map(|((new, old), bits)| (new ^ old) & bits);
+                differences.fold(0, |all, one| all | one) == 0
+            })
     }
 }

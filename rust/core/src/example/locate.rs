@@ -10,7 +10,7 @@ use super::schema::Field;
 use super::slot::{ColumnSlots, Row, SLOT_LEN, Slot, TAG_AT, TILE_ROWS, bits};
 use super::templates::{KeyTable, SHARED, Template, Window};
 use super::wire::{self, FIELD_1, FIELD_2, FIELD_3, List};
-use crate::simd::{self, Simd};
+use crate::simd::Simd;
 
 const MAX_PREFETCHED: u32 = 1024;
 
@@ -178,8 +178,7 @@ impl Map {
             let (bytes, Unread { start, end }) = (rows[row].bytes, unread[row]);
             // A window fits in this slice only if it starts within the map, so one comparison checks both.
             let limit = bytes.len().min(end as usize + size_of::<Window>() - 1);
-            // In file order, these are the bytes of a later record. Verifying them was too long ago.
-            simd::prefetch_ahead(rows[row].bytes, (end - start.min(end)).min(MAX_PREFETCHED) as usize);
+            rows[row].upcoming.prefetch(start as usize, (end - start.min(end)).min(MAX_PREFETCHED) as usize);
             let mut rest = bytes.get(start as usize..limit).unwrap_or_default();
             while let Some(after) = usual_entry::<WIDE>(keys, may_skip, rest, row, slots) {
                 rest = after;

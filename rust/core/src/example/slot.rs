@@ -5,7 +5,7 @@ use bytemuck::pod_read_unaligned;
 use super::templates::Template;
 use super::wire::{self, FIELD_1, FIELD_2, FIELD_3, List};
 use crate::column::Span;
-use crate::simd::{HIGH_BITS, join_septets};
+use crate::simd::{HIGH_BITS, Upcoming, join_septets};
 
 /// The most rows in a tile. A `u64` has a bit for each.
 pub(super) const TILE_ROWS: usize = 64;
@@ -33,6 +33,8 @@ pub(super) struct Row<'a> {
     pub bytes: &'a [u8],
     /// The span of the payload. The spans of its strings are computed from it.
     pub span: Span,
+    /// The record in the same place of the next tile. Loading it now hides the wait for memory behind decoding.
+    pub upcoming: Upcoming,
 }
 
 impl<'a> Row<'a> {

@@ -5,7 +5,7 @@ use super::locate::Locator;
 use super::slot::{ColumnSlots, Row, Slot, TILE_ROWS, bits};
 use crate::column::Span;
 use crate::records::{Fault, Records};
-use crate::simd::Simd;
+use crate::simd::{Simd, Upcoming};
 
 const TILE_BYTES: usize = 64 << 10;
 /// How many records ahead of the current one to prefetch.
@@ -62,7 +62,7 @@ impl<'a> Tile<'a> {
                 || {
                     for place in bits(unknown) {
                         let row = &self.rows[place];
-                        if layout.fits(row.payload()) {
+                        if layout.fits(row) {
                             self.unlocated |=
                                 u64::from(layout.locate(row.bytes, place, &mut self.columns).is_none())
                                     << place;
@@ -83,10 +83,17 @@ impl<'a> Tile<'a> {
             records.prefetch(number + PREFETCH_DISTANCE);
             let (bytes, len) = records.verified(number)?;
             let span = Span { start: record.start as u64, len: record.len, owner: record.chunk + 1 };
-            self.rows.push(Row { bytes, span });
+            self.rows.push(Row { bytes, span, upcoming: Upcoming::of(bytes) });
             tile_bytes += len;
             if tile_bytes >= TILE_BYTES {
                 break;
+            }
+        }
+        let next_tile = self.first + self.rows.len()..records.items.len();
+        // The processor's own prefetcher keeps up with short records.
+        if tile_bytes > 128 * self.rows.len() {
+            for (row, number) in self.rows.iter_mut().zip(next_tile) {
+                row.upcoming = Upcoming::of(records.unverified(number).0);
             }
         }
         Ok(())

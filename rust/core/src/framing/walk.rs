@@ -91,7 +91,17 @@ fn follow_headers(bytes: &[u8], range: Range<usize>, check: Check) -> Walk {
 /// The first offset in `range` that holds a valid header. This is a guess at a frame boundary,
 /// since a payload may itself hold frames.
 pub(crate) fn find_header(bytes: &[u8], range: Range<usize>) -> Option<usize> {
-    // Bytes 4 to 7 of a header are zero, so testing every fourth byte finds every header.
+    // Bytes 4 to 7 of a header are zero. So a header that starts in a block puts a pair of zeros at an odd offset.
+    let may_start_in = |block: &usize| {
+        let pairs = bytes.get(block + 5..block + 69).map(bytemuck::pod_read_unaligned::<[u16; 32]>);
+        pairs.is_none_or(|pairs| pairs.iter().fold(false, |any, pair| any | (*pair == 0)))
+    };
+    let mut blocks = range.clone().step_by(64).filter(may_start_in);
+    blocks.find_map(|block| find_header_in_block(bytes, block..range.end.min(block + 64)))
+}
+
+fn find_header_in_block(bytes: &[u8], range: Range<usize>) -> Option<usize> {
+    // Testing every fourth byte finds one of the four zeros.
     for group in range.clone().step_by(4) {
         if *bytes.get(group + 7)? != 0 {
             continue;
@@ -132,4 +142,28 @@ fn prefetch_headers(bytes: &[u8], range: Range<usize>) {
         }
     }
     std::hint::black_box(lanes);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::framing::Frames;
+
+    #[test]
+    fn a_header_is_found_at_every_offset_and_only_within_the_range() {
+        let mut frames = Frames::with_capacity(0).unwrap();
+        frames.push(&[1; 70]).unwrap();
+        let mut longest = (MAX_PAYLOAD as u64).to_le_bytes().to_vec();
+        longest.extend(crate::framing::masked(Simd::best().crc32c_of_word(MAX_PAYLOAD as u64)));
+        for frame in [frames.slice(0..1), &longest, &[&longest[..], &[1; 99]].concat()] {
+            for at in 0..200 {
+                let bytes = [&vec![1; at], frame].concat();
+                for start in 0..=at {
+                    assert_eq!(find_header(&bytes, start..at + 1), Some(at));
+                    assert_eq!(find_header(&bytes, start..at), None);
+                }
+                assert_eq!(find_header(&bytes, at + 1..bytes.len()), None);
+            }
+        }
+    }
 }

@@ -18,13 +18,10 @@ pub struct Buffer {
 
 impl Buffer {
     /// An empty buffer with room for `capacity` bytes.
+    #[inline(always)]
     pub fn with_capacity(capacity: usize) -> Result<Self> {
-        let memory = recycle::allocate(capacity.saturating_add(ALIGN)).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Memory,
-                format!("cannot allocate {capacity} bytes. Use a smaller batch or shape."),
-            )
-        })?;
+        let memory =
+            recycle::allocate(capacity.saturating_add(ALIGN)).ok_or_else(|| out_of_memory(capacity))?;
         let start = memory.as_ptr().addr().wrapping_neg() % ALIGN;
         Ok(Self { memory, start, end: start })
     }
@@ -92,6 +89,11 @@ impl Buffer {
         *self = larger;
         Ok(())
     }
+}
+
+#[cold]
+fn out_of_memory(bytes: usize) -> Error {
+    Error::new(ErrorKind::Memory, format!("cannot allocate {bytes} bytes. Use a smaller batch or shape."))
 }
 
 impl Drop for Buffer {

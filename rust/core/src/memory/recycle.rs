@@ -3,19 +3,28 @@
 //! The free lists are process-wide, so that a new epoch or file can reuse memory at once. No thread ever
 //! blocks on their locks, because after a fork a lock may stay held forever.
 
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
+use std::vec::Drain;
 
 /// How many bytes are kept while nothing is being read or written.
 const IDLE_ALLOWANCE: usize = 64 << 20;
-/// The system allocator recycles smaller allocations well enough.
-const MIN_RECYCLED_LEN: usize = 4 << 10;
 const SIZES_PER_DOUBLING: usize = 4;
+const MIN_LEN: usize = 64;
+/// The number of size classes below 4 KiB. A small batch has a buffer of that size for each column.
+const SMALL_CLASSES: usize = 12 * SIZES_PER_DOUBLING;
+/// Small allocations move between a thread and the free lists in groups, so that each costs no lock.
+const GROUP: usize = 32;
 
 static SIZE_CLASSES: [Mutex<Vec<Vec<u8>>>; usize::BITS as usize * SIZES_PER_DOUBLING] =
     [const { Mutex::new(Vec::new()) }; _];
 static KEPT_BYTES: AtomicUsize = AtomicUsize::new(0);
 static ALLOWED_BYTES: AtomicUsize = AtomicUsize::new(IDLE_ALLOWANCE);
+
+thread_local! {
+    static THREAD_CLASSES: RefCell<[Vec<Vec<u8>>; SMALL_CLASSES]> = const { RefCell::new([const { Vec::new() }; _]) };
+}
 
 /// Raises the limit on kept bytes until it is dropped.
 pub(crate) struct Allowance(usize);
@@ -38,33 +47,64 @@ impl Drop for Allowance {
 /// At least `len` initialised bytes, or `None` if the system refuses them.
 pub(super) fn allocate(len: usize) -> Option<Vec<u8>> {
     // Rounding up to a size class lets batches of similar size reuse the same allocations.
-    let size =
-        len.checked_next_multiple_of((len.checked_next_power_of_two()? / (2 * SIZES_PER_DOUBLING)).max(1))?;
-    if let Some(recycled) = lock_size_class(size).and_then(|mut class| class.pop()) {
-        KEPT_BYTES.fetch_sub(size, Relaxed);
-        return Some(recycled);
-    }
-    bytemuck::try_zeroed_vec(size).ok()
+    let len = len.max(MIN_LEN);
+    let size = len.checked_next_multiple_of(len.checked_next_power_of_two()? / (2 * SIZES_PER_DOUBLING))?;
+    let recycled = with_thread_class(size, |own| {
+        if own.is_empty() {
+            take_kept(size, GROUP, |kept| own.extend(kept));
+        }
+        own.pop()
+    });
+    let recycled = recycled.unwrap_or_else(|| take_kept(size, 1, |mut kept| kept.next())?);
+    recycled.or_else(|| bytemuck::try_zeroed_vec(size).ok())
 }
 
 /// Keeps memory from [`allocate`] for reuse, or frees it.
 pub(super) fn release(memory: Vec<u8>) {
-    if (MIN_RECYCLED_LEN..=ALLOWED_BYTES.load(Relaxed)).contains(&memory.len()) {
-        make_room(memory.len());
-        if let Some(mut class) = lock_size_class(memory.len()) {
-            KEPT_BYTES.fetch_add(memory.len(), Relaxed);
-            class.push(memory);
+    let (size, mut memory) = (memory.len(), Some(memory));
+    with_thread_class(size, |own| {
+        if own.len() == GROUP {
+            keep(size, own.drain(..));
         }
+        own.extend(memory.take());
+    });
+    if memory.is_some() {
+        keep(size, memory.into_iter());
     }
 }
 
-fn lock_size_class(size: usize) -> Option<MutexGuard<'static, Vec<Vec<u8>>>> {
-    if size < MIN_RECYCLED_LEN {
-        return None;
-    }
+fn class_of(size: usize) -> usize {
     let doubling = size.ilog2() as usize;
-    let class = &SIZE_CLASSES[doubling * SIZES_PER_DOUBLING + (size >> (doubling - 2)) % SIZES_PER_DOUBLING];
-    (0..256).find_map(|_| class.try_lock().ok())
+    doubling * SIZES_PER_DOUBLING + (size >> (doubling - 2)) % SIZES_PER_DOUBLING
+}
+
+/// `None` if `size` is not small, or the thread is ending.
+#[inline]
+fn with_thread_class<T>(size: usize, work: impl FnOnce(&mut Vec<Vec<u8>>) -> T) -> Option<T> {
+    THREAD_CLASSES.try_with(|classes| classes.borrow_mut().get_mut(class_of(size)).map(work)).ok()?
+}
+
+fn lock_size_class(size: usize) -> Option<MutexGuard<'static, Vec<Vec<u8>>>> {
+    (0..256).find_map(|_| SIZE_CLASSES[class_of(size)].try_lock().ok())
+}
+
+/// Calls `take` with at most `count` allocations, the latest last.
+fn take_kept<T>(size: usize, count: usize, take: impl FnOnce(Drain<Vec<u8>>) -> T) -> Option<T> {
+    let mut class = lock_size_class(size)?;
+    let first = class.len().saturating_sub(count);
+    KEPT_BYTES.fetch_sub(size * (class.len() - first), Relaxed);
+    Some(take(class.drain(first..)))
+}
+
+fn keep(size: usize, allocations: impl ExactSizeIterator<Item = Vec<u8>>) {
+    let bytes = size * allocations.len();
+    if bytes <= ALLOWED_BYTES.load(Relaxed) {
+        make_room(bytes);
+        if let Some(mut class) = lock_size_class(size) {
+            KEPT_BYTES.fetch_add(bytes, Relaxed);
+            class.extend(allocations);
+        }
+    }
 }
 
 /// Frees from each size class in turn, so that sizes that are no longer used do not stay forever.

@@ -61,6 +61,18 @@ impl<T: Send + 'static> TaskHandle<T> {
         {
             task.run(scheduler);
         }
+        self.result()
+    }
+
+    /// Cancels the task, or waits for it if it has started.
+    pub fn cancel(self) {
+        let has_started = lock(&self.0.work).take().is_none();
+        if has_started {
+            drop(self.result());
+        }
+    }
+
+    fn result(self) -> Result<T> {
         let mut result = lock(&self.0.result);
         loop {
             match result.take() {

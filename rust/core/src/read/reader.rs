@@ -44,6 +44,12 @@ impl<T: Send + 'static> Reader<T> {
         self.files.clear();
     }
 
+    /// The next batch, if taking it needs no lock and no waiting.
+    pub fn next_ready(&mut self) -> Option<Delivery<T>> {
+        self.ready.front()?.as_ref().ok()?;
+        self.ready.pop_front()?.ok()
+    }
+
     /// The next batch, if it comes within `timeout`.
     pub fn poll(&mut self, timeout: Duration) -> Poll<Result<Option<Delivery<T>>>> {
         while self.ready.is_empty()

@@ -217,16 +217,24 @@ pub(crate) fn prefetch(bytes: &[u8]) {
     let _ = bytes;
 }
 
-/// Prefetches `len` bytes, 4 KiB after the start of `bytes`.
-#[inline(always)]
-pub(crate) fn prefetch_ahead(bytes: &[u8], len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    for step in 0..len.div_ceil(256) {
-        (0..4)
-            .for_each(|line| x86::prefetch(bytes.as_ptr().wrapping_add((4 << 10) + 256 * step + 64 * line)));
+/// The address of bytes that will be read soon. It is only ever prefetched, so any address is valid.
+#[derive(Clone, Copy)]
+pub(crate) struct Upcoming(usize);
+
+impl Upcoming {
+    #[inline(always)]
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(bytes.as_ptr().addr())
     }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = (bytes, len);
+
+    /// Prefetches `len` bytes from `offset`.
+    #[inline(always)]
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub fn prefetch(self, offset: usize, len: usize) {
+        let start = std::ptr::without_provenance::<u8>(self.0.wrapping_add(offset));
+        #[cfg(target_arch = "x86_64")]
+        (0..len.div_ceil(64)).for_each(|line| x86::prefetch(start.wrapping_add(64 * line)));
+    }
 }
 
 /// Prefetches `target.len()` bytes, 2 KiB ahead of `target`. A column's next values will be written there,

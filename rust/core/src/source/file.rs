@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -31,8 +32,16 @@ pub struct SourceFile {
     remote: Option<Arc<dyn Remote>>,
     /// The download of a remote file. It is set once the range to read is known.
     pub(crate) download: Option<Arc<Download>>,
-    /// Shared by clones, so that the pages which indexing mapped need not be mapped again for reading.
-    pub(super) mapping: Arc<OnceLock<Option<Arc<Storage>>>>,
+    mapping: Arc<Mapping>,
+    keeps_mapping: bool,
+}
+
+/// What the clones of a [`SourceFile`] share.
+#[derive(Default)]
+struct Mapping {
+    /// The pages which indexing mapped need not be mapped again for reading.
+    kept: OnceLock<Option<Arc<Storage>>>,
+    was_used: AtomicBool,
 }
 
 impl SourceFile {
@@ -66,6 +75,7 @@ impl SourceFile {
             remote: None,
             download: None,
             mapping: Arc::default(),
+            keeps_mapping: true,
         })
     }
 
@@ -80,6 +90,7 @@ impl SourceFile {
             remote: Some(remote),
             download: None,
             mapping: Arc::default(),
+            keeps_mapping: true,
         }
     }
 
@@ -109,11 +120,27 @@ impl SourceFile {
         })
     }
 
-    /// Fails if the file is mapped and was modified in place. Call it at the end of a pass.
+    /// Makes the file's mapping end with its last record in use, for a reader that passes it only once.
+    ///
+    /// Otherwise the calling thread would unmap every file at the end of the pass, and page tables would grow
+    /// until then.
+    pub(crate) fn unmap_after_use(&mut self) {
+        self.keeps_mapping = false;
+    }
+
+    /// The mapping that is being kept, or else the one that `map` makes.
+    pub(super) fn mapping(&self, map: impl FnOnce() -> Option<Arc<Storage>>) -> Option<Arc<Storage>> {
+        let Mapping { kept, was_used } = &*self.mapping;
+        let storage =
+            if self.keeps_mapping || kept.get().is_some() { kept.get_or_init(map).clone() } else { map() };
+        storage.inspect(|_| was_used.store(true, Relaxed))
+    }
+
+    /// Fails if the file was mapped and was modified in place. Call it at the end of a pass.
     ///
     /// Each batch compares only the end of a mapping, because a system call for each would be too slow.
     pub(crate) fn check_mapping(&self) -> Result<()> {
-        if !matches!(self.mapping.get(), Some(Some(_))) {
+        if !self.mapping.was_used.load(Relaxed) {
             return Ok(());
         }
         let is_same_inode = |file: &File| {

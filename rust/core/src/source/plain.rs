@@ -40,7 +40,7 @@ impl PlainFile {
         };
         let storage = if options.mmap && len >= MIN_MAPPED_LEN {
             file.check_unchanged()?;
-            source.mapping.get_or_init(map).clone()
+            source.mapping(map)
         } else {
             None
         };

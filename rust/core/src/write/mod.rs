@@ -1,8 +1,9 @@
-//! From columns to files: encode in parallel, split into shards, compress in parallel, append in order.
+//! From columns to files: encode, compress and write in parallel, with the bytes that one thread would give.
 //!
 //! The files are numbered and written to a folder of their own. The caller commits them.
 
 mod deflate;
+mod ranges;
 mod shards;
 mod table;
 

@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 use std::fs::{File, OpenOptions};
-use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use super::deflate::{Envelope, Segment};
+use super::ranges::{Destination, RangeWriter, write_at};
+use super::table::Table;
 use crate::Result;
 use crate::framing::Frames;
 use crate::memory::Buffer;
@@ -20,6 +22,8 @@ struct Shard {
     envelope: Envelope,
     /// The number of bytes written so far, before compression.
     len: u64,
+    /// The length of the file.
+    stored: u64,
 }
 
 /// Writes the files `0`, `1`, … in a folder. Their bytes do not depend on the number of threads.
@@ -31,8 +35,10 @@ pub struct ShardWriter {
     shard_bytes: u64,
     shards: Vec<Shard>,
     current: usize,
-    /// The last file written to. Only one is kept open, however many shards there are.
-    open: Option<(usize, File)>,
+    /// The files that were last written to. The others are closed, because there may be thousands.
+    open: Vec<(usize, Arc<File>)>,
+    /// The tables that threads are still writing, and their shards.
+    writing: Option<(RangeWriter, Vec<usize>)>,
     /// The current shard's bytes that do not yet fill a segment.
     unfinished: Buffer,
     compressing: VecDeque<(usize, TaskHandle<Segment>)>,
@@ -52,7 +58,8 @@ impl ShardWriter {
             shard_bytes: shard_bytes.unwrap_or(u64::MAX),
             shards: Vec::new(),
             current: 0,
-            open: None,
+            open: Vec::new(),
+            writing: None,
             unfinished: Buffer::with_capacity(0)?,
             compressing: VecDeque::new(),
         };
@@ -74,10 +81,10 @@ impl ShardWriter {
 
     fn add_shard(&mut self) -> Result<()> {
         let (number, envelope) = (self.shards.len(), Envelope::new(self.compression));
-        self.open = Some((number, File::create_new(self.folder.join(number.to_string()))?));
-        self.append(number, envelope.header())?;
-        self.shards.push(Shard { envelope, len: 0 });
-        Ok(())
+        self.open = vec![(number, Arc::new(File::create_new(self.folder.join(number.to_string()))?))];
+        let header = envelope.header();
+        self.shards.push(Shard { envelope, len: 0, stored: 0 });
+        self.append(number, header)
     }
 
     /// Sends later writes to the shard `number`, modulo the number of shards.
@@ -90,8 +97,49 @@ impl ShardWriter {
         Ok(())
     }
 
+    /// Appends each table to its shard, or to the selected one. No two may have the same shard.
+    ///
+    /// Threads may go on reading the tables until the next call, or until [`Self::finish_tables`].
+    pub fn write_tables(
+        &mut self,
+        pool: &mut ThreadPool,
+        tables: Vec<(Option<usize>, Arc<Table>)>,
+    ) -> Result<()> {
+        self.finish_tables(pool)?;
+        // Compressing and starting a new shard both need the frames in order.
+        if self.compression != Compression::None || self.shard_bytes != u64::MAX {
+            return tables.into_iter().try_for_each(|(number, table)| {
+                self.select(pool, number.unwrap_or(self.current))?;
+                table.encode(pool, |pool, frames| self.write(pool, &frames, 0..frames.count()))
+            });
+        }
+        let numbers: Vec<usize> =
+            tables.iter().map(|(number, _)| number.unwrap_or(self.current) % self.shards.len()).collect();
+        self.open.retain(|(open, _)| numbers.contains(open));
+        let mut destinations = Vec::new();
+        for (number, (_, table)) in numbers.iter().zip(tables) {
+            destinations.push(Destination {
+                table,
+                file: self.file(*number)?,
+                offset: self.shards[*number].stored,
+            });
+        }
+        self.writing = Some((RangeWriter::start(pool, destinations)?, numbers));
+        Ok(())
+    }
+
+    /// Waits until all tables are written.
+    pub fn finish_tables(&mut self, pool: &ThreadPool) -> Result<()> {
+        let Some((writer, numbers)) = self.writing.take() else { return Ok(()) };
+        for (number, end) in numbers.into_iter().zip(writer.finish(pool)?) {
+            (self.shards[number].len, self.shards[number].stored) = (end, end);
+        }
+        Ok(())
+    }
+
     /// Appends the frames in `range`.
     pub fn write(&mut self, pool: &mut ThreadPool, frames: &Frames, mut range: Range<usize>) -> Result<()> {
+        self.finish_tables(pool)?;
         while !range.is_empty() {
             let used = self.shards[self.current].len;
             let (start, room) = (frames.bounds[range.start], self.shard_bytes.saturating_sub(used));
@@ -150,19 +198,24 @@ impl ShardWriter {
     }
 
     fn append(&mut self, number: usize, bytes: &[u8]) -> Result<()> {
-        Ok(self.file(number)?.write_all(bytes)?)
+        self.open.retain(|(open, _)| *open == number);
+        write_at(&*self.file(number)?, bytes, self.shards[number].stored)?;
+        self.shards[number].stored += bytes.len() as u64;
+        Ok(())
     }
 
-    fn file(&mut self, number: usize) -> Result<&mut File> {
-        let file = match self.open.take() {
-            Some((open, file)) if open == number => file,
-            _ => OpenOptions::new().append(true).open(self.folder.join(number.to_string()))?,
-        };
-        Ok(&mut self.open.insert((number, file)).1)
+    fn file(&mut self, number: usize) -> Result<Arc<File>> {
+        if let Some((_, file)) = self.open.iter().find(|(open, _)| *open == number) {
+            return Ok(Arc::clone(file));
+        }
+        let file = Arc::new(OpenOptions::new().write(true).open(self.folder.join(number.to_string()))?);
+        self.open.push((number, Arc::clone(&file)));
+        Ok(file)
     }
 
     /// Completes every file and syncs it to storage.
     pub fn finish(mut self, pool: &mut ThreadPool) -> Result<()> {
+        self.finish_tables(pool)?;
         self.end_segment(pool)?;
         self.append_segments(pool, 0)?;
         for number in 0..self.shards.len() {

@@ -208,34 +208,43 @@ impl Table {
             + self.columns.iter().map(|column| column.view().encoded_len(rows.clone())).sum::<usize>()
     }
 
+    /// Cuts the rows into ranges that are each worth a task.
+    pub(super) fn ranges(&self) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (rows, len) =
+            (self.rows, (self.rows * TASK_BYTES / self.encoded_len(0..self.rows).max(1)).max(1));
+        (0..rows).step_by(len).map(move |start| start..rows.min(start + len))
+    }
+
+    /// Fails if a mapped file that holds some of the strings has shrunk. Call it after encoding.
+    pub(super) fn check_intact(&self) -> Result<()> {
+        self.columns.iter().try_for_each(SourceColumn::check_intact)
+    }
+
     /// Encodes the rows on `pool`, and gives them to `consume` in order.
-    pub fn encode(
+    pub(super) fn encode(
         self: &Arc<Self>,
         pool: &mut ThreadPool,
         mut consume: impl FnMut(&mut ThreadPool, Frames) -> Result<()>,
     ) -> Result<()> {
-        let typical_rows = (self.rows * TASK_BYTES / self.encoded_len(0..self.rows).max(1)).max(1);
-        let (mut pending, mut pending_bytes, mut start) = (VecDeque::new(), 0, 0);
-        while start < self.rows || !pending.is_empty() {
-            while start < self.rows
-                && pending.len() < pool.backlog()
+        let (mut ranges, mut pending, mut pending_bytes) = (self.ranges(), VecDeque::new(), 0);
+        loop {
+            while pending.len() < pool.backlog()
                 && pending_bytes < pool.backlog() * 16 * TASK_BYTES
+                && let Some(rows) = ranges.next()
             {
-                let (table, rows) = (Arc::clone(self), start..self.rows.min(start + typical_rows));
-                let bytes = self.encoded_len(rows.clone());
-                (start, pending_bytes) = (rows.end, pending_bytes + bytes);
-                pending.push_back((pool.post(move |_| table.encode_rows(rows, bytes)), bytes));
+                let (table, bytes) = (Arc::clone(self), self.encoded_len(rows.clone()));
+                pending_bytes += bytes;
+                pending.push_back((pool.post(move |_| table.encode_rows(rows)), bytes));
             }
-            if let Some((task, bytes)) = pending.pop_front() {
-                pending_bytes -= bytes;
-                let frames = pool.wait(task)?;
-                consume(pool, frames)?;
-            }
+            let Some((task, bytes)) = pending.pop_front() else { return self.check_intact() };
+            pending_bytes -= bytes;
+            let frames = pool.wait(task)?;
+            consume(pool, frames)?;
         }
-        self.columns.iter().try_for_each(SourceColumn::check_intact)
     }
 
-    fn encode_rows(&self, rows: Range<usize>, bytes: usize) -> Result<Frames> {
+    pub(super) fn encode_rows(&self, rows: Range<usize>) -> Result<Frames> {
+        let bytes = self.encoded_len(rows.clone());
         let views: Vec<View> = self.columns.iter().map(SourceColumn::view).collect();
         let (mut record, mut frames) =
             (RecordBuilder::new()?, Frames::with_capacity((bytes + bytes / 4).min(64 << 20))?);

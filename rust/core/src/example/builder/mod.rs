@@ -76,6 +76,7 @@ pub(super) struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     /// A builder with room for `rows` records and `value_bytes` of values.
+    #[inline(always)]
     pub fn new(
         field: &'a Field,
         fillers: &'a Fillers,
@@ -109,6 +110,7 @@ impl<'a> Builder<'a> {
         self.values.len()
     }
 
+    #[inline(always)]
     pub fn finish(self, owners: &[Arc<Storage>]) -> Column {
         let layers = [
             self.item_splits.map(Layer::Splits),

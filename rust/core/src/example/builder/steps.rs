@@ -48,6 +48,9 @@ impl Builder<'_> {
         let Some(first) = rows.first() else { return Ok(true) };
         let (mut step_rows, mut step_slots, mut pending) =
             ([*first; TILE_ROWS], [Slot::ABSENT; TILE_ROWS], 0);
+        // A slot has all the bytes of one number.
+        let needs_rows =
+            self.field.dtype.kind() == Kind::Bytes || !matches!(self.field.arity, Arity::Exactly(1));
         for (row, slot) in rows.iter().zip(slots) {
             let stored = slot.value(row);
             if stored.is_none() && matches!(self.field.steps, Some(Absence::Fail)) {
@@ -62,7 +65,10 @@ impl Builder<'_> {
                 let Some(step) = wire::take_short_field(&mut steps, FIELD_1).and(found) else {
                     return Ok(false);
                 };
-                (step_rows[pending], step_slots[pending]) = (*row, step);
+                step_slots[pending] = step;
+                if needs_rows {
+                    step_rows[pending] = *row;
+                }
                 pending += 1;
                 if pending == TILE_ROWS {
                     if self.push_run(&step_rows, &step_slots, scratch)? < pending {

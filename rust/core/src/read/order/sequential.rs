@@ -32,6 +32,7 @@ impl Sequential {
     /// The records in `ranges`.
     pub fn of_ranges(mut ranges: Vec<FileRange>, options: ReadOptions) -> Self {
         ranges.retain(|range| range.offset < range.end);
+        ranges.iter_mut().for_each(|range| range.source.unmap_after_use());
         Self { scanner: Scanner::new(ranges.clone(), options), ranges, options, scanned_rows: 0, start: 0 }
     }
 }

@@ -1,6 +1,8 @@
 //! Shares memory between Rust and Python without copying it.
 #![allow(unsafe_code)]
 
+mod reusable;
+
 use std::ffi::c_int;
 use std::ptr;
 
@@ -12,6 +14,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use rapidrec_core::column::{self, Span};
 use rapidrec_core::memory::{Buffer, Shared};
+pub use reusable::ReusableArray;
 
 /// The `base` object of a NumPy array. It keeps the buffer alive, and never accesses it.
 #[pyclass(frozen, module = "rapidrec._native")]
@@ -29,7 +32,15 @@ pub fn into_array<'py>(
     if sizes().try_fold(dtype.itemsize(), usize::checked_mul) != Some(buffer.len()) || dtype.has_object() {
         return Err(PyValueError::new_err("the shape and dtype do not fit the decoded values"));
     }
-    let mut dimensions = sizes().map(npy_intp::try_from).collect::<Result<Vec<_>, _>>()?;
+    let (mut vector, mut matrix);
+    // Most columns have one dimension, and a small batch would notice an allocation for each.
+    let dimensions: &mut [npy_intp] = if shape.is_empty() {
+        vector = [entries.try_into()?];
+        &mut vector
+    } else {
+        matrix = sizes().map(npy_intp::try_from).collect::<Result<Vec<_>, _>>()?;
+        &mut matrix
+    };
     let data = buffer.as_mut_ptr();
     let base = Bound::new(py, Memory(buffer))?;
     // SAFETY: `data` is exactly as long as the array, and the dtype holds no pointers. It points to the
