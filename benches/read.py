@@ -14,11 +14,12 @@ from rapidrec import _native
 from rapidrec._read.dataset import plan_of
 from rapidrec._read.plan import Batching
 from rapidrec._read.reader import read_payloads
-from workloads import EVERY_WORKLOAD, WORKLOADS
+from real_files import REAL_FILES
+from workloads import EVERY_WORKLOAD
 
 
 def read_batches(name: str, files: list[str], threads: int) -> int:
-    workload = EVERY_WORKLOAD[name]
+    workload = harness.workload_of(name)
     dataset = rr.Dataset(files, harness.schema_of(workload), threads=threads)
     return harness.count_rows(dataset.batches(workload.batch_size))
 
@@ -26,7 +27,7 @@ def read_batches(name: str, files: list[str], threads: int) -> int:
 def verify_only(name: str, files: list[str]) -> int:
     """Verifies the checksums and decodes nothing. This is the limit for any decoder."""
     plan = replace(
-        plan_of(rr.Dataset(files, threads=CORES)), batching=Batching(EVERY_WORKLOAD[name].batch_size)
+        plan_of(rr.Dataset(files, threads=CORES)), batching=Batching(harness.workload_of(name).batch_size)
     )
     return sum(batch.rows for batch in read_payloads(plan))
 
@@ -43,31 +44,30 @@ def import_milliseconds() -> float:
 
 
 def main() -> None:
-    options = harness.arguments(__doc__, [name for name in EVERY_WORKLOAD if name != "pixels"])
+    options = harness.arguments(
+        __doc__, [name for name in EVERY_WORKLOAD if name != "pixels"] + [*REAL_FILES]
+    )
     print(f"Records a second, checksums on, {_native.simd()}. Memory is the process's anonymous peak.")
     print_header("Workload", "1 thread", "2 threads", "tf.data", "Ratio", "Checksums only", "MB", "MB at 10x")
-    ratios = []
+    ratios = {}
     for name in options.names:
         files = harness.files_of(name)
         harness.warm(files)
         passes = {
-            "peer": peers.tf_data(files, EVERY_WORKLOAD[name], CORES),
+            "peer": peers.tf_data(files, harness.workload_of(name), CORES),
             "one": partial(read_batches, name, files, 1),
             "two": partial(read_batches, name, files, CORES),
             "limit": partial(verify_only, name, files),
         }
-        assert {one_pass() for one_pass in passes.values()} == {EVERY_WORKLOAD[name].records}
+        assert {one_pass() for one_pass in passes.values()} == {harness.workload_of(name).records}
         rates = harness.median_rates(passes, options.rounds)
-        ratio = rates["two"] / rates["peer"]
-        if name in WORKLOADS and not WORKLOADS[name].compression:
-            ratios.append(ratio)
+        ratio = ratios[name] = rates["two"] / rates["peer"]
         memory = (
             f"{harness.in_fresh_process('read', f'peak_memory({name!r}, {times})'):.0f}" for times in (1, 10)
         )
         speeds = (rate(rates[key]) for key in ("one", "two", "peer"))
         print_row(name, *speeds, f"{ratio:.1f}x", rate(rates["limit"]), *memory)
-    if ratios:
-        print(f"\nGeometric mean of the uncompressed ratios: {statistics.geometric_mean(ratios):.1f}x")
+    harness.print_means(ratios)
     print(f"`import rapidrec` after NumPy: {import_milliseconds():.1f} ms")
 
 

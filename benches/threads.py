@@ -1,4 +1,4 @@
-"""One big file on 1, 2 and 64 threads, compared with the best speedup that two cores allow."""
+"""Reading one big file, and writing, on 1, 2 and 64 threads, beside the speedup that two cores allow."""
 
 import shutil
 import tempfile
@@ -15,15 +15,16 @@ from workloads import WORKLOADS
 from write import MEMORY_FOLDER
 
 REPEATS = 4
+SHARDS = 8
 
 
-def read(name: str, path: str, threads: int) -> int:
+def read(name: str, path: str, batch_size: int, threads: int) -> int:
     dataset = rr.Dataset(path, harness.schema_of(WORKLOADS[name]), threads=threads)
-    return harness.count_rows(dataset.batches(WORKLOADS[name].batch_size))
+    return harness.count_rows(dataset.batches(batch_size))
 
 
-def write(columns: dict, folder: str, threads: int) -> int:
-    rr.write(tempfile.mkdtemp(dir=folder) + "/out", columns, threads=threads)
+def write(columns: dict, folder: str, shards: int | None, threads: int) -> int:
+    rr.write(tempfile.mkdtemp(dir=folder) + "/out", columns, shards=shards, threads=threads)
     return harness.count_rows([columns])
 
 
@@ -46,16 +47,24 @@ def callers_share(work: Callable[[], int]) -> float:
     return (time.thread_time() - thread) / (time.process_time() - process)
 
 
+def idle_share(work: Callable[[], int]) -> float:
+    """The share of the work that one core did while the other was idle."""
+    wall, process = time.perf_counter(), time.process_time()
+    for _ in range(3):
+        work()
+    return 2 * (time.perf_counter() - wall) / (time.process_time() - process) - 1
+
+
 def main() -> None:
     options = harness.arguments(__doc__, ["clicks", "tokens", "embeddings", "ragged"])
     print_header(
-        "One file",
+        "Work",
         "1 thread",
         "2 threads",
         "Gain",
         "Speedup of unrelated passes",
         "64 threads",
-        "Calling thread",
+        "Serial",
     )
     for name in options.names:
         files, schema = harness.files_of(name), harness.schema_of(WORKLOADS[name])
@@ -66,8 +75,10 @@ def main() -> None:
             harness.warm(big := rr.write(f"{folder}/big", rr.Dataset(files * REPEATS).records()))
             columns = rr.Dataset(files, schema).read()
             for job, work in (
-                ("read", partial(read, name, big[0])),
-                ("write", partial(write, columns, out)),
+                ("read", partial(read, name, big[0], WORKLOADS[name].batch_size)),
+                *[("read in batches of 32", partial(read, name, big[0], 32))] * (name == "clicks"),
+                ("write one file", partial(write, columns, out, None)),
+                (f"write {SHARDS} shards", partial(write, columns, out, SHARDS)),
             ):
                 passes = {str(threads): partial(work, threads) for threads in (1, 2, 64)}
                 passes["apart"] = partial(twice_at_once, work)
@@ -75,7 +86,7 @@ def main() -> None:
                     passes, options.rounds, partial(empty, out)
                 ).values()
                 # A writer's calling thread encodes too, so its share is not serial work.
-                share = f"{callers_share(passes['2']):.1%}" if job == "read" else ""
+                share = f"{(callers_share if 'read' in job else idle_share)(passes['2']):.1%}"
                 gains = (f"{faster / one:.2f}x" for faster in (two, apart))
                 print_row(f"{name}, {job}", rate(one), rate(two), *gains, rate(many), share)
 

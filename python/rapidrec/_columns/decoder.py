@@ -50,7 +50,7 @@ def _encoded_default(media: Media) -> tuple[bytes, ...]:
 
 
 def _assembler(field: Field, text_as_bytes: bool) -> Callable[..., Column]:
-    """`_assemble` for one field. It runs for each batch with the GIL held, so the usual cases have their own."""
+    """`_assemble` for one field. It holds the GIL for each batch, so the usual cases get a shorter one."""
     has_list, has_presence, shape = field.arity == "items", field.absence == "null", field.shape
     if field.media or field.steps or (field.dtype == "str" and not text_as_bytes):
         return partial(_assemble, field, text_as_bytes)

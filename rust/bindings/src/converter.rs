@@ -19,7 +19,7 @@ pub struct ColumnConverter {
 
 impl ColumnConverter {
     /// `slot` holds this column's array of an earlier batch, or nothing.
-    #[inline]
+    #[inline(always)]
     pub fn convert<'py>(
         &self,
         py: Python<'py>,

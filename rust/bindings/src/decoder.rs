@@ -6,7 +6,7 @@ use numpy::PyArrayDescr;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{IntoPyDict, PyDict, PyString};
-use rapidrec_core::column::{Batch, DType, Kind};
+use rapidrec_core::column::{Batch, DType, Kind, Values};
 use rapidrec_core::example::{self, Absence, Arity, Constant, Field};
 use rapidrec_core::media::WithMedia;
 use rapidrec_core::records::Records;
@@ -92,6 +92,11 @@ impl Decoder {
         batch: Batch,
         earlier: &mut [Option<ReusableArray>],
     ) -> PyResult<Bound<'py, PyDict>> {
+        for column in batch.columns.iter().take(earlier.len()) {
+            if let Values::Numbers(numbers) = &column.values {
+                ReusableArray::prefetch(numbers);
+            }
+        }
         let mut slots = earlier.iter_mut();
         let columns = self.blank.bind(py).copy()?;
         for ((key, converter), column) in self.columns.iter().zip(batch.columns) {

@@ -70,6 +70,12 @@ impl Buffer {
         self.end = self.start + len.min(self.end - self.start);
     }
 
+    /// Starts loading the content into the cache.
+    #[inline]
+    pub fn prefetch(&self) {
+        crate::simd::prefetch(self);
+    }
+
     /// Starts loading up to `len` bytes of spare capacity into the cache.
     #[inline]
     pub(crate) fn prefetch_spare(&self, len: usize) {
@@ -97,6 +103,7 @@ fn out_of_memory(bytes: usize) -> Error {
 }
 
 impl Drop for Buffer {
+    #[inline]
     fn drop(&mut self) {
         recycle::release(std::mem::take(&mut self.memory));
     }
