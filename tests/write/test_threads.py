@@ -55,11 +55,12 @@ def test_an_array_may_change_as_soon_as_its_batch_is_written(path):
     assert (rr.Dataset(path).read()["x"] == expected[:, None]).all()
 
 
-def test_a_bad_value_in_a_later_shard_is_named_and_nothing_is_left(path):
+@pytest.mark.parametrize("bad_rows", [[33_333], [13_000, 13_400, 26_700]])
+def test_the_first_bad_row_of_any_shard_is_named_and_nothing_is_left(path, bad_rows):
     values = np.zeros((40_000, 30), "u8")
-    values[33_333, 2] = 2**63
+    values[bad_rows, 2] = 2**63
     descriptors = len(os.listdir("/dev/fd"))
-    with pytest.raises(rr.SchemaError, match="row 33333, column 'x'"):
+    with pytest.raises(rr.SchemaError, match=f"row {bad_rows[0]}, column 'x'"):
         rr.write(path, {"x": values}, shards=3, threads=4)
     assert not list(path.parent.iterdir())
     assert len(os.listdir("/dev/fd")) <= descriptors

@@ -3,6 +3,7 @@
 import itertools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +12,7 @@ from .. import _native
 from .._columns import Column
 from .._storage.target import Target
 from .._util.arguments import compression_name
-from .._util.errors import Error
+from .._util.errors import Error, SchemaError
 from .encoder import Encoder, bytes_in
 from .lower import Lowered
 
@@ -147,7 +148,7 @@ class Output:
         for place in range(0, len(shares), self._shards_at_once):
             group = shares[place : place + self._shards_at_once]
             streams = [lowered(*share, self._slice_bytes // len(group)) for share in group]
-            while slices := [one for stream in streams for one in itertools.islice(stream, 1)]:
+            while slices := _next_of_each(streams):
                 self.native.write_columns(slices)
                 advance(sum(count for *_, count in slices))
         # The caller may change its arrays as soon as this returns.
@@ -169,6 +170,18 @@ class Output:
                 self.is_open = False
                 self.native.discard()
                 self._staging.discard()
+
+
+def _next_of_each(streams: list[Iterator[_LoweredSlice]]) -> list[_LoweredSlice]:
+    slices: list[_LoweredSlice] = []
+    for place, stream in enumerate(streams):
+        try:
+            slices += itertools.islice(stream, 1)
+        except SchemaError:
+            # An earlier shard may have a bad row too, which one thread would have met first.
+            deque(itertools.chain(*streams[:place]), maxlen=0)
+            raise
+    return slices
 
 
 def slices_of(

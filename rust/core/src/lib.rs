@@ -40,8 +40,8 @@
 //! # Writing
 //!
 //! A [`write::Table`] encodes columns as [`framing::Frames`] on a [`pipeline::ThreadPool`], and
-//! [`example::RecordBuilder`] does so for single rows. A [`write::ShardWriter`] compresses the frames and
-//! appends them to shards.
+//! [`example::RecordBuilder`] does so for single rows. A [`write::ShardWriter`] writes tables and frames
+//! to shards, and compresses them.
 //!
 //! # Errors and layers
 //!

@@ -16,6 +16,10 @@ pub(crate) const BAD_PAYLOAD: &str = "the payload does not match its checksum, s
 pub(crate) const BAD_HEADER: &str = "the record's length does not match its checksum or the file's index. \
      The file is damaged, or an index file beside it is stale and should be deleted.";
 
+/// For a payload this long, a later record would leave the nearest cache before its turn, so the payload's own
+/// later bytes are prefetched.
+const LONG_PAYLOAD: usize = 16 << 10;
+
 /// Bytes that hold records.
 #[derive(Clone)]
 pub struct Chunk {
@@ -159,7 +163,10 @@ impl Records {
             }
         }
         if self.verify {
-            let upcoming = self.items.get(row + 3).map_or(&[][..], |next| self.frame(next));
+            let upcoming = match len {
+                ..LONG_PAYLOAD => self.items.get(row + 3).map_or(&[][..], |next| self.frame(next)),
+                _ => &bytes[LONG_PAYLOAD / 2..],
+            };
             if !framing::payload_is_valid(bytes, len, upcoming) {
                 return Err(self.fault(row, Error::corrupt(BAD_PAYLOAD).skippable()));
             }

@@ -65,6 +65,7 @@ impl Generator<'_> {
                 let len = shape.usize(..if count == 1 { 14 } else { 4 }).pow(2);
                 field(1, &vec![self.rng.u8(..) >> 8_u32.saturating_sub(bits); len])
             }
+            Kind::Float if bits == 1 => f32::from(self.rng.bool()).to_le_bytes().to_vec(),
             Kind::Float => self.rng.u32(..).to_le_bytes().to_vec(),
             Kind::Int if bits == 1 => varint(self.rng.u64(..2)),
             Kind::Int => varint((self.rng.u64(..) | 1 << 63) >> shape.u32(64 - bits..64)),
@@ -77,6 +78,7 @@ impl Generator<'_> {
                 .map(|value| [&[if kind == Kind::Float { 0x0d } else { 0x08 }][..], value].concat())
                 .collect(),
             _ if count == 0 && shape.bool() => Vec::new(),
+            _ if count > 0 && self.pick_unusual() => vec![field(1, values.concat().split_last().unwrap().1)],
             _ => vec![field(1, &values.concat())],
         };
         let list = field(kind as u8 + 1, &self.message(fields));
@@ -163,6 +165,28 @@ fn columns_equal_what_prost_decodes() {
         (accepted, rejected) = (accepted + valid, rejected + invalid);
     }
     assert!(accepted > 40 * seeds && rejected > 3 * seeds, "{accepted} accepted, {rejected} rejected");
+}
+
+#[test]
+fn lists_too_long_for_a_run_equal_what_prost_decodes() {
+    for seed in 0..12 {
+        let mut rng = Rng::with_seed(seed);
+        let mut schema = Schema::random(&mut rng);
+        schema.keys.retain(|key| key.count.is_none() && key.kind != Kind::Bytes);
+        schema.keys.truncate(1);
+        schema
+            .fields
+            .retain(|field| field.steps.is_none() && schema.keys.iter().any(|key| key.name == field.key));
+        let mut generator = Generator {
+            rng,
+            schema: &schema,
+            unusual_one_in: 10_000,
+            layout_seed: None,
+            longest_list: 70_000,
+        };
+        let records: Vec<Vec<u8>> = (0..4).map(|_| generator.record()).collect();
+        assert!(compare_with_prost(&records, &schema).0 > 0, "seed {seed}");
+    }
 }
 
 #[test]

@@ -58,7 +58,12 @@ impl<'a> Row<'a> {
 pub(super) struct Slot<'a>(pub &'a [u8; SLOT_LEN]);
 
 static ABSENT: [u8; SLOT_LEN] = [0; _];
-static OMITTED: [u8; SLOT_LEN] = [0; _];
+/// Its first byte has no meaning. It differs so that no linker merges the two, which their addresses tell apart.
+static OMITTED: [u8; SLOT_LEN] = {
+    let mut bytes = [0; _];
+    bytes[0] = 1;
+    bytes
+};
 
 impl<'a> Slot<'a> {
     /// The record does not have the key.

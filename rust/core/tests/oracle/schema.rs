@@ -24,7 +24,7 @@ pub struct Key {
     pub kind: Kind,
     /// The number of values, if all records have the same.
     pub count: Option<usize>,
-    /// The most significant bits in an integer.
+    /// The most significant bits in an integer or in a byte of a string. With 1, floats are 0 or 1 too.
     pub bits: u32,
 }
 
@@ -67,6 +67,7 @@ fn field_for(key: &Key, has_steps: bool, rng: &mut Rng) -> Field {
     let dtypes: &[DType] = match (key.kind, key.bits) {
         (Kind::Bytes, ..8) => &[DType::Str],
         (Kind::Bytes, _) => &[DType::Bytes],
+        (Kind::Float, 1) => &[DType::UInt8],
         (Kind::Float, _) => &[DType::Float32, DType::Float32, DType::Float64],
         (Kind::Int, ..8) => &[DType::Int64, DType::Int32, DType::UInt8],
         (Kind::Int, ..32) => &[DType::Int64, DType::Int32, DType::UInt32],
