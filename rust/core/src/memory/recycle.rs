@@ -16,6 +16,8 @@ const MIN_LEN: usize = 64;
 const SMALL_CLASSES: usize = 12 * SIZES_PER_DOUBLING;
 /// Small allocations move between a thread and the free lists in groups, so that each costs no lock.
 const GROUP: usize = 32;
+/// Freeing fewer bytes of a size class at a time would take too many turns.
+const FREED_AT_ONCE: usize = 64 << 10;
 
 static SIZE_CLASSES: [Mutex<Vec<Vec<u8>>>; usize::BITS as usize * SIZES_PER_DOUBLING] =
     [const { Mutex::new(Vec::new()) }; _];
@@ -114,9 +116,14 @@ fn make_room(bytes: usize) {
     while KEPT_BYTES.load(Relaxed) + bytes > ALLOWED_BYTES.load(Relaxed) && empty_classes < SIZE_CLASSES.len()
     {
         let class = &SIZE_CLASSES[NEXT_CLASS.fetch_add(1, Relaxed) % SIZE_CLASSES.len()];
-        match class.try_lock().ok().and_then(|mut class| class.pop()) {
+        let freed = class.try_lock().ok().and_then(|mut class| {
+            let count = FREED_AT_ONCE.div_ceil(class.last()?.len());
+            let first = class.len().saturating_sub(count);
+            Some(class.split_off(first))
+        });
+        match freed {
             Some(freed) => {
-                KEPT_BYTES.fetch_sub(freed.len(), Relaxed);
+                KEPT_BYTES.fetch_sub(freed.iter().map(Vec::len).sum(), Relaxed);
                 empty_classes = 0;
             }
             None => empty_classes += 1,
