@@ -32,15 +32,7 @@ pub fn into_array<'py>(
     if sizes().try_fold(dtype.itemsize(), usize::checked_mul) != Some(buffer.len()) || dtype.has_object() {
         return Err(PyValueError::new_err("the shape and dtype do not fit the decoded values"));
     }
-    let (mut vector, mut matrix);
-    // Most columns have one dimension, and a small batch would notice an allocation for each.
-    let dimensions: &mut [npy_intp] = if shape.is_empty() {
-        vector = [entries.try_into()?];
-        &mut vector
-    } else {
-        matrix = sizes().map(npy_intp::try_from).collect::<Result<Vec<_>, _>>()?;
-        &mut matrix
-    };
+    let mut dimensions = sizes().map(npy_intp::try_from).collect::<Result<Vec<_>, _>>()?;
     let data = buffer.as_mut_ptr();
     let base = Bound::new(py, Memory(buffer))?;
     // SAFETY: `data` is exactly as long as the array, and the dtype holds no pointers. It points to the

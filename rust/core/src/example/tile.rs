@@ -56,24 +56,27 @@ impl<'a> Tile<'a> {
             let slots = self.columns.iter().map(|column| column.slots[0]);
             self.layout = Layout::of(self.rows[0].payload(), slots).filter(|_| self.unlocated == 0);
         }
-        if let Some(layout) = &self.layout {
-            self.simd.vectorized(
-                #[inline(always)]
-                || {
-                    for place in bits(unknown) {
-                        let row = &self.rows[place];
-                        if layout.fits(row) {
-                            self.unlocated |=
-                                u64::from(layout.locate(row.bytes, place, &mut self.columns).is_none())
-                                    << place;
-                            unknown ^= 1 << place;
-                        }
-                    }
-                },
-            );
-        }
+        unknown = self.simd.vectorized(
+            #[inline(always)]
+            || self.locate_by_layout(unknown),
+        );
         self.unlocated |= self.locator.locate(&self.rows, unknown, &mut self.columns);
         Ok(len > 0)
+    }
+
+    /// Locates those of the `unknown` rows that have the layout, and returns the others.
+    #[inline(always)]
+    fn locate_by_layout(&mut self, mut unknown: u64) -> u64 {
+        let Some(layout) = &self.layout else { return unknown };
+        for place in bits(unknown) {
+            let row = &self.rows[place];
+            if layout.fits(row) {
+                let has_failed = layout.locate(row.bytes, place, &mut self.columns).is_none();
+                self.unlocated |= u64::from(has_failed) << place;
+                unknown ^= 1 << place;
+            }
+        }
+        unknown
     }
 
     fn take_rows(&mut self) -> Result<(), Fault> {
