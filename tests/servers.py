@@ -1,6 +1,7 @@
 """Servers and engines on loopback, for the tests and the benchmarks."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -9,7 +10,9 @@ import tempfile
 import threading
 import time
 import warnings
+import zlib
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from unittest import mock
 
@@ -114,6 +117,64 @@ def relay(on_sent):
         threading.Thread(target=accept, daemon=True).start()
         yield f"http://127.0.0.1:{listener.getsockname()[1]}"
         listener.shutdown(socket.SHUT_RDWR)
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self):
+        server = self.server
+        server.requests.append(self)
+        fault, body, status, headers = (
+            server.fault(self),
+            server.files.get(self.path.partition("?")[0]),
+            200,
+            {},
+        )
+        if body is None or isinstance(fault, int):
+            status, body = fault or 404, f"refused {self.path} {self.headers['Authorization']}".encode()
+        else:
+            headers = {"ETag": f'"{zlib.adler32(body[:99])}"'} if server.has_tags else {}
+            if server.has_ranges and (
+                asked := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
+            ):
+                start, size = int(asked[1]), len(body)
+                status, body = 206 if start < size else 416, body[start : int(asked[2]) + 1]
+                headers["Content-Range"] = f"bytes {start}-{start + len(body) - 1}/{size}"
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.close_connection = isinstance(fault, float)
+        with server.lock:
+            server.sent += len(body)
+        self.wfile.write(body[: int(len(body) * fault)] if self.close_connection else body)
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def http_server(files):
+    """Serves `files`, a dict from paths to bytes, and counts what it has `sent`.
+
+    Its `fault` gives for a request a status, the share of the body to send, or None.
+    """
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket.listen(256)
+        server.files, server.requests, server.sent, server.lock = files, [], 0, threading.Lock()
+        server.fault, server.has_ranges, server.has_tags = lambda _: None, True, True
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 @contextmanager

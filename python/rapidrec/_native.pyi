@@ -1,16 +1,17 @@
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self, TypeAlias, TypedDict, final, type_check_only
 
 import numpy as np
 
 from ._columns import Array, Batch
-from ._read.files import FileRange, ReadOptions
 from ._read.orders import Shuffle
+from ._read.plan import Sharding
 from ._read.reader import NativePlan
 from ._read.rows import SelectedRows
 from ._schema.fields import Field
 from ._schema.media import Image
 from ._storage.remote.location import ConnectedObject
+from ._storage.snapshots import FileRange, ReadOptions
 from ._write.encoder import Encoder
 from ._write.lower import Lowered
 
@@ -18,6 +19,7 @@ __all__ = [
     "IS_RELEASE_BUILD",
     "OPT_LEVEL",
     "VERSION",
+    "BlockTable",
     "Codec",
     "Cursor",
     "Decoder",
@@ -28,10 +30,12 @@ __all__ = [
     "Reader",
     "RecordIndex",
     "Rule",
+    "SeekRange",
     "Store",
     "Strings",
     "Timers",
     "Uploads",
+    "WindowStore",
     "Writer",
     "decoding_seed",
     "default_memory",
@@ -61,11 +65,13 @@ class _SkippedRange(TypedDict):
     reason: str
     searched: bool
     is_foreign: bool
+    lost: int
 
 @type_check_only
-class _FoundOffsets(TypedDict):
-    offsets: list[Array]
-    skipped_entries: list[tuple[int, int]]
+class _FoundRecords(TypedDict):
+    offsets: Array | None
+    skipped_numbers: list[int]
+    table: BlockTable | None
     skipped: list[_SkippedRange]
 
 @type_check_only
@@ -99,7 +105,7 @@ IS_RELEASE_BUILD: bool
 def decoding_seed(seed: int, epoch: int) -> int: ...
 def default_memory(threads: int) -> int: ...
 def default_threads() -> int: ...
-def find_offsets(files: Files, places: Sequence[int], threads: int) -> _FoundOffsets: ...
+def find_offsets(files: Files, places: Sequence[int], threads: int, wanted: str) -> list[_FoundRecords]: ...
 def frame(payload: bytes) -> bytes: ...
 def prepare_for_exit() -> None: ...
 def row_seeds(seed: int, epoch: int, row_ids: Array) -> Array: ...
@@ -167,6 +173,35 @@ class Files:
     def are_one_version(self) -> bool: ...
     def compressions(self) -> list[str]: ...
     def fingerprints(self) -> list[int]: ...
+    def with_tables(self, tables: Sequence[BlockTable]) -> Files: ...
+    def read(self, start: int, end: int) -> bytes: ...
+    def has_stream(self, place: int | None = None) -> bool: ...
+    def cursors(self, place: int, records: Sequence[int], is_exact: bool) -> list[Cursor]: ...
+    def seek_range(self, place: int, offset: int, end: int) -> SeekRange | None: ...
+
+@final
+class BlockTable:
+    @staticmethod
+    def of_offsets(offsets: Array, skipped_numbers: Sequence[int]) -> BlockTable: ...
+    @staticmethod
+    def load(stored: bytes, index: Files, windows_start: int) -> BlockTable: ...
+    def save(self, path: str) -> bytes: ...
+    def detached(self, store: WindowStore) -> BlockTable: ...
+    @property
+    def records(self) -> int: ...
+    @property
+    def compression(self) -> str: ...
+    @property
+    def inflated_len(self) -> int: ...
+
+@final
+class WindowStore:
+    def __new__(cls) -> Self: ...
+
+@final
+class SeekRange:
+    def __new__(cls, name: str, bit: int, offset: int, window: bytes, stored_end: int) -> Self: ...
+    def __getnewargs__(self) -> tuple[str, int, int, bytes, int]: ...
 
 @final
 class Store:
@@ -195,9 +230,12 @@ class Uploads:
 
 @final
 class RecordIndex:
-    def __new__(
-        cls, files: Files, offsets: Sequence[Array], skipped_entries: Sequence[tuple[int, int]], mmap: bool
-    ) -> Self: ...
+    @staticmethod
+    def of_offsets(
+        files: Files, offsets: Sequence[Array], skipped_entries: Sequence[tuple[int, int]], mmap: bool
+    ) -> RecordIndex: ...
+    @staticmethod
+    def of_blocks(files: Files, mmap: bool, cache_bytes: int) -> RecordIndex: ...
     def fetch(
         self, record_ids: Sequence[int], salts: Sequence[int], seed: int, decoder: Decoder
     ) -> Batch: ...
@@ -223,7 +261,21 @@ class Position:
 @final
 class Order:
     @staticmethod
-    def sequential(files: Files, ranges: Sequence[FileRange] | None, is_sharded: bool) -> Order: ...
+    def sequential(
+        files: Files,
+        ranges: Sequence[FileRange] | None,
+        is_sharded: bool,
+        seeks: Mapping[tuple[int, int], SeekRange] | None = None,
+    ) -> Order: ...
+    @staticmethod
+    def lanes(
+        files: Files,
+        rows: SelectedRows | None,
+        shuffle: Shuffle,
+        lanes: int,
+        batch_size: int,
+        sharding: Sharding,
+    ) -> Order: ...
     @staticmethod
     def indexed(
         files: Files, index: RecordIndex, rows: SelectedRows | None, shuffle: Shuffle | None
@@ -289,7 +341,7 @@ class Writer:
     def __new__(
         cls,
         folder: str,
-        compression_name: str,
+        codec: tuple[str, int | None],
         shards: int,
         shard_bytes: int | None,
         threads: int,

@@ -1,5 +1,6 @@
 """Reading and writing with Ray Data. Needs the `ray` extra."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,15 +13,17 @@ else:
     ray_data = require("ray.data", "ray")
 
 from ._columns.arrow import pa, table_schema
+from ._jobs.indexing import index_part, save_index_in_parts
 from ._jobs.parts import EngineOutput, Part
 from ._jobs.splits import Split, Splitter, plan_for_job
 from ._jobs.tables import columns_of, record_batches
 from ._read.arrow import for_arrow
 from ._read.dataset import Dataset
+from ._read.files import FileSet
 from ._schema.projection import Projection
 from ._storage.names import PathLike, Source
 
-__all__ = ["read", "write"]
+__all__ = ["read", "save_index", "write"]
 
 _MIN_TASK_BYTES, _MAX_TASK_BYTES = 1 << 20, 128 << 20
 _CHUNK_BYTES = 4 << 20
@@ -45,7 +48,7 @@ def read(
             of the cluster.
         concurrency: The maximum number of tasks that run at once, as for `ray.data.read_datasource`.
         ray_remote_args: Arguments of `ray.remote` for the read tasks.
-        options: Further arguments of `rapidrec.Dataset`, such as `columns` and `storage_options`.
+        options: Further arguments of `rapidrec.Dataset`, such as `columns`, `index` and `storage_options`.
     """
     datasource = _RapidrecDatasource(source, schema, **options)
     rows: ray_data.Dataset = ray_data.read_datasource(
@@ -73,6 +76,7 @@ def write(
     schema: Mapping[str, Any] | None = None,
     *,
     compression: str | None = "auto",
+    compression_level: int | None = None,
     overwrite: bool = False,
     storage_options: Mapping[str, Any] | None = None,
     concurrency: int | None = None,
@@ -84,13 +88,14 @@ def write(
         ray_dataset: The rows to write.
         path: The output path, as for `rapidrec.write`. A name without a suffix is a folder.
         schema: Specs for some or all columns. Other columns are stored according to their type.
-        compression: "none", "gzip", "zlib", or "auto" to choose by the suffix of `path`.
+        compression: As for `rapidrec.write`.
+        compression_level: As for `rapidrec.write`.
         overwrite: Whether to replace existing output.
         storage_options: Settings for an s3://, gs:// or az:// path, as for `rapidrec.Dataset`.
         concurrency: The maximum number of tasks that run at once, as for `ray.data.Dataset.write_datasink`.
         ray_remote_args: Arguments of `ray.remote` for the write tasks.
     """
-    output = EngineOutput(path, schema, compression, overwrite, storage_options)
+    output = EngineOutput(path, schema, compression, overwrite, storage_options, compression_level)
     sink = _RapidrecDatasink(output)
     try:
         ray_dataset.write_datasink(sink, concurrency=concurrency, ray_remote_args=ray_remote_args)
@@ -98,6 +103,40 @@ def write(
     except BaseException:
         output.discard()
         raise
+
+
+def save_index(
+    source: Source | Dataset,
+    path: PathLike,
+    *,
+    overwrite: bool = False,
+    ray_remote_args: dict[str, Any] | None = None,
+    **options: Any,
+) -> None:
+    """Saves the index that `Dataset.save_index` would, but reads the files on the cluster.
+
+    Args:
+        source: As for `read`.
+        path: A local path on the driver, or a URL.
+        overwrite: Whether to replace a file that is not an index.
+        ray_remote_args: Arguments of `ray.remote` for the tasks.
+        options: Further arguments of `rapidrec.Dataset`, such as `storage_options`.
+    """
+    ray, files = require("ray", "ray"), plan_for_job(source, None, **options).files
+    target, size = files.index_target(path, overwrite), sum(files.for_indexing().snapshot().sizes)
+    tasks, task = _default_task_count(size), ray.remote(index_part).options(**(ray_remote_args or {}))
+    ahead = 2 * int(ray.cluster_resources().get("CPU", 1))
+
+    def parts(groups: Iterable[FileSet]) -> Iterator[bytes]:
+        # The results are large, so only a few wait for the driver.
+        running: deque[Any] = deque()
+        for group in groups:
+            running.append(task.remote(group))
+            if len(running) > ahead:
+                yield ray.get(running.popleft())
+        yield from map(ray.get, running)
+
+    save_index_in_parts(files, target, size // tasks, parts)
 
 
 class _RapidrecDatasource(ray_data.Datasource):

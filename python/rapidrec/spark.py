@@ -28,8 +28,8 @@ from ._read.plan import ReadPlan
 __all__ = ["register"]
 
 _STORAGE = "storage."
-_READ_OPTIONS = ["path", "paths", "columns", "compression", "on_corrupt", "partitions"]
-_WRITE_OPTIONS = ["path", "compression"]
+_READ_OPTIONS = ["path", "paths", "columns", "compression", "on_corrupt", "index", "partitions"]
+_WRITE_OPTIONS = ["path", "compression", "compression_level"]
 _MIN_PARTITION_BYTES = 16 << 20
 _DTYPES = {
     "boolean": "bool", "tinyint": "int8", "smallint": "int16", "int": "int32", "bigint": "int64",
@@ -76,8 +76,11 @@ class _Source(datasource.DataSource):
     def writer(self, schema: types.StructType, overwrite: bool) -> datasource.DataSourceWriter:
         storage_options = _check_options(self.options, _WRITE_OPTIONS)
         compression = self.options.get("compression", "auto")
+        level = int(self.options["compression_level"]) if "compression_level" in self.options else None
         try:
-            return _Writer(EngineOutput(self.options["path"], None, compression, overwrite, storage_options))
+            return _Writer(
+                EngineOutput(self.options["path"], None, compression, overwrite, storage_options, level)
+            )
         except FileExistsError as error:
             if overwrite:
                 raise
@@ -92,6 +95,7 @@ class _Source(datasource.DataSource):
             columns=None if columns is None else [key.strip() for key in columns.split(",")],
             compression=self.options.get("compression", "auto"),
             on_corrupt=self.options.get("on_corrupt", "raise"),
+            index=self.options.get("index"),
             storage_options=storage_options,
         )
 

@@ -39,11 +39,9 @@ def zip_archive():
 
 
 FORMATS = {
-    "Hadoop's Snappy": lambda: with_lengths(compressed("snappy"), len(FRAMES)),
     "Snappy": lambda: with_lengths(compressed("snappy")),
     "Hadoop codec": lambda: with_lengths(compressed("lz4_raw"), len(FRAMES)),
     "LZ4": lambda: compressed("lz4"),
-    "zstd": lambda: compressed("zstd"),
     "bzip2": lambda: bz2.compress(FRAMES),
     "tar archive": tar,
     "zip archive": zip_archive,

@@ -32,8 +32,9 @@ def test_read(name, mmap, path):
     path.write_bytes(bytes.fromhex(case["input"]))
     expect, quirk, compression = case["expect"], case.get("quirk"), case["spec"]["compression"]
     if compression == "ZSTD":
-        with pytest.raises(ValueError, match="compression must be"):
-            rr.Dataset(path, compression=compression)
+        # TensorFlow takes this name, which it does not know, for no compression.
+        with pytest.raises(rr.CorruptRecordError, match="not a zstd file"):
+            list(rr.Dataset(path, compression=compression).records())
         return
     records, error = until_error(rr.Dataset(path, compression=compression, mmap=mmap).records())
     records = [record.hex() for record in records]

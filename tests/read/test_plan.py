@@ -12,9 +12,9 @@ import pytest
 import rapidrec as rr
 from rapidrec._native import Position
 from rapidrec._read.dataset import plan_of
-from rapidrec._read.files import FileRange
 from rapidrec._read.plan import Batching, Ranges, Sequential, Sharding, Shuffled
 from rapidrec._read.reader import read_batches
+from rapidrec._storage.snapshots import FileRange
 from support import ROOT
 
 

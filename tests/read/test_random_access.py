@@ -96,7 +96,11 @@ def test_the_cache(dataset, built, tmp_path):
     before = sorted(os.listdir(tmp_path))
     assert len(dataset) == len(dataset) == len(pickle.loads(pickle.dumps(dataset))) == 7000
     assert built == [3, 0] and sorted(os.listdir(tmp_path)) == before
-    assert sum(entry.stat().st_size for entry in cache_entries()) == 8 * 7000 + 3 * 48
+    # An uncompressed file takes 8 bytes a record, and a compressed one far less.
+    plain = [len(rr.Dataset(path)) for path in dataset.files if Path(path).read_bytes()[:2] != b"\x1f\x8b"]
+    size = sum(entry.stat().st_size for entry in cache_entries())
+    assert 0 <= size - sum(8 * records + 48 for records in plain) <= 400 * (3 - len(plain))
+    del built[2:]
 
     rr.write(tmp_path / "b", {"id": [-1], "blob": [b""]}, overwrite=True)
     assert len(dataset) == 7001 and dataset[3000]["id"] == -1 and built[2:] == [1]

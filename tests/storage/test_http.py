@@ -8,55 +8,15 @@ import re
 import signal
 import threading
 import time
-import zlib
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 
 import rapidrec as rr
+import servers
 from support import eventually, flipped, framed, ids, python, until_error, worker_threads
 
 ROWS = 6000
-
-
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def handle(self):
-        with suppress(ConnectionError):
-            super().handle()
-
-    def do_GET(self):
-        server = self.server
-        server.requests.append(self)
-        fault, body, status, headers = (
-            server.fault(self),
-            server.files.get(self.path.partition("?")[0]),
-            200,
-            {},
-        )
-        if body is None or isinstance(fault, int):
-            status, body = fault or 404, f"refused {self.path} {self.headers['Authorization']}".encode()
-        else:
-            headers = {"ETag": f'"{zlib.adler32(body[:99])}"'} if server.has_tags else {}
-            if server.has_ranges and (
-                asked := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
-            ):
-                start, size = int(asked[1]), len(body)
-                status, body = 206 if start < size else 416, body[start : int(asked[2]) + 1]
-                headers["Content-Range"] = f"bytes {start}-{start + len(body) - 1}/{size}"
-        self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.close_connection = isinstance(fault, float)
-        self.wfile.write(body[: int(len(body) * fault)] if self.close_connection else body)
-        server.sent += len(body)
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture(scope="module")
@@ -70,15 +30,8 @@ def content(tmp_path_factory):
 
 @pytest.fixture
 def server(content):
-    """Its `fault` gives for a request a status, the share of the body to send, or None."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.socket.listen(128)
-        server.files, server.requests, server.sent = {"/data": content}, [], 0
-        server.fault, server.has_ranges, server.has_tags = lambda _: None, True, True
-        server.url = f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with servers.http_server({"/data": content}) as server:
         yield server
-        server.shutdown()
 
 
 @pytest.mark.parametrize("has_ranges", [True, False])

@@ -140,7 +140,7 @@ def test_numbers_without_leading_zeros_warn_and_keep_their_order(tmp_path):
         assert names(tmp_path)[:3] == ["fold-0-1.tfr", "fold-0-10.tfr", "fold-0-2.tfr"]
 
 
-@pytest.mark.parametrize("suffix", [".zst", ".BZ2", ".xz", ".snappy", ".lz4"])
+@pytest.mark.parametrize("suffix", [".BZ2", ".xz", ".snappy", ".lz4"])
 def test_a_codec_that_is_not_written_is_refused(suffix, tmp_path):
     with pytest.raises(ValueError, match="does not write"):
         rr.write(tmp_path / f"data.tfrecord{suffix}", [b""])

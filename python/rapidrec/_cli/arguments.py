@@ -58,11 +58,20 @@ def parser() -> argparse.ArgumentParser:
     _reading(command("check:verify", "check every checksum and list every corrupt byte range", "data/"))
 
     index = command(
-        "check:index", "write the index files that DALI reads", "train.tfrecord", "train.tfrecord train.idx"
+        "check:index",
+        "save an index for rapidrec, or the index files that DALI reads",
+        "data/ --to data/train.index",
+        "train.tfrecord train.idx",
     )
     index.add_argument("source", metavar="SOURCE", help=_SOURCE)
     index.add_argument(
-        "destination", metavar="DESTINATION", nargs="?", help="a file or a folder (default: FILE.idx)"
+        "destination",
+        metavar="DESTINATION",
+        nargs="?",
+        help="a file or a folder for DALI (default: FILE.idx)",
+    )
+    index.add_argument(
+        "--to", metavar="PATH", help="save one index of all the files, for Dataset(index=PATH)"
     )
     _overwrite(index)
 
@@ -104,9 +113,10 @@ def _writing(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
     command.add_argument(
         "--compression",
         type=str.lower,
-        choices=["none", "gzip", "zlib"],
+        choices=["none", "gzip", "zlib", "zstd"],
         help="compression of the output (default: from its suffix)",
     )
+    command.add_argument("--compression-level", type=int, metavar="N", help="0 to 9, or up to 22 for zstd")
     _overwrite(command)
     return command
 

@@ -8,13 +8,14 @@ from argparse import Namespace
 import numpy as np
 
 from .. import _native
+from .._index.matching import open_index
 from .._read.dataset import Dataset, plan_of
 from .._read.reader import read_payloads
 from .._read.skipped import Skipped, describe
 from .._storage.data_files import missing_shards
 from .._storage.discovery import find_files
 from .._storage.names import is_url, local_path
-from .._storage.target import atomic_file
+from .._storage.target import atomic_file, target_of
 from .._util.errors import Error
 from .._util.progress import progress_bar
 from .output import counted, say, say_json, say_table, short_path, shows_progress
@@ -38,7 +39,8 @@ def say_skipped(skipped: list[Skipped]) -> None:
 
 def count(options: Namespace) -> None:
     dataset = Dataset(options.sources)
-    counts = [len(offsets) - 1 for offsets in plan_of(dataset).files.latest_index(None).offsets]
+    file_set = plan_of(dataset).files
+    counts = file_set.index(file_set.snapshot(), None, "count").counts
     files = dict(zip(dataset.files, counts, strict=True))
     if options.json:
         say_json({"records": sum(counts), "files": files})
@@ -99,13 +101,26 @@ def _exists(path: str) -> bool:
 
 
 def index(options: Namespace) -> None:
+    if options.to is None:
+        return _index_for_dali(options)
+    if options.destination:
+        raise ValueError("with --to, give one source: a folder, the name of a shard set, or a glob in quotes")
+    target_of(options.to).files_to_replace(options.overwrite)
+    Dataset(options.source).save_index(options.to, overwrite=options.overwrite)
+    entries = open_index(options.to, None).entries
+    records, files = counted(sum(entry.records for entry in entries), "record"), counted(len(entries), "file")
+    return say(f"Indexed {records} of {files} in {short_path(options.to)}")
+
+
+def _index_for_dali(options: Namespace) -> None:
     plan, folder = plan_of(Dataset(options.source)), options.destination
     files, paths = plan.files.snapshot(), plan.files.paths
     for path, compression in zip(paths, files.compressions(), strict=True):
         if compression != "none":
             raise Error(
                 f"{path} is compressed with {compression}, so its records have no offsets. "
-                "Decompress it first: rapidrec reshard SOURCE DESTINATION --compression none"
+                "Decompress it first: rapidrec reshard SOURCE DESTINATION --compression none. "
+                "For rapidrec's own index, pass --to PATH."
             )
     if folder and len(paths) == 1 and not (os.path.isdir(folder) or folder.endswith(("/", os.sep))):
         targets = [folder]
@@ -117,7 +132,8 @@ def index(options: Namespace) -> None:
         raise ValueError("an index would replace a data file or another index. Choose another destination.")
     for number, target in enumerate(targets):
         with atomic_file(target, options.overwrite) as draft, open(draft, "w", newline="") as file:
-            [offsets] = _native.find_offsets(files, [number], plan.budget.thread_count)["offsets"]
+            offsets = _native.find_offsets(files, [number], plan.budget.thread_count, "frames")[0]["offsets"]
+            assert offsets is not None
             for start in range(0, len(offsets) - 1, _LINES_PER_WRITE):
                 chunk = offsets[start : start + _LINES_PER_WRITE + 1]
                 pairs = np.stack([chunk[:-1], np.diff(chunk)], axis=1)

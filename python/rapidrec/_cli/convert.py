@@ -17,8 +17,8 @@ _FORMATS = {
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
 }
-_WRITE_OPTIONS = ("shards", "compression", "overwrite")
-_FLAGS = {"types": "type", "columns": "column"}
+_WRITE_OPTIONS = ("shards", "compression", "compression_level", "overwrite")
+_FLAGS = {"types": "type", "columns": "column", "compression_level": "compression-level"}
 
 
 def convert(options: Namespace) -> None:

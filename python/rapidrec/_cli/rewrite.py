@@ -78,6 +78,7 @@ def _copy(plan: ReadPlan, options: Namespace) -> None:
         Batches(batches(), plan.count_rows() if options.shards else None),
         shards=options.shards,
         compression=options.compression or "auto",
+        compression_level=options.compression_level,
         overwrite=options.overwrite,
         progress=shows_progress(),
     )

@@ -6,18 +6,19 @@ from contextlib import closing
 from typing import Any
 
 from .._read.dataset import Dataset, plan_of
-from .._read.files import FileRange
 from .._read.reader import read_payloads
 from .._schema.specs import as_schema
 from .._storage.names import PathLike, Source
+from .._storage.snapshots import FileRange
 from .._storage.target import Target, target_of
 from .._util.arguments import thread_count, whole_number
 from .._util.errors import Error
 from .._util.extras import require
 from .._util.progress import progress_bar
 from .._write import Batches, write
-from .._write.api import check_shards
-from .._write.output import check_is_file, compression_for
+from .._write.api import check_shards, index_target
+from .._write.codec import Codec
+from .._write.output import check_is_file
 from .manifest import ManifestStore
 from .parts import Part, Parts
 from .splits import Splitter, plan_for_job
@@ -37,6 +38,8 @@ def map_files(
     batch_size: int = 1024,
     shards: int | None = None,
     compression: str | None = "auto",
+    compression_level: int | None = None,
+    index: PathLike | None = None,
     workers: int | None = None,
     resume: bool = False,
     overwrite: bool = False,
@@ -58,6 +61,8 @@ def map_files(
         shards: The number of output files. Setting it costs one more copy of the data. By default, each
             task writes its own files.
         compression: The compression of the output, as for `write`.
+        compression_level: As for `write`.
+        index: A path or URL at which to save the index of the output, for `Dataset(index=...)`.
         workers: The number of processes. By default, the number of cores that this process may use.
         resume: Whether to keep the finished work of an earlier run of this job.
         overwrite: Whether to replace existing output. Unless `resume` is set, the job starts again.
@@ -71,7 +76,14 @@ def map_files(
     batch_size, cores = whole_number("batch_size", batch_size), thread_count(None)
     workers = cores if workers is None else whole_number("workers", workers)
     check_is_file(target := target_of(destination, storage_options))
-    compression, store = compression_for(target.path, compression), ManifestStore(target)
+    codec, store = Codec.of(target.path, compression, compression_level), ManifestStore(target)
+    saved_index = index_target(index, target, overwrite, storage_options)
+
+    def with_index(paths: list[str]) -> list[str]:
+        if saved_index:
+            plan_of(Dataset(paths, storage_options=storage_options)).files.save_index(saved_index, cores)
+        return paths
+
     plan = plan_for_job(
         source, schema, storage_options=None if isinstance(source, Dataset) else storage_options
     )
@@ -85,23 +97,23 @@ def map_files(
         "output_schema": repr(as_schema(output_schema or {})),
         "batch_size": batch_size,
         "shards": shards,
-        "compression": compression,
+        "compression": codec.name if codec.level is None else f"{codec.name} at level {codec.level}",
     }
     if not resume:
         target.files_to_replace(overwrite)
     with store.locked():
         manifest = None if overwrite and not resume else _manifest_to_resume(store, request, target, resume)
         if manifest and "outputs" in manifest:
-            return [target.sibling(name).path for name in manifest["outputs"]]
+            return with_index([target.sibling(name).path for name in manifest["outputs"]])
         # If publishing was interrupted, any existing output belongs to this job.
         overwrite = overwrite or bool(manifest and manifest.get("is_publishing"))
         target.files_to_replace(overwrite)
         if manifest is None:
             store.clear_work()
-            ranges = splitter.ranges(workers * _TASKS_PER_WORKER, batch_size, max_compressed_pieces=workers)
+            ranges = splitter.ranges(workers * _TASKS_PER_WORKER, batch_size, max_stream_pieces=workers)
             store.save(manifest := {"job": os.urandom(8).hex(), "request": request, "plan": ranges})
 
-        parts = Parts(target, store.work, output_schema, compression if shards is None else "none")
+        parts = Parts(target, store.work, output_schema, codec if shards is None else Codec())
         splits = splitter.splits([[FileRange(*each) for each in task] for task in manifest["plan"]])
         done = store.done(manifest["job"])
         remaining = {task: split for task, split in enumerate(splits) if task not in done}
@@ -123,12 +135,16 @@ def map_files(
             paths = target.publish(names, overwrite)
         else:
             records = _records_of(target, names, in_order, storage_options)
-            options: dict[str, Any] = {"compression": compression, "storage_options": storage_options}
+            options: dict[str, Any] = {
+                "compression": codec.name,
+                "compression_level": codec.level,
+                "storage_options": storage_options,
+            }
             paths = write(target.path, records, shards=shards, overwrite=overwrite, **options)
         sizes_now = target.sizes("")
         store.save(manifest | {"outputs": {name: sizes_now[name] for name in map(os.path.basename, paths)}})
         store.clear_work()
-        return paths
+        return with_index(paths)
 
 
 def _manifest_to_resume(

@@ -14,7 +14,8 @@ from .._storage.shards import split_name
 from .._storage.target import Target, target_of
 from .._util.errors import SchemaError
 from .._write.api import write_batches
-from .._write.output import Output, compression_for
+from .._write.codec import Codec
+from .._write.output import Output
 
 # Object stores copy at most 5 GB at once.
 _MAX_FILE_BYTES = 1 << 30
@@ -32,18 +33,16 @@ class Part(NamedTuple):
 class Parts:
     """Writes parts. Each attempt uses a unique name, so a retried task does not duplicate rows."""
 
-    def __init__(
-        self, target: Target, folder: str, schema: Mapping[str, Any] | None, compression: str | None
-    ) -> None:
+    def __init__(self, target: Target, folder: str, schema: Mapping[str, Any] | None, codec: Codec) -> None:
         self.target, self.folder, self.schema = target, folder, as_schema(schema or {})
-        self.compression = compression_for(target.path, compression)
+        self.codec = codec
 
     def write(self, batches: Iterable[Any], threads: int = 1) -> Part:
         name = os.urandom(8).hex()
         # Each part has its own folder, because committing lists and locks the folder.
         target = self.target.sibling(f"{self.folder}/{name}/part")
         output = Output(
-            target, self.schema, self.compression, False, threads, None, _MAX_FILE_BYTES, self.target.path
+            target, self.schema, self.codec, False, threads, None, _MAX_FILE_BYTES, self.target.path
         )
         try:
             with output.guarded():
@@ -89,14 +88,16 @@ class EngineOutput:
         compression: str | None,
         overwrite: bool,
         storage_options: Mapping[str, Any] | None,
+        compression_level: int | None = None,
     ) -> None:
         target = target_of(path, storage_options)
         self._owns_folder = target.is_folder or not split_name(os.path.basename(target.path))[1]
         if self._owns_folder:
-            suffix = {"gzip": ".gz", "zlib": ".zz"}.get(compression_for("", compression), "")
+            suffix = Codec.of("", compression, None).suffix
             target = target_of(posixpath.join(target.path, f"part.tfrecord{suffix}"), storage_options)
         target.files_to_replace(overwrite)
-        self.parts = Parts(target, hidden_folder(target, os.urandom(6).hex()), schema, compression)
+        codec = Codec.of(target.path, compression, compression_level)
+        self.parts = Parts(target, hidden_folder(target, os.urandom(6).hex()), schema, codec)
         self._overwrite = overwrite
         self._other_files()
 

@@ -18,19 +18,19 @@ from .._columns.rows import rows_of
 from .._schema.inference import DEFAULT_SAMPLE_BYTES
 from .._schema.projection import Projection, projection_of
 from .._schema.specs import Schema
-from .._storage.discovery import find_files
-from .._storage.names import Source
+from .._storage.names import PathLike, Source
+from .._storage.sampling import sample_stats
+from .._storage.snapshots import ReadOptions
 from .._util.arguments import compression_name, seed_number, thread_count, whole_number
 from .._util.errors import Error
 from . import pickles
 from .absent_keys import required_keys, warn_of_absent_keys
 from .epochs import LoaderOptions, differs_by_epoch, shared_epoch
-from .files import FileSet, ReadOptions
+from .files import FileSet
 from .loader import Loader
-from .plan import Batching, Budget, ReadPlan, Sequential, Sharding, Shuffled
+from .plan import DEFAULT_LANES, Batching, Budget, ReadPlan, Sharding, order_of_arguments
 from .reader import decoder_of, read_batches, read_payloads, read_whole, with_widening
 from .rows import SelectedRows
-from .sampling import sample_stats
 from .skipped import Skipped
 
 if TYPE_CHECKING:
@@ -47,9 +47,13 @@ class Dataset:
         schema: The features to decode, as a dict of specs. By default it is inferred from a sample.
         columns: The keys to decode, out of the given or inferred schema.
         overrides: Specs that replace some of the inferred ones.
-        compression: "auto" recognises each file by its content; or "none", "gzip" or "zlib".
+        compression: "auto" recognises each file by its content; or "none", "gzip", "zlib", "zstd" or
+            "snappy", which is Hadoop's.
         verify: Whether to verify both checksums of every record.
         on_corrupt: "raise", or "skip" to continue with the next valid record, warn, and fill `skipped`.
+        max_skipped: With "skip", raise once more than this many records are lost.
+        index: The path or URL of an index that was saved for these files. No pass is then needed to count or
+            find records, and their numbering stays the same even if some are damaged later.
         mmap: Whether to map uncompressed files, which is faster than reading them.
         threads: The most threads to use. By default, the cores that this process may use.
         storage_options: Settings for s3://, gs://, az:// and http(s):// sources, such as credentials.
@@ -65,6 +69,8 @@ class Dataset:
         compression: str | None = "auto",
         verify: bool = True,
         on_corrupt: str = "raise",
+        max_skipped: int | None = None,
+        index: PathLike | None = None,
         mmap: bool = True,
         threads: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
@@ -75,8 +81,12 @@ class Dataset:
             raise ValueError(f"on_corrupt must be 'raise' or 'skip', not {on_corrupt!r}")
         skip = on_corrupt == "skip"
         options = ReadOptions(compression_name(compression), bool(verify) or skip, bool(mmap), skip)
-        paths, objects = find_files(source, storage_options)
-        self._plan = ReadPlan(FileSet(paths, objects, options), projection, budget=budget)
+        limit = None if max_skipped is None else whole_number("max_skipped", max_skipped, minimum=0)
+        if limit is not None and not skip:
+            raise ValueError("max_skipped applies only to on_corrupt='skip'")
+        self._plan = ReadPlan(
+            FileSet.find(source, options, index, limit, storage_options), projection, budget=budget
+        )
         self._epoch = shared_epoch(projection)
         # Making a decoder takes longer than reading one row, so `__getitems__` keeps its latest.
         self._row_decoder: tuple[Projection, _native.Decoder] | None = None
@@ -110,7 +120,7 @@ class Dataset:
         return self._plan.files.skipped.sorted()
 
     def __len__(self) -> int:
-        """The number of rows. Calling it builds the index."""
+        """The number of rows. Calling it builds the index, unless one was given."""
         return self._plan.count_rows()
 
     def __bool__(self) -> bool:
@@ -120,9 +130,10 @@ class Dataset:
         self,
         batch_size: int,
         *,
-        shuffle: bool = False,
+        shuffle: bool | str = False,
         seed: int | None = 0,
         shuffle_buffer: int | None = None,
+        lanes: int = DEFAULT_LANES,
         repeat: bool = False,
         rank: int = 0,
         world_size: int = 1,
@@ -140,9 +151,12 @@ class Dataset:
         Args:
             batch_size: Rows in this rank's batch.
             shuffle: Give each epoch a new order: a full permutation, unless a file is compressed or remote.
+                "blocks" is for those and for data larger than memory: each rank reads only its share, and
+                resuming repeats no reading. It builds the index on first need.
             seed: With the epoch, it decides the order, on any machine and at any thread count.
                 None draws a fresh seed, which the loader's state records. It needs `world_size=1`.
             shuffle_buffer: Shuffle within a buffer of this many records, which makes reads more sequential.
+            lanes: With "blocks", the most ranks that can read without overlap. It is part of the order.
             repeat: Continue from epoch to epoch without end.
             rank: Which of `world_size` readers this is. Each gets its own rows of every global batch.
             world_size: How many readers share the data.
@@ -165,11 +179,10 @@ class Dataset:
             )
         if seed_key is not None and seed_key == index_key:
             raise ValueError(f"index_key and seed_key are both {seed_key!r}: choose two keys")
-        buffer = None if shuffle_buffer is None else whole_number("shuffle_buffer", shuffle_buffer)
         ahead = None if prefetch is None else whole_number("prefetch", prefetch, minimum=0)
         plan = replace(
             self._plan,
-            order=Shuffled(buffer) if shuffle or buffer else Sequential(),
+            order=order_of_arguments(shuffle, shuffle_buffer, lanes),
             batching=Batching(
                 whole_number("batch_size", batch_size), with_row_ids=(index_key, seed_key) != (None, None)
             ),
@@ -198,6 +211,19 @@ class Dataset:
             self._epoch.detach()
             self._epoch["epoch"] = epoch
 
+    def save_index(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Reads all the files, and saves their index for `Dataset(index=path)`.
+
+        The index knows files by name, size and content, so they may be moved or copied.
+
+        Args:
+            path: A local path, or a URL that the dataset's `storage_options` give access to. End the name in
+                `.index`, so that it is not taken for data.
+            overwrite: Whether to replace a file that is not an index. An earlier index is always replaced.
+        """
+        files = self._plan.files
+        files.save_index(files.index_target(path, overwrite), self._plan.budget.thread_count)
+
     def select(self, rows: Any) -> Dataset:
         """A lazy dataset of the rows that a slice, a list of indices or a boolean mask names, in order."""
         return with_plan(self, self._plan_of_rows(rows))
@@ -225,8 +251,11 @@ class Dataset:
         length = index.records if selected is None else len(selected.record_ids)
         rows = [row_number(operator.index(each), length) for each in indices]
         if plan.files.has_remote:
-            # With `take`, other threads wait for the network, and this one can answer Ctrl-C.
-            return list(rows_of(self.take(rows), len(rows)))
+            # With a reader, other threads wait for the network, and this one can answer Ctrl-C.
+            whole = read_whole(self._plan_of_rows(rows, snapshot := plan.files.snapshot()), snapshot)
+            if whole.rows == len(rows):
+                return list(rows_of(whole.data, whole.rows))
+            # A row was skipped. The way below raises its error.
         if self._row_decoder is None or self._row_decoder[0] is not projection:
             self._row_decoder = (projection, decoder_of(projection))
             warn_of_absent_keys(plan, projection, required_keys(projection), is_final=False)
@@ -236,11 +265,11 @@ class Dataset:
         seed = _native.decoding_seed(plan.seed, plan.epoch) if plan.epoch else 0
         arguments = (record_ids, salts, seed, self._row_decoder[1])
         try:
-            batch = index.native.fetch(*arguments)
+            batch = index.random_access.fetch(*arguments)
         except Error:
             if (renewed := plan.files.index_after_touch(index, plan.budget.threads)) is None:
                 raise
-            batch = renewed.native.fetch(*arguments)
+            batch = renewed.random_access.fetch(*arguments)
         return list(rows_of(batch, len(rows)))
 
     def read(self) -> Batch:

@@ -15,7 +15,7 @@ import numpy as np
 from .. import _native
 from .._columns import Batch
 from .._schema.projection import InferredProjection, Projection
-from .plan import ReadPlan, Shuffled
+from .plan import Blocks, ReadPlan, Shuffled
 from .reader import read_batches
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class Stats:
 def differs_by_epoch(plan: ReadPlan, options: LoaderOptions) -> bool:
     """Whether anything in the batches is random."""
     return bool(
-        isinstance(plan.order, Shuffled)
+        isinstance(plan.order, Shuffled | Blocks)
         or plan.columns.is_random
         or options.random_transform
         or options.seed_key is not None

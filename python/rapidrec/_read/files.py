@@ -5,57 +5,26 @@ from __future__ import annotations
 import os
 import threading
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from .. import _native
-from .._columns import Array
+from .._storage.discovery import find_files
+from .._storage.names import PathLike, Source
+
+# Pickles name `ReadOptions` in this module.
+from .._storage.snapshots import ReadOptions, snapshot_of
 from .._util.arguments import thread_count
 from .._util.errors import Error
-from .skipped import SkippedLog
+from .indexing import Index, Need, found_table
+from .skipped import SkippedLog, corruption_in_index
 
 if TYPE_CHECKING:
-    from .._storage.remote.location import ConnectedObject, Object
+    from .._index.format import IndexedFile, IndexFile
+    from .._index.saving import IndexTarget
+    from .._storage.remote.location import Object
 
-END_OF_FILE = 2**64 - 1
 _MAX_SNAPSHOTS = 10
-
-
-class ReadOptions(NamedTuple):
-    """The arguments of `Dataset` that apply to each file."""
-
-    compression: str
-    verify: bool
-    mmap: bool
-    skip: bool
-
-
-class FileRange(NamedTuple):
-    """The records of one file whose frames start from `offset` up to `end`. Job manifests store this."""
-
-    file: int
-    """The file's id."""
-    offset: int = 0
-    """A frame boundary."""
-    record: int = 0
-    """How many records of the file come before `offset`."""
-    end: int = END_OF_FILE
-
-
-class Index(NamedTuple):
-    """Where the records of some files are."""
-
-    identities: Sequence[_native._Identity]
-    """The versions of the files that it describes."""
-    change_times: Sequence[int]
-    offsets: list[Array]
-    """For each file, where each frame starts, then where the last one ends."""
-    skipped_entries: list[tuple[int, int]]
-    """The file's place and the record number of each entry in `offsets` that is a corrupt range."""
-    records: int
-    native: _native.RecordIndex
-    process: int
-    """The id of the process that made `native`, which a forked child must not use."""
 
 
 class FileSet:
@@ -64,6 +33,10 @@ class FileSet:
     A file's id is its place in the original dataset's list. A subset keeps the ids, because cursors and
     random crops depend on them.
     """
+
+    given_index: IndexFile | None = None
+    """The index that the user gave, with an entry for each file. It fixes the numbering of the records."""
+    storage_options: Mapping[str, Any] | None = None
 
     def __init__(
         self,
@@ -80,6 +53,30 @@ class FileSet:
         self._index: Index | None = None
         self._locks: dict[int, threading.Lock] = {}
 
+    @classmethod
+    def find(
+        cls,
+        source: Source,
+        options: ReadOptions,
+        index: PathLike | None,
+        max_skipped: int | None,
+        storage_options: Mapping[str, Any] | None,
+    ) -> FileSet:
+        """The files of a `Dataset`, which documents the arguments."""
+        (paths, objects), given = find_files(source, storage_options), None
+        if index is not None:
+            from .._index.matching import open_index
+
+            # The index may lie among the data, under any name.
+            if (given := open_index(index, storage_options)).path in paths:
+                place = paths.index(given.path)
+                del paths[place], objects[place]
+        files = cls(paths, objects, options)
+        files.storage_options, files.skipped.max_lost = storage_options and dict(storage_options), max_skipped
+        if given:
+            files._use_index(given)
+        return files
+
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_index": None, "_locks": {}}
 
@@ -91,22 +88,38 @@ class FileSet:
         """Some of the files, with an empty log."""
         kept = sorted(set(ids))
         places = [bisect_left(self.ids, file_id) for file_id in kept]
-        return FileSet([self.paths[n] for n in places], [self.objects[n] for n in places], self.options, kept)
+        subset = FileSet(
+            [self.paths[n] for n in places], [self.objects[n] for n in places], self.options, kept
+        )
+        subset.skipped.max_lost = self.skipped.max_lost
+        if given := self.given_index:
+            subset.given_index = given._replace(entries=[given.entries[n] for n in places], sample=None)
+        return subset
+
+    def _use_index(self, index: IndexFile) -> None:
+        from .._index.matching import for_files
+
+        self.given_index = for_files(index, self.paths)
+        # Taking a snapshot checks the sizes.
+        self.snapshot()
+        for path, entry in zip(self.paths, self.given_index.entries, strict=True):
+            if entry.skipped and not self.options.skip:
+                raise corruption_in_index(path, entry.skipped[0], index.path)
+            self.skipped.add({**each, "path": path} for each in entry.skipped)
 
     def snapshot(self) -> _native.Files:
         """The files as they are now, all of one version. One pass reads from one snapshot."""
-        objects: Sequence[ConnectedObject | None] = [None] * len(self.paths)
-        if self.has_remote:
-            from .._storage.remote.location import connect_objects
-
-            objects = connect_objects(self.objects)
         for _ in range(_MAX_SNAPSHOTS):
             try:
-                snapshot = _native.Files(self.ids, self.paths, objects, self.options)
+                snapshot = snapshot_of(self.paths, self.objects, self.options, self.ids)
             except FileNotFoundError as error:
                 if not _returns_after_commit(error.filename):
                     raise
             else:
+                if self.given_index:
+                    from .._index.matching import check_sizes
+
+                    check_sizes(self.given_index, self.paths, snapshot.sizes)
                 if snapshot.are_one_version():
                     return snapshot
         path = self.paths[0]
@@ -119,7 +132,8 @@ class FileSet:
     def latest_index(self, threads: int | None) -> Index:
         """The cached index, without checking whether the files have changed."""
         cached = self._index
-        return cached if cached and cached.process == os.getpid() else self.index(self.snapshot(), threads)
+        is_usable = cached and cached.native and cached.process == os.getpid()
+        return cached if cached and is_usable else self.index(self.snapshot(), threads)
 
     def index_after_touch(self, old: Index, threads: int | None) -> Index | None:
         """A new index, if the files differ from those of `old` in their times and in nothing else."""
@@ -130,29 +144,116 @@ class FileSet:
         renewed = self.index(snapshot, threads)
         return renewed if renewed.records == old.records else None
 
-    def index(self, snapshot: _native.Files, threads: int | None) -> Index:
-        """The index of `snapshot`. It is built on first use, and again after the files change."""
-        process, identities, change_times = os.getpid(), snapshot.identities, snapshot.change_times
-        # Each process has its own lock, because a fork may copy one that is held.
-        with self._locks.setdefault(process, threading.Lock()):
-            cached, skipped = self._index, []
-            if cached and (cached.identities, cached.change_times) == (identities, change_times):
-                if cached.process == process:
-                    return cached
-                offsets, skipped_entries = cached.offsets, cached.skipped_entries
-            else:
-                from .index import load_offsets
+    def for_indexing(self) -> FileSet:
+        """The same files, as a saved index describes them: with no earlier index, and with checksums on."""
+        files = FileSet(self.paths, self.objects, self.options._replace(verify=True), self.ids)
+        files.skipped = self.skipped
+        return files
 
-                # The text of these options is in the names of cached indexes, so it must not change.
-                variant = repr((self.options.compression, self.options.verify))
-                found = load_offsets(snapshot, self.paths, variant, self.options.skip, thread_count(threads))
-                offsets, skipped_entries = found["offsets"], found["skipped_entries"]
-                skipped = found["skipped"]
-            native = _native.RecordIndex(snapshot, offsets, skipped_entries, _fits_in_memory(snapshot))
-            records = sum(len(each) - 1 for each in offsets) - len(skipped_entries)
-            self._index = Index(identities, change_times, offsets, skipped_entries, records, native, process)
-            self.skipped.add(skipped)
-            return self._index
+    def index_target(self, path: PathLike, overwrite: bool) -> IndexTarget:
+        from .._index.saving import IndexTarget
+
+        return IndexTarget(path, self.paths, overwrite, self.storage_options)
+
+    def save_index(self, target: IndexTarget, threads: int) -> None:
+        from .._index.saving import sample_of, scan_files
+
+        indexed = scan_files(snapshot := self.for_indexing().snapshot(), threads)
+        target.save(self.paths, self.logging_skipped(indexed), sample_of(snapshot, threads))
+
+    def logging_skipped(self, indexed: Iterable[IndexedFile]) -> Iterator[IndexedFile]:
+        for path, file in zip(self.paths, indexed, strict=True):
+            self.skipped.add({**each, "path": path} for each in file.skipped)
+            self.skipped.check_limit()
+            yield file
+
+    def count(self, snapshot: _native.Files | None, threads: int | None) -> int:
+        """The number of records. It builds the index, unless one was given or is cached."""
+        snapshot = snapshot or self.snapshot()
+        if self.given_index:
+            self.skipped.check_limit()
+            return self.latest_count(threads)
+        if self._index is None and not self.options.skip:
+            from .index import count_cached_streams
+
+            if (records := count_cached_streams(snapshot, self.paths, self.options)) is not None:
+                return records
+        return self.index(snapshot, threads, "count").records
+
+    def latest_count(self, threads: int | None) -> int:
+        """As `count`, but it does not check whether the files have changed."""
+        if self.given_index:
+            return sum(entry.records for entry in self.given_index.entries)
+        return self._index.records if self._index else self.count(None, threads)
+
+    def with_known_tables(self, snapshot: _native.Files) -> _native.Files | None:
+        """`snapshot` with its tables, if reading must go by them, or if they are at hand and are of use."""
+        if self.given_index:
+            return snapshot.with_tables(self.index(snapshot, None, "count").tables())
+        cached = self._index
+        if not (
+            cached and (cached.identities, cached.version) == (snapshot.identities, snapshot.change_times)
+        ):
+            return None
+        if cached.has_offsets:
+            return None
+        known = snapshot.with_tables(cached.tables())
+        return None if known.has_stream() else known
+
+    def index(self, snapshot: _native.Files, threads: int | None, need: Need = "records") -> Index:
+        """The index of `snapshot`. It is built on first use, and again after the files change."""
+        # Each process has its own lock, because a fork may copy one that is held.
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            index, is_new = self._current_index(snapshot, thread_count(threads), need)
+            if index.process != os.getpid():
+                index = index.opened(snapshot)
+            needs_offsets = need == "frames" or (need == "records" and index.native is None)
+            if needs_offsets and not index.has_offsets:
+                index = index.with_offsets(self._offsets(snapshot, index, thread_count(threads))).opened(
+                    snapshot
+                )
+            self._index = index
+            if is_new:
+                self.skipped.add(each for found in index.found for each in found["skipped"])
+            self.skipped.check_limit()
+            return index
+
+    def _current_index(self, snapshot: _native.Files, threads: int, need: Need) -> tuple[Index, bool]:
+        """The cached index if it still holds, or else a new one. The flag says whether it is new."""
+        version: object = snapshot.change_times
+        if given := self.given_index:
+            # The tables read windows from this version of the index, with this process's connections.
+            version = (version, (index_file := given.snapshot()).identities, given.remote and os.getpid())
+        if self._index and (self._index.identities, self._index.version) == (snapshot.identities, version):
+            return self._index, False
+        if given:
+            tables = given.load_tables(index_file)
+            self._check_compressions(tables, given.path)
+            return Index.of(snapshot, version, list(map(found_table, tables))), True
+        from .index import find_records
+
+        wanted = "seekable blocks if compressed" if need == "blocks" else "blocks if compressed"
+        return Index.of(
+            snapshot, version, find_records(snapshot, self.paths, self.options, threads, wanted)
+        ), True
+
+    def _offsets(self, snapshot: _native.Files, index: Index, threads: int) -> list[_native._FoundRecords]:
+        if self.given_index:
+            return _native.find_offsets(
+                snapshot.with_tables(index.tables()), range(len(self.paths)), threads, "frames"
+            )
+        from .index import find_records
+
+        return find_records(snapshot, self.paths, self.options, threads, "frames")
+
+    def _check_compressions(self, tables: Sequence[_native.BlockTable], index_path: str) -> None:
+        for path, table in zip(self.paths, tables, strict=True):
+            if table.records and self.options.compression not in ("auto", table.compression):
+                raise Error(
+                    f"{path}: the compression is {table.compression!r} according to {index_path}, but "
+                    f"compression={self.options.compression!r} was given.",
+                    path,
+                )
 
 
 def _returns_after_commit(path: str | None) -> bool:
@@ -163,13 +264,3 @@ def _returns_after_commit(path: str | None) -> bool:
         return False
     finish_commits(folder, [os.path.basename(path)])
     return os.path.exists(path)
-
-
-def _fits_in_memory(snapshot: _native.Files) -> bool:
-    """Whether to map files for random access.
-
-    A mapping loads megabytes around each record, which is wasted if the page cache cannot keep them.
-    """
-    if not hasattr(os, "sysconf"):
-        return True
-    return sum(snapshot.sizes) < os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2

@@ -122,7 +122,8 @@ class Loader:
         Args:
             state: What `state_dict` returned.
             strict: With False, the global batch size may differ from that of the state. The epoch continues
-                at the same row, so no row is lost or repeated.
+                at the same row, so no row is lost or repeated. With `shuffle="blocks"`, that is allowed only
+                between epochs.
         """
         restored = restore_state(resolved_plan(self), self._digest(), state, strict=strict)
         batches = restored.count_batches() if "trainer" in state else 0

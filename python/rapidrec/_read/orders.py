@@ -6,7 +6,8 @@ Saved loader states depend on which order is picked, so a released choice must n
 from typing import NamedTuple
 
 from .. import _native
-from .plan import Ranges, ReadPlan, Shuffled
+from .indexing import Need
+from .plan import Blocks, Ranges, ReadPlan, Shuffled
 from .rows import SelectedRows
 
 
@@ -19,22 +20,40 @@ class Shuffle(NamedTuple):
 
 
 def native_order(plan: ReadPlan, snapshot: _native.Files) -> _native.Order:
-    files, is_sharded = plan.files, plan.sharding.has_other_readers
-    selected = plan.rows if isinstance(plan.rows, SelectedRows) else None
+    files, order, threads = plan.files, plan.order, plan.budget.threads
+    selected, is_sharded = (
+        plan.rows if isinstance(plan.rows, SelectedRows) else None,
+        plan.sharding.has_other_readers,
+    )
 
-    def index() -> _native.RecordIndex:
-        return files.index(snapshot, plan.budget.threads).native
+    def index(need: Need = "records") -> _native.RecordIndex:
+        return files.index(snapshot, threads, need).random_access
 
-    if isinstance(plan.order, Ranges):
-        return _native.Order.sequential(snapshot, plan.order.ranges, is_sharded)
-    if isinstance(plan.order, Shuffled):
-        shuffle = Shuffle(plan.seed, plan.epoch, plan.order.buffer)
+    if isinstance(order, Blocks):
+        with_tables = snapshot.with_tables(files.index(snapshot, threads, "blocks").tables())
+        shuffle, batch_size = Shuffle(plan.seed, plan.epoch, None), plan.batching.batch_size or 1
+        return _native.Order.lanes(with_tables, selected, shuffle, order.lanes, batch_size, plan.sharding)
+    if isinstance(order, Ranges):
+        return _native.Order.sequential(
+            files.with_known_tables(snapshot) or snapshot, order.ranges, is_sharded, order.seeks
+        )
+    if isinstance(order, Shuffled):
+        shuffle = Shuffle(plan.seed, plan.epoch, order.buffer)
         if not files.are_streams(snapshot):
-            return _native.Order.indexed(snapshot, index(), selected, shuffle)
-        needs_index = plan.batching.with_row_ids or selected is not None
-        return _native.Order.buffer_shuffle(snapshot, index() if needs_index else None, selected, shuffle)
-    # An index lets a reader jump over the rows of other readers, and those that were already consumed.
-    has_rows_to_skip = is_sharded or (plan.start.rows > 0 and plan.start.cursor is None)
-    if selected is not None or (has_rows_to_skip and not files.are_streams(snapshot)):
+            return _native.Order.indexed(snapshot, index("frames"), selected, shuffle)
+        row_index = index() if plan.batching.with_row_ids or selected is not None else None
+        return _native.Order.buffer_shuffle(
+            files.with_known_tables(snapshot) or snapshot, row_index, selected, shuffle
+        )
+    if selected is not None:
         return _native.Order.indexed(snapshot, index(), selected, None)
-    return _native.Order.sequential(snapshot, None, is_sharded)
+    # An index lets a reader jump over the rows of other readers, and those that were already consumed.
+    known = files.with_known_tables(snapshot)
+    if is_sharded or (plan.start.rows > 0 and plan.start.cursor is None):
+        if known and not known.has_stream():
+            # No block is needed again later in the pass, so the dataset's large cache would be wasted.
+            blocks = _native.RecordIndex.of_blocks(known, False, plan.budget.memory_bytes // 8)
+            return _native.Order.indexed(snapshot, blocks, None, None)
+        if not files.are_streams(snapshot):
+            return _native.Order.indexed(snapshot, index(), None, None)
+    return _native.Order.sequential(known or snapshot, None, is_sharded)

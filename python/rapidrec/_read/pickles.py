@@ -15,8 +15,9 @@ from typing import Any
 
 from .. import _native
 from .._schema.projection import InferredProjection
+from .._storage.snapshots import ReadOptions
 from .epochs import LoaderOptions, shared_epoch
-from .files import FileSet, ReadOptions
+from .files import FileSet
 from .plan import Batching, Budget, ReadPlan, Sequential, Sharding, Shuffled
 from .rows import AllRows, Rows, SelectedRows, salts_of
 from .state import Fingerprint

@@ -9,16 +9,20 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from .._native import Position, default_memory
-from .._schema.inference import SchemaStats
+from .._native import Position, SeekRange, default_memory
+from .._schema.inference import DEFAULT_SAMPLE_BYTES, SchemaStats
 from .._schema.projection import InferredProjection, Projection
+from .._storage.sampling import sample_stats
+from .._storage.snapshots import FileRange
 from .._util.arguments import thread_count, whole_number
-from .files import FileRange, FileSet
+from .._util.errors import warn
+from .files import FileSet
 from .rows import AllRows, Rows
-from .sampling import sample_stats
 
 _MAX_PADDED_BATCH = 1 << 24
 _MAX_MEMORY = 1 << 48
+_MAX_LANES = 1 << 16
+DEFAULT_LANES = 32
 
 
 class Sequential(NamedTuple):
@@ -29,6 +33,8 @@ class Ranges(NamedTuple):
     """Only the records in these ranges, which is how a task of a job reads its split."""
 
     ranges: tuple[FileRange, ...]
+    seeks: dict[tuple[int, int], SeekRange] | None = None
+    """By a range's file and offset, the piece of a compressed file that holds it."""
 
 
 class Shuffled(NamedTuple):
@@ -38,7 +44,31 @@ class Shuffled(NamedTuple):
     """The size of the shuffle buffer in records, if the user gave one."""
 
 
-Order: TypeAlias = Sequential | Ranges | Shuffled
+class Blocks(NamedTuple):
+    """A new random order for each seed and epoch, of which each rank reads only its own blocks."""
+
+    lanes: int
+
+
+Order: TypeAlias = Sequential | Ranges | Shuffled | Blocks
+
+
+def order_of_arguments(shuffle: bool | str, shuffle_buffer: int | None, lanes: int) -> Order:
+    """Checks the arguments of `Dataset.batches`."""
+    buffer = None if shuffle_buffer is None else whole_number("shuffle_buffer", shuffle_buffer)
+    if (lanes := whole_number("lanes", lanes)) > _MAX_LANES:
+        raise ValueError(f"lanes must be at most {_MAX_LANES}, not {lanes}")
+    if isinstance(shuffle, str) and shuffle == "blocks":
+        if buffer:
+            raise ValueError(
+                'shuffle="blocks" has no buffer, so leave out shuffle_buffer. See lanes instead.'
+            )
+        return Blocks(lanes)
+    if lanes != DEFAULT_LANES:
+        raise ValueError('lanes applies only to shuffle="blocks"')
+    if isinstance(shuffle, str) and shuffle:
+        warn(f'shuffle={shuffle!r} is taken as True. The only string with a meaning of its own is "blocks".')
+    return Shuffled(buffer) if shuffle or buffer else Sequential()
 
 
 class Sharding(NamedTuple):
@@ -120,6 +150,8 @@ class ReadPlan:
             raise ValueError(
                 "a selection of rows cannot be split by file. Write it out, or filter in the job."
             )
+        if isinstance(self.order, Blocks) and batch_size is None:
+            raise ValueError("the order of blocks depends on the batch size, so the plan needs one")
         if self.has_fresh_seed and self.sharding.world_size > 1:
             raise ValueError(
                 "seed=None would give each rank its own order, so rows would be lost and repeated. "
@@ -147,7 +179,10 @@ class ReadPlan:
 
     def count_rows_if_cheap(self) -> int | None:
         """As `count_rows`, or None if counting would inflate or download the files."""
-        is_slow = isinstance(self.rows, AllRows) and self.files.are_streams(self.files.snapshot())
+        needs_scan = isinstance(self.rows, AllRows) and not (
+            self.files.given_index or isinstance(self.order, Blocks)
+        )
+        is_slow = needs_scan and self.files.are_streams(self.files.snapshot())
         return None if is_slow else self.count_rows()
 
     def count_batches(self) -> int:
@@ -161,6 +196,9 @@ class ReadPlan:
 
     def stats(self, sample_bytes: int | None) -> SchemaStats:
         """What a sample of the records holds. Corrupt data ends the sample, and is left to the reader."""
+        given = self.files.given_index
+        if given and sample_bytes == DEFAULT_SAMPLE_BYTES and (saved := given.load_sample()):
+            return SchemaStats(saved)
         return sample_stats(self.files.snapshot(), sample_bytes, self.budget.thread_count, allow_corrupt=True)
 
     def projection(self, *, from_all_records: bool = False) -> Projection:

@@ -125,12 +125,14 @@ def _opened(
     finally:
         reader.close()
         plan.files.skipped.add(reader.take_skipped())
+    plan.files.skipped.check_limit()
 
 
 def _batches_of(reader: _native.Reader, plan: ReadPlan) -> Iterator[_native.ReadBatch]:
     def logging_skipped() -> Iterator[_native.ReadBatch]:
         for batch in reader:
             plan.files.skipped.add(reader.take_skipped())
+            plan.files.skipped.check_limit()
             yield batch
 
     return logging_skipped() if plan.files.options.skip else reader

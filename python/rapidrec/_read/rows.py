@@ -19,7 +19,7 @@ class AllRows:
     """One row for each record."""
 
     def count(self, files: FileSet, threads: int | None, snapshot: _native.Files | None = None) -> int:
-        return files.index(snapshot or files.snapshot(), threads).records
+        return files.count(snapshot, threads)
 
     def select(self, row_ids: Array, files: FileSet, threads: int | None, is_random: bool) -> SelectedRows:
         sizes = [size for size, _, _ in files.latest_index(threads).identities]

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from .. import _native
-from .._util.errors import warn
+from .._util.errors import CorruptRecordError, warn
 
 _MAX_WARNINGS = 10
 _NESTED_FRAMES = (
@@ -45,8 +45,19 @@ def describe(skipped: Skipped) -> str:
     return f"{', '.join(place)}: lost {extent}: {skipped.reason}{caveat}"
 
 
+def corruption_in_index(path: str, first: _native._SkippedRange, index: str) -> CorruptRecordError:
+    message = f"{index} was saved with on_corrupt='skip', and leaves out damaged records. Pass that here too."
+    record, offset = first["record"], first["offset"]
+    return CorruptRecordError(f"{path}, record {record}, offset {offset}: {message}", path, record, offset)
+
+
 class SkippedLog:
     """Lists each skipped range once, however many passes skip it, and warns of the first few."""
+
+    max_lost: int | None = None
+    """The `max_skipped` of the dataset."""
+    lost = 0
+    """How many records the ranges held. For a range whose frames could not be found, it is an estimate."""
 
     def __init__(self) -> None:
         self.by_start: dict[tuple[str, int], Skipped] = {}
@@ -58,15 +69,29 @@ class SkippedLog:
         return [skipped for _, skipped in sorted(self.by_start.items())]
 
     def add(self, ranges: Iterable[_native._SkippedRange]) -> None:
-        known, found = len(self.by_start), []
+        known, new = len(self.by_start), []
         for fields in map(dict[str, Any], ranges):
-            is_foreign = fields.pop("is_foreign")
-            found.append(skipped := Skipped(**fields))
+            is_foreign, lost = fields.pop("is_foreign"), fields.pop("lost")
+            skipped = Skipped(**fields)
             if is_foreign:
                 self.foreign[skipped.path] = skipped
-        new = [each for each in found if self.by_start.setdefault((each.path, each.offset), each) is each]
+            if self.by_start.setdefault((skipped.path, skipped.offset), skipped) is skipped:
+                new.append(skipped)
+                self.lost += lost
         # Warnings come last, so that the log is complete even if a filter turns them into exceptions.
         for count, skipped in enumerate(new, known + 1):
             if self.warns and count <= _MAX_WARNINGS:
                 more = " Further damage is only listed in dataset.skipped." if count == _MAX_WARNINGS else ""
                 warn(describe(skipped) + more)
+
+    def check_limit(self) -> None:
+        if self.max_lost is not None and self.lost > self.max_lost:
+            last = next(reversed(self.by_start.values()))
+            raise CorruptRecordError(
+                f"more than max_skipped={self.max_lost} records are lost: about {self.lost}. Restore the "
+                f"files that dataset.skipped lists, or raise the limit. The latest is {describe(last)}",
+                last.path,
+                last.record,
+                last.offset,
+                last.feature,
+            )

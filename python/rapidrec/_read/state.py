@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import _native
 from .._util.arguments import whole_number
-from .plan import ReadPlan, Shuffled
+from .plan import Blocks, ReadPlan, Shuffled
 
 _VERSION = 1
 
@@ -42,6 +42,7 @@ def save_state(plan: ReadPlan, digest: str) -> dict[str, Any]:
         "records": rows,
         "cursor": cursor and [cursor.file, cursor.offset, cursor.record],
         **_settings(plan, digest),
+        **({"indexed_records": plan.files.latest_count(plan.budget.threads)} if _has_numbering(plan) else {}),
     }
 
 
@@ -55,7 +56,6 @@ def restore_state(plan: ReadPlan, digest: str, state: Mapping[str, Any], *, stri
         plan = replace(plan, seed=whole_number("seed", state.get("seed"), minimum=0))
     settings = _settings(plan, digest)
     if not strict:
-        # A position counts rows, and no order depends on the batch size.
         del settings["global_batch_size"]
     for name, ours in settings.items():
         if state.get(name) != ours:
@@ -66,7 +66,41 @@ def restore_state(plan: ReadPlan, digest: str, state: Mapping[str, Any], *, stri
     cursor = None if state.get("cursor") is None else _checked_cursor(plan, state["cursor"])
     if cursor is None and rows and rows > (plan.count_rows_if_cheap() or rows):
         raise ValueError(f"the state is damaged: it counts {rows} records, but the dataset has fewer")
+    if rows:
+        _check_numbering(plan, state.get("indexed_records"))
+        if isinstance(plan.order, Blocks) and state.get("global_batch_size") != plan.global_batch_size:
+            rows = _end_of_epoch(
+                plan, rows, whole_number("global_batch_size", state.get("global_batch_size"))
+            )
     return replace(plan, epoch=epoch, start=_native.Position(rows, cursor))
+
+
+def _has_numbering(plan: ReadPlan) -> bool:
+    return bool(plan.files.given_index) or isinstance(plan.order, Blocks)
+
+
+def _check_numbering(plan: ReadPlan, saved: Any) -> None:
+    """A given index counts records that were damaged after it was saved, and skipping without it does not."""
+    files, threads = plan.files, plan.budget.threads
+    if saved is None and files.given_index and files.options.skip:
+        saved = files.for_indexing().count(None, threads)
+    is_certain = saved is None or not (files.options.skip or _has_numbering(plan))
+    if not is_certain and saved != (now := files.count(None, threads)):
+        raise ValueError(
+            f"the state was saved when the files had {saved} records, but they have {now} here. Some are "
+            "damaged: to resume, use the same index and on_corrupt as when the state was saved."
+        )
+
+
+def _end_of_epoch(plan: ReadPlan, rows: int, saved_batch_size: int) -> int:
+    """The order of blocks depends on the global batch size, so that can change only between epochs."""
+    total = plan.count_rows()
+    if total - rows >= (saved_batch_size if plan.sharding.remainder == "drop" else 1):
+        raise ValueError(
+            f'with shuffle="blocks", the global batch size can change only between epochs. Finish this one '
+            f"with global_batch_size={saved_batch_size}."
+        )
+    return total
 
 
 def _checked_cursor(plan: ReadPlan, saved: Any) -> _native.Cursor:
@@ -92,4 +126,4 @@ def _settings(plan: ReadPlan, digest: str) -> dict[str, Any]:
         # In file order, a position that was reached without skipping is before any corrupt data. It stays
         # valid when the user turns skipping on, so only a shuffle records this option.
         "on_corrupt": "skip" if shuffled and plan.files.options.skip else None,
-    }
+    } | ({"shuffle": "blocks", "lanes": plan.order.lanes} if isinstance(plan.order, Blocks) else {})

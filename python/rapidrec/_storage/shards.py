@@ -12,7 +12,7 @@ COMMIT_SUFFIX = ".rapidrec-commit"
 
 def split_name(name: str) -> tuple[str, str]:
     """Splits a file name where its shard number goes: before the extension and any compression suffix."""
-    match = re.fullmatch(r"(?is)(.+?)((?:\.[a-z]\w*)??(?:\.(?:gz|gzip|zz|zlib|z))?)", name)
+    match = re.fullmatch(r"(?is)(.+?)((?:\.[a-z]\w*)??(?:\.(?:gz|gzip|zz|zlib|z|zst|zstd))?)", name)
     return (match[1], match[2]) if match else (name, "")
 
 

@@ -89,9 +89,11 @@ class LocalTarget:
 
 
 @contextmanager
-def atomic_file(path: PathLike, overwrite: bool) -> Iterator[str]:
+def atomic_file(
+    path: PathLike, overwrite: bool, storage_options: Mapping[str, Any] | None = None
+) -> Iterator[str]:
     """Yields the path of a hidden file, which becomes `path` unless there is an exception."""
-    staging = target_of(path).staging(overwrite)
+    staging = target_of(path, storage_options).staging(overwrite)
     try:
         yield (draft := os.path.join(staging.folder, "0"))
         with open(draft, "r+b") as file:

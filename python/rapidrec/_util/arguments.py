@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import _native
 
-_COMPRESSIONS = ("auto", "none", "gzip", "zlib")
+_COMPRESSIONS = ("auto", "none", "gzip", "zlib", "zstd", "snappy")
 
 
 def whole_number(name: str, value: Any, minimum: int = 1) -> int:
@@ -31,5 +31,7 @@ def compression_name(compression: str | None) -> str:
     """Accepts TensorFlow's spellings too: "GZIP", "ZLIB" and ""."""
     name = str(compression or "none").lower()
     if name not in _COMPRESSIONS:
-        raise ValueError(f"compression must be 'auto', 'none', 'gzip' or 'zlib', not {compression!r}")
+        raise ValueError(
+            f"compression must be 'auto', 'none', 'gzip', 'zlib', 'zstd' or 'snappy', not {compression!r}"
+        )
     return name

@@ -6,7 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,13 +15,17 @@ from .._columns import BytesArray
 from .._columns.tables import table_batches
 from .._schema.specs import as_schema
 from .._storage.names import PathLike
-from .._storage.target import target_of
+from .._storage.target import Target, target_of
 from .._util.arguments import thread_count, whole_number
 from .._util.errors import Error, warn
 from .._util.progress import progress_bar
+from .codec import Codec
 from .encoder import Encoder
 from .output import Output, slices_of
 from .sources import Batches, WriteSource
+
+if TYPE_CHECKING:
+    from .._index.saving import IndexTarget
 
 _MAX_SHARDS = 99_999
 _ROWS_BETWEEN_UPDATES = 4096
@@ -35,6 +39,8 @@ def write(
     *,
     shards: int | None = None,
     compression: str | None = "auto",
+    compression_level: int | None = None,
+    index: PathLike | None = None,
     overwrite: bool = False,
     threads: int | None = None,
     progress: bool = False,
@@ -50,7 +56,10 @@ def write(
         schema: Specs for some or all columns. Other columns are stored according to their type.
         shards: The number of files. Rows keep their order if the length of `data` is known. Otherwise
             they are distributed among the shards as they arrive.
-        compression: "none", "gzip", "zlib", or "auto" to choose by the suffix of `path`.
+        compression: "none", "gzip", "zlib", "zstd", or "auto" to choose by the suffix of `path`. zstd is
+            smaller and faster, but TensorFlow cannot read it.
+        compression_level: 0 to 9 for gzip and zlib, by default 6. Up to 22 for zstd, by default 3.
+        index: A path or URL at which to save the files' index, for `Dataset(index=...)`.
         overwrite: Whether to replace an existing file or shard set of this name.
         threads: The maximum number of threads. By default, the number of cores that this process may use.
         progress: Whether to show a progress bar.
@@ -60,9 +69,12 @@ def write(
     schema = as_schema(schema or {})
     source = data.__rapidrec_write__(schema) if hasattr(type(data), "__rapidrec_write__") else None
     schema = source.schema if source else schema
-    output = Output(
-        target_of(path, storage_options), schema, compression, overwrite, thread_count(threads), shards
+    target = target_of(path, storage_options)
+    codec, saved = (
+        Codec.of(target.path, compression, compression_level),
+        index_target(index, target, overwrite, storage_options),
     )
+    output = Output(target, schema, codec, overwrite, thread_count(threads), shards, index=saved)
     try:
         with output.guarded():
             batches, rows = (
@@ -77,6 +89,16 @@ def write(
     except BaseException:
         output.discard()
         raise
+
+
+def index_target(
+    index: PathLike | None, data: Target, overwrite: bool, storage_options: Mapping[str, Any] | None
+) -> "IndexTarget | None":
+    if index is None:
+        return None
+    from .._index.saving import IndexTarget
+
+    return IndexTarget(index, [data.path], overwrite, storage_options)
 
 
 def check_shards(shards: int | None) -> None:
@@ -177,7 +199,10 @@ class Writer:
     Args:
         path: The file's name.
         schema: Specs for some or all features. Other features are stored according to their type.
-        compression: "none", "gzip", "zlib", or "auto" to choose by the suffix of `path`.
+        compression: "none", "gzip", "zlib", "zstd", or "auto" to choose by the suffix of `path`. zstd is
+            smaller and faster, but TensorFlow cannot read it.
+        compression_level: 0 to 9 for gzip and zlib, by default 6. Up to 22 for zstd, by default 3.
+        index: A path or URL at which to save the files' index, for `Dataset(index=...)`.
         shard_bytes: Start a new shard before one would exceed this size, counted before compression.
         overwrite: Whether to replace an existing file or shard set of this name.
         storage_options: Settings for an s3://, gs:// or az:// path, as for `Dataset`.
@@ -189,6 +214,8 @@ class Writer:
         schema: Mapping[str, Any] | None = None,
         *,
         compression: str | None = "auto",
+        compression_level: int | None = None,
+        index: PathLike | None = None,
         shard_bytes: int | None = None,
         overwrite: bool = False,
         storage_options: Mapping[str, Any] | None = None,
@@ -196,7 +223,13 @@ class Writer:
         size = None if shard_bytes is None else whole_number("shard_bytes", shard_bytes)
         self._paths: list[str] | None = None
         target = target_of(path, storage_options)
-        self._output = Output(target, schema, compression, overwrite, thread_count(None), shard_bytes=size)
+        codec, saved = (
+            Codec.of(target.path, compression, compression_level),
+            index_target(index, target, overwrite, storage_options),
+        )
+        self._output = Output(
+            target, schema, codec, overwrite, thread_count(None), shard_bytes=size, index=saved
+        )
 
     def write(self, row: Any) -> None:
         """Adds one record: a dict, serialized bytes, or a protobuf message."""

@@ -6,47 +6,25 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._columns import Column
+from .._storage.snapshots import ReadOptions, snapshot_of
 from .._storage.target import Target
-from .._util.arguments import compression_name
 from .._util.errors import Error, SchemaError
+from .codec import Codec
 from .encoder import Encoder, bytes_in
 from .lower import Lowered
+
+if TYPE_CHECKING:
+    from .._index.saving import IndexTarget
 
 _LoweredSlice = tuple[int | None, list[Lowered], int, int]
 
 # Columns are converted and encoded a slice at a time, which bounds memory and lets Ctrl-C interrupt.
 _SLICE_BYTES_PER_THREAD = 8 << 20
 _MAX_SHARDS_AT_ONCE = 16
-_SUFFIXES = {".gz": "gzip", ".gzip": "gzip", ".zz": "zlib", ".zlib": "zlib", ".z": "zlib", ".deflate": "zlib"}
-_UNWRITTEN_SUFFIXES = (
-    ".7z",
-    ".br",
-    ".bz2",
-    ".lz4",
-    ".lzma",
-    ".lzo",
-    ".snappy",
-    ".sz",
-    ".xz",
-    ".zip",
-    ".zst",
-    ".zstd",
-)
-
-
-def compression_for(path: str, compression: str | None) -> str:
-    if (name := compression_name(compression)) != "auto":
-        return name
-    if (suffix := os.path.splitext(path)[1].lower()) in _UNWRITTEN_SUFFIXES:
-        raise ValueError(
-            f"{path}: rapidrec does not write the compression that {suffix} stands for. "
-            "End the name in .gz for gzip, in .zz for zlib, or in .tfrecord for no compression."
-        )
-    return _SUFFIXES.get(suffix, "none")
 
 
 def check_is_file(target: Target) -> None:
@@ -61,15 +39,17 @@ class Output:
         self,
         target: Target,
         schema: Mapping[str, Any] | None,
-        compression: str | None,
+        codec: Codec,
         overwrite: bool,
         threads: int,
         shards: int | None = None,
         shard_bytes: int | None = None,
         shown_as: str | None = None,
+        index: "IndexTarget | None" = None,
     ) -> None:
         check_is_file(target)
-        self.path, compression = shown_as or target.path, compression_for(target.path, compression)
+        self.path, self._index, self._threads = shown_as or target.path, index, threads
+        self._compression = codec.name
         self.encoder = Encoder(schema, threads, self.path)
         self.is_open = True
         self.process = os.getpid()
@@ -78,11 +58,11 @@ class Output:
         self._is_sharded = shards is not None or shard_bytes is not None
         self._slice_bytes = threads * _SLICE_BYTES_PER_THREAD
         # A change of shard ends a compressed segment, so compressed shards are written one after another.
-        self._shards_at_once = min(threads, _MAX_SHARDS_AT_ONCE) if compression == "none" else 1
+        self._shards_at_once = min(threads, _MAX_SHARDS_AT_ONCE) if codec.name == "none" else 1
         self._staging = target.staging(overwrite)
         try:
             self.native = _native.Writer(
-                self._staging.folder, compression, shards or 1, shard_bytes, threads, self.encoder
+                self._staging.folder, codec, shards or 1, shard_bytes, threads, self.encoder
             )
         except BaseException:
             self._staging.discard()
@@ -159,10 +139,30 @@ class Output:
             try:
                 shards = self.native.finish()
                 self.is_open = False
+                if self._index:
+                    return self._commit_with_index(shards, self._index)
                 return self._staging.commit(shards if self._is_sharded else None)
             except BaseException:
                 self._staging.discard()
                 raise
+
+    def _commit_with_index(self, shards: int, index: "IndexTarget") -> list[str]:
+        """Scans the files while they are still on the local disk. A later scan finds the same blocks."""
+        from .._index.saving import sample_of, scan_files
+
+        staged = [os.path.join(self._staging.folder, str(number)) for number in range(shards)]
+        snapshot = snapshot_of(staged, options=ReadOptions(self._compression))
+        files, sample = scan_files(snapshot, self._threads), sample_of(snapshot, self._threads)
+        # Some file systems cannot move a folder that has an open file.
+        del snapshot
+        paths = self._staging.commit(shards if self._is_sharded else None)
+        try:
+            # A single file may be read through a link, whose name is then the one that counts.
+            index.save(paths if self._is_sharded else [self.path], files, sample)
+        except Exception as error:
+            error.add_note(f"{self.path} is complete. Only its index was not saved.")
+            raise
+        return paths
 
     def discard(self) -> None:
         if self.process == os.getpid():

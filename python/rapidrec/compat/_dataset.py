@@ -161,7 +161,9 @@ class TFRecordDataset(Dataset):
         self._compression = (
             "auto" if compression_type is None else one_string(compression_type, "compression_type").decode()
         )
-        compression_name(self._compression)
+        # To TensorFlow, "ZSTD" means no compression, and "SNAPPY" is not Hadoop's format.
+        if compression_name(self._compression) in ("zstd", "snappy"):
+            raise ValueError(f"compression must be 'GZIP', 'ZLIB', '' or None, not {self._compression!r}")
         self._cycle = thread_count(None if num_parallel_reads == AUTOTUNE else num_parallel_reads or 1)
 
     def __iter__(self) -> Iterator[Any]:

@@ -1,8 +1,8 @@
 """Converts other formats to TFRecord files and back, as the `rapidrec convert` command does.
 
 Each function takes a source and a destination, and returns a `Converted`. It replaces no file unless
-`overwrite=True`. The `from_*` functions also take `shards`, `compression` and `progress`, as
-`rapidrec.write` does.
+`overwrite=True`. The `from_*` functions also take `shards`, `compression`, `compression_level` and
+`progress`, as `rapidrec.write` does.
 """
 
 from ._common import Converted

@@ -35,6 +35,7 @@ class Converted(NamedTuple):
 class WriteOptions(TypedDict):
     shards: NotRequired[int | None]
     compression: NotRequired[str | None]
+    compression_level: NotRequired[int | None]
     overwrite: NotRequired[bool]
     progress: NotRequired[bool]
 

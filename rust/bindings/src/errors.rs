@@ -19,7 +19,7 @@ impl<T> OrRaise<T> for Result<T, Error> {
     }
 }
 
-/// The attributes of `rapidrec._read.skipped.Skipped`, and whether the file has another format, as a dict.
+/// The attributes of `rapidrec._read.skipped.Skipped`, and what its log needs besides, as a dict.
 #[derive(IntoPyObject)]
 pub struct SkippedRange {
     path: Option<OsString>,
@@ -30,10 +30,11 @@ pub struct SkippedRange {
     reason: String,
     searched: bool,
     is_foreign: bool,
+    lost: u64,
 }
 
 impl From<Skipped> for SkippedRange {
-    fn from(Skipped { error, end, searched, .. }: Skipped) -> Self {
+    fn from(Skipped { error, end, searched, lost, .. }: Skipped) -> Self {
         Self {
             path: path_of(&error),
             record: error.record,
@@ -43,6 +44,7 @@ impl From<Skipped> for SkippedRange {
             reason: error.message.clone(),
             searched,
             is_foreign: error.is_foreign,
+            lost,
         }
     }
 }

@@ -4,16 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
+use rapidrec_core::read::{self, BlockFile, FileRange};
 use rapidrec_core::source::{Compression, ReadOptions, SourceFile, are_one_version};
 use rapidrec_remote::{Listed, Object};
 
+use crate::blocks::{BlockTable, SeekRange};
 use crate::errors::unknown;
+use crate::position::Cursor;
 use crate::storage::Store;
-use crate::wait::run_interruptibly;
+use crate::wait::{run_interruptibly, run_on_thread};
 
 pub fn compression(name: &str) -> PyResult<Compression> {
-    let known = [Compression::None, Compression::Gzip, Compression::Zlib];
-    known
+    Compression::ALL
         .into_iter()
         .find(|compression| compression.name() == name)
         .ok_or_else(|| unknown("compression", name))
@@ -27,7 +29,7 @@ fn collect_interruptibly<T: Send>(
     run_interruptibly(py, |scheduler| results.map(|result| scheduler.check_cancelled().and(result)).collect())
 }
 
-/// `rapidrec._read.files.ReadOptions`.
+/// `rapidrec._storage.snapshots.ReadOptions`.
 #[derive(FromPyObject)]
 struct Options {
     compression: String,
@@ -52,14 +54,38 @@ pub struct Files {
     /// In order of their ids.
     pub files: Vec<SourceFile>,
     pub options: ReadOptions,
+    /// Either none, or one for each file. Readers then go by them.
+    tables: Vec<Arc<read::BlockTable>>,
 }
 
 impl Files {
-    pub fn with_id(&self, id: usize) -> PyResult<&SourceFile> {
-        match self.files.binary_search_by_key(&id, |file| file.id) {
-            Ok(place) => Ok(&self.files[place]),
-            Err(_) => Err(unknown("file id", &id.to_string())),
-        }
+    pub fn place_of(&self, id: usize) -> PyResult<usize> {
+        self.files.binary_search_by_key(&id, |file| file.id).map_err(|_| unknown("file id", &id.to_string()))
+    }
+
+    pub fn whole(&self, place: usize) -> PyResult<FileRange> {
+        let source = self.files.get(place).ok_or_else(|| unknown("file", &place.to_string()))?;
+        let mut range = FileRange::whole(source.clone());
+        range.table = self.tables.get(place).cloned();
+        Ok(range)
+    }
+
+    pub fn all_whole(&self) -> PyResult<Vec<FileRange>> {
+        (0..self.files.len()).map(|place| self.whole(place)).collect()
+    }
+
+    fn block_file(&self, place: usize, mmap: bool) -> PyResult<BlockFile> {
+        let FileRange { source, table, .. } = self.whole(place)?;
+        let table = table.ok_or_else(|| unknown("table", &place.to_string()))?;
+        Ok(BlockFile {
+            source,
+            table,
+            options: ReadOptions { mmap: self.options.mmap && mmap, ..self.options },
+        })
+    }
+
+    pub fn block_files(&self, mmap: bool) -> PyResult<Vec<BlockFile>> {
+        (0..self.files.len()).map(|place| self.block_file(place, mmap)).collect()
     }
 }
 
@@ -89,7 +115,51 @@ impl Files {
             None => SourceFile::local(id, path, paths.len()),
         });
         let files = collect_interruptibly(py, files)?;
-        Ok(Self { files, options: ReadOptions { compression, verify, mmap, skip, ..ReadOptions::default() } })
+        let options = ReadOptions { compression, verify, mmap, skip, ..ReadOptions::default() };
+        Ok(Self { files, options, tables: Vec::new() })
+    }
+
+    /// The same versions of the files, with a table for each.
+    fn with_tables(&self, tables: Vec<PyRef<'_, BlockTable>>) -> Self {
+        let tables = tables.iter().map(|table| Arc::clone(&table.0)).collect();
+        Self { files: self.files.clone(), options: self.options, tables }
+    }
+
+    /// The bytes of the first file from `start` to `end`, or those of them that it has.
+    fn read(&self, py: Python<'_>, start: u64, end: u64) -> PyResult<Vec<u8>> {
+        let source = self.whole(0)?.source;
+        run_on_thread(py, move |_| Ok(source.read(start..end)?.to_vec()))
+    }
+
+    /// Whether any file, or the one at `place`, can be read only in order. The files must have tables.
+    #[pyo3(signature = (place=None))]
+    fn has_stream(&self, place: Option<usize>) -> PyResult<bool> {
+        match place {
+            Some(place) => Ok(self.block_file(place, false)?.is_stream()),
+            None => Ok(self.block_files(false)?.iter().any(BlockFile::is_stream)),
+        }
+    }
+
+    /// `BlockFile::cursor` for each of `records`, in the file at `place`.
+    fn cursors(
+        &self,
+        py: Python<'_>,
+        place: usize,
+        records: Vec<u64>,
+        is_exact: bool,
+    ) -> PyResult<Vec<Cursor>> {
+        let file = self.block_file(place, false)?;
+        run_on_thread(py, move |scheduler| {
+            records.iter().map(|record| file.cursor(*record, is_exact, scheduler).map(Cursor)).collect()
+        })
+    }
+
+    /// `BlockFile::seek_range_of` for the file at `place`.
+    fn seek_range(&self, py: Python<'_>, place: usize, offset: u64, end: u64) -> PyResult<Option<SeekRange>> {
+        let file = self.block_file(place, false)?;
+        run_on_thread(py, move |_| {
+            Ok(file.seek_range_of(offset..end)?.map(|range| SeekRange(Arc::new(range))))
+        })
     }
 
     /// Each file's size, modification time and inode.

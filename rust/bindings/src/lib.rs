@@ -1,6 +1,7 @@
 //! `rapidrec._native`: converts arguments, releases the GIL and hands buffers over.
 
 mod arrays;
+mod blocks;
 mod columns;
 mod converter;
 mod decoder;
@@ -31,11 +32,12 @@ mod _native {
 
     #[pymodule_export]
     use super::{
-        columns::serialize, decoder::Decoder, exit::prepare_for_exit, files::Files, index::RecordIndex,
-        index::find_offsets, media::Codec, order::Order, position::Cursor, position::Position,
-        random::decoding_seed, random::row_seeds, random::salts_of_selection, reader::ReadBatch,
-        reader::Reader, rows::Rule, stats::stats_of_order, stats::stats_of_payloads, storage::Store,
-        storage::Uploads, strings::Strings, timers::Timers, writer::Writer, writer::frame,
+        blocks::BlockTable, blocks::SeekRange, blocks::WindowStore, columns::serialize, decoder::Decoder,
+        exit::prepare_for_exit, files::Files, index::RecordIndex, index::find_offsets, media::Codec,
+        order::Order, position::Cursor, position::Position, random::decoding_seed, random::row_seeds,
+        random::salts_of_selection, reader::ReadBatch, reader::Reader, rows::Rule, stats::stats_of_order,
+        stats::stats_of_payloads, storage::Store, storage::Uploads, strings::Strings, timers::Timers,
+        writer::Writer, writer::frame,
     };
 
     #[pymodule_export]

@@ -1,18 +1,22 @@
 //! One constructor for each of the core's orders. `rapidrec._read.orders` decides which to call.
 
-use std::sync::Mutex;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rapidrec_core::pipeline::lock;
-use rapidrec_core::read::{self, BufferShuffle, Indexed, Rows, Sequential};
+use rapidrec_core::read::{self, BlockIndex, BufferShuffle, Indexed, Lanes, Rows, Sequential};
 use rapidrec_core::source::ReadOptions;
 
 use crate::arrays::borrow_array;
+use crate::blocks::SeekRange;
+use crate::errors::OrRaise;
 use crate::files::Files;
 use crate::index::RecordIndex;
+use crate::plan::Sharding;
 
-/// `rapidrec._read.plan.FileRange`.
+/// `rapidrec._storage.snapshots.FileRange`.
 #[derive(FromPyObject)]
 struct FileRange {
     file: usize,
@@ -71,16 +75,24 @@ impl Order {
 
 #[pymethods]
 impl Order {
-    /// The records in `ranges`, or in all the files.
+    /// The records in `ranges`, or in all the files. The keys of `seeks` are a range's file and offset.
     #[staticmethod]
-    fn sequential(files: &Files, ranges: Option<Vec<FileRange>>, is_sharded: bool) -> PyResult<Self> {
+    #[pyo3(signature = (files, ranges, is_sharded, seeks=None))]
+    fn sequential(
+        files: &Files,
+        ranges: Option<Vec<FileRange>>,
+        is_sharded: bool,
+        seeks: Option<HashMap<(usize, u64), PyRef<'_, SeekRange>>>,
+    ) -> PyResult<Self> {
         // A sharded reader leaves the checksums of other readers' records to those readers.
         let options = ReadOptions { defer_payload_checks: is_sharded, ..files.options };
         let Some(ranges) = ranges else {
-            return Ok(Self::new(Sequential::new(files.files.clone(), options), options));
+            return Ok(Self::new(Sequential::of_ranges(files.all_whole()?, options), options));
         };
         let resolve = |FileRange { file, offset, record, end }| {
-            Ok(read::FileRange { source: files.with_id(file)?.clone(), offset, record, end })
+            let seek =
+                seeks.as_ref().and_then(|seeks| seeks.get(&(file, offset))).map(|seek| Arc::clone(&seek.0));
+            Ok(files.whole(files.place_of(file)?)?.part(offset, record, end, seek))
         };
         let ranges = ranges.into_iter().map(resolve).collect::<PyResult<_>>()?;
         Ok(Self::new(Sequential::of_ranges(ranges, options), options))
@@ -93,7 +105,7 @@ impl Order {
         rows: Option<SelectedRows<'_>>,
         shuffle: Option<Shuffle>,
     ) -> PyResult<Self> {
-        Ok(Self::new(Indexed::new(index.0.clone(), rows_of(rows)?, shuffle.map(Into::into)), files.options))
+        Ok(Self::new(Indexed::new(index.open(), rows_of(rows)?, shuffle.map(Into::into)), files.options))
     }
 
     #[staticmethod]
@@ -103,8 +115,27 @@ impl Order {
         rows: Option<SelectedRows<'_>>,
         shuffle: Shuffle,
     ) -> PyResult<Self> {
-        let (index, rows) = (index.map(|index| index.0.clone()), rows_of(rows)?);
-        let order = BufferShuffle::new(files.files.clone(), files.options, shuffle.into(), index, rows);
+        let (index, rows) = (index.map(RecordIndex::open), rows_of(rows)?);
+        let order = BufferShuffle::new(files.all_whole()?, files.options, shuffle.into(), index, rows);
+        Ok(Self::new(order, files.options))
+    }
+
+    /// `files` must have tables.
+    #[staticmethod]
+    fn lanes(
+        files: &Files,
+        rows: Option<SelectedRows<'_>>,
+        shuffle: Shuffle,
+        lanes: u64,
+        batch_size: u64,
+        sharding: Sharding,
+    ) -> PyResult<Self> {
+        // A mapping would load more than the block, and keep it in this process's memory.
+        let block_files = files.block_files(false)?;
+        block_files.iter().try_for_each(read::BlockFile::check_seekable).or_raise()?;
+        let index = Arc::new(BlockIndex::new(block_files, 0));
+        let order =
+            Lanes::new(index, rows_of(rows)?, shuffle.into(), lanes, batch_size, sharding.try_into()?);
         Ok(Self::new(order, files.options))
     }
 }

@@ -22,7 +22,7 @@ pub struct ReadPlan {
 }
 
 #[derive(FromPyObject)]
-struct Sharding {
+pub struct Sharding {
     rank: u64,
     world_size: u64,
     remainder: String,
@@ -43,6 +43,20 @@ struct Budget {
     memory_bytes: usize,
 }
 
+impl TryFrom<Sharding> for read::Sharding {
+    type Error = PyErr;
+
+    fn try_from(Sharding { rank, world_size, remainder, worker, workers }: Sharding) -> PyResult<Self> {
+        let remainder = match remainder.as_str() {
+            "keep" => Remainder::Keep,
+            "drop" => Remainder::Drop,
+            "pad" => Remainder::Pad,
+            name => return Err(unknown("remainder", name)),
+        };
+        Ok(Self { rank, world_size, remainder, worker, workers })
+    }
+}
+
 impl ReadPlan {
     pub fn with_order(
         self,
@@ -50,16 +64,9 @@ impl ReadPlan {
         options: ReadOptions,
         timers: Arc<Timers>,
     ) -> PyResult<read::ReadPlan> {
-        let Sharding { rank, world_size, remainder, worker, workers } = self.sharding;
-        let remainder = match remainder.as_str() {
-            "keep" => Remainder::Keep,
-            "drop" => Remainder::Drop,
-            "pad" => Remainder::Pad,
-            name => return Err(unknown("remainder", name)),
-        };
         Ok(read::ReadPlan {
             start: self.start.0,
-            sharding: read::Sharding { rank, world_size, remainder, worker, workers },
+            sharding: self.sharding.try_into()?,
             batch_size: self.batching.batch_size,
             with_row_ids: self.batching.with_row_ids,
             seed: self.seed,

@@ -6,7 +6,7 @@ use rapidrec_core::{read, source};
 /// A frame boundary: a file's id, an offset in the file, and how many of its records come before.
 #[pyclass(frozen, eq, hash, from_py_object, module = "rapidrec._native")]
 #[derive(Clone, Copy, PartialEq, Hash)]
-pub struct Cursor(source::Cursor);
+pub struct Cursor(pub source::Cursor);
 
 #[pymethods]
 impl Cursor {

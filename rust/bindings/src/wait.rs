@@ -5,7 +5,7 @@ use std::task::Poll;
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use rapidrec_core::pipeline::{Scheduler, lock};
+use rapidrec_core::pipeline::{Limits, Pipeline, Scheduler, WorkItem, lock};
 use rapidrec_core::read::{Delivery, Reader};
 
 use crate::errors::OrRaise;
@@ -44,6 +44,16 @@ pub fn run_interruptibly<T: Send>(
     });
     let outcome = py.detach(|| work(&scheduler));
     lock(&state).1.take().map_or_else(|| outcome.or_raise(), Err)
+}
+
+/// Runs `work` on another thread, because it may wait for a server and this one must answer Ctrl-C.
+pub fn run_on_thread<T: Send + 'static>(
+    py: Python<'_>,
+    work: impl FnOnce(&Scheduler) -> rapidrec_core::Result<T> + Send + 'static,
+) -> PyResult<T> {
+    let item = WorkItem { bytes: 0, work: Box::new(work) };
+    let pipeline = Pipeline::start(Some(item), Limits::for_threads(1), Arc::default()).or_raise()?;
+    wait_for(py, |timeout| pipeline.poll(timeout).map(|result| result.expect("there is one item")?))
 }
 
 /// Feeds everything that `reader` yields to `consume`, with the GIL released.

@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use rapidrec_core::framing::{Frames, OVERHEAD};
 use rapidrec_core::pipeline::ThreadPool;
-use rapidrec_core::write::ShardWriter;
+use rapidrec_core::write::{Codec, ShardWriter};
 
 use crate::columns::{Lowered, table};
 use crate::errors::OrRaise;
@@ -92,17 +92,18 @@ impl Writer {
 
 #[pymethods]
 impl Writer {
+    /// `codec` is the compression's name and level.
     #[new]
     fn new(
         folder: PathBuf,
-        compression_name: &str,
+        codec: (String, Option<i32>),
         shards: usize,
         shard_bytes: Option<u64>,
         threads: usize,
         encoder: &Bound<'_, PyAny>,
     ) -> PyResult<Self> {
-        let files =
-            ShardWriter::create(folder, compression(compression_name)?, shards, shard_bytes).or_raise()?;
+        let codec = Codec::new(compression(&codec.0)?, codec.1).or_raise()?;
+        let files = ShardWriter::create(folder, codec, shards, shard_bytes).or_raise()?;
         let output = Output {
             files,
             pool: ThreadPool::new(threads),

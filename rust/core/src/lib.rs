@@ -4,8 +4,8 @@
 //!
 //! 1. A [`source::SourceFile`] is one version of a local or remote file.
 //! 2. An [`read::Order`] lists the rows of those files: [`read::Sequential`] scans them from start to end,
-//!    [`read::Indexed`] looks rows up in a [`read::RecordIndex`], and [`read::BufferShuffle`] shuffles
-//!    files that have no random access.
+//!    [`read::Indexed`] looks rows up in an [`read::Index`] of frames or of blocks, [`read::Lanes`] shuffles
+//!    blocks, and [`read::BufferShuffle`] shuffles files that have no index.
 //! 3. A [`read::ReadPlan`] holds the order and says how to cut it into global batches. Its
 //!    [`read::Sharding`] picks this rank's rows from each global batch.
 //! 4. A [`read::Reader`] runs the plan on a [`pipeline::Pipeline`] of threads. For each batch, a thread

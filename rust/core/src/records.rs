@@ -1,5 +1,6 @@
 //! A batch of undecoded records, with the file and offset of each.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use crate::memory::Storage;
 use crate::pipeline::Scheduler;
 use crate::random::hash;
 use crate::simd::prefetch;
-use crate::{Error, Result};
+use crate::{Error, Result, Skipped};
 
 pub(crate) const BAD_PAYLOAD: &str = "the payload does not match its checksum, so the record is damaged. \
     Restore the file, or get the valid records with on_corrupt=\"skip\" or `rapidrec repair`.";
@@ -31,9 +32,31 @@ pub struct Chunk {
     pub base: u64,
     /// The file's id.
     pub file: usize,
+    /// If set, the chunk's records stand for ones that an index lists and the file has lost.
+    pub(crate) missing: Option<Arc<Missing>>,
+}
+
+/// Consecutive records that an index lists, in a range of the file that has been damaged since.
+pub(crate) struct Missing {
+    /// Their numbers in the file.
+    pub numbers: Range<u64>,
+    pub offsets: Range<u64>,
+    pub reason: String,
+}
+
+impl Missing {
+    fn error(&self, chunk: &Chunk) -> Error {
+        let error = Error::corrupt(&self.reason).at_record(self.numbers.start).at_offset(self.offsets.start);
+        chunk.path.iter().fold(error.skippable(), |error, path| error.in_file(path))
+    }
 }
 
 impl Chunk {
+    /// Bytes of the file that has `path` and the id `file`.
+    pub(crate) fn new(storage: Arc<Storage>, path: &Arc<Path>, file: usize, base: u64) -> Self {
+        Self { storage, path: Some(Arc::clone(path)), base, file, missing: None }
+    }
+
     pub(crate) fn offset(&self, position: usize) -> u64 {
         self.base.wrapping_add(position as u64)
     }
@@ -63,6 +86,8 @@ pub struct Records {
     pub verify: bool,
     /// Whether the records were found through an index, in which case their headers are still unchecked.
     pub check_headers: bool,
+    /// Whether the records are far apart in memory, so that the processor will not prefetch them.
+    pub are_scattered: bool,
     /// The id of each row, if the plan asks for them.
     pub row_ids: Option<Vec<i64>>,
     /// Decides random crops and flips, together with each record's file id and number.
@@ -122,6 +147,25 @@ impl Records {
         }
     }
 
+    /// Adds a row for a record that is missing from a file. It keeps its place, and fails when it is processed.
+    #[cold]
+    pub(crate) fn push_missing(&mut self, missing: Arc<Missing>, path: Option<Arc<Path>>, file: usize) {
+        let (chunk, number) = (self.chunks.len() as u32, missing.numbers.start);
+        let storage = Arc::new(Storage::Owned(vec![0; framing::OVERHEAD]));
+        self.chunks.push(Chunk { storage, path, base: 0, file, missing: Some(missing) });
+        self.items.push(Record { chunk, len: 0, start: HEADER_LEN, number });
+    }
+
+    /// What is skipped if `row` is left out because of `error`.
+    pub(crate) fn skipped(&self, row: usize, error: Error) -> Skipped {
+        let record = &self.items[row];
+        let (end, records) = match &self.chunks[record.chunk as usize].missing {
+            Some(missing) => (Some(missing.offsets.end), missing.numbers.end - missing.numbers.start),
+            None => (error.offset.map(|start| start + u64::from(record.len) + framing::OVERHEAD as u64), 1),
+        };
+        Skipped { records, lost: records, ..Skipped::new(error, end) }
+    }
+
     /// Keeps only the first `rows` rows.
     pub(crate) fn truncate(&mut self, rows: usize) {
         self.items.truncate(rows);
@@ -144,14 +188,14 @@ impl Records {
     #[inline(always)]
     pub fn verified(&self, row: usize) -> Result<(&[u8], usize), Fault> {
         let (bytes, len) = self.unverified(row);
-        if self.check_headers {
-            // Each prefetch waits for a page table lookup. Issuing many together overlaps those waits.
-            if row.is_multiple_of(16) {
-                for frame in self.items.iter().skip(row + 8).take(16).map(|record| self.frame(record)) {
-                    prefetch(&frame[..1]);
-                    prefetch(&frame[frame.len() - 1..]);
-                }
+        // Each prefetch waits for a page table lookup. Issuing many together overlaps those waits.
+        if self.are_scattered && row.is_multiple_of(16) {
+            for frame in self.items.iter().skip(row + 8).take(16).map(|record| self.frame(record)) {
+                prefetch(&frame[..1]);
+                prefetch(&frame[frame.len() - 1..]);
             }
+        }
+        if self.check_headers {
             let record = &self.items[row];
             let header = self.chunks[record.chunk as usize].storage[..record.start].last_chunk();
             let fits = |header| {
@@ -190,7 +234,7 @@ impl Records {
     /// so then this does not.
     #[inline(always)]
     pub(crate) fn prefetch(&self, row: usize) {
-        if self.check_headers && !self.verify && row < self.items.len() {
+        if self.are_scattered && !self.verify && row < self.items.len() {
             let (bytes, len) = self.unverified(row);
             prefetch(&bytes[..len.min(1024)]);
         }
@@ -228,6 +272,14 @@ impl Records {
 
     /// Runs `stage`, and discards its result if a mapped file shrank meanwhile.
     pub fn process<S: Stage + ?Sized>(&self, stage: &S, scheduler: &Scheduler) -> Result<S::Output, Fault> {
+        if self.chunks.iter().any(|chunk| chunk.missing.is_some()) {
+            for (row, record) in self.items.iter().enumerate() {
+                let chunk = &self.chunks[record.chunk as usize];
+                if let Some(missing) = &chunk.missing {
+                    return Err(Fault { row, error: missing.error(chunk) });
+                }
+            }
+        }
         let result = stage.process(self, scheduler);
         if self.chunks.iter().all(|chunk| chunk.storage.is_intact()) {
             return result;

@@ -2,9 +2,11 @@
 
 mod support;
 
+use std::sync::Arc;
+
 use rapidrec_core::ErrorKind;
 use rapidrec_core::pipeline::Scheduler;
-use rapidrec_core::read::RecordIndex;
+use rapidrec_core::read::{Index, OpenIndex, RecordIndex};
 use rapidrec_core::records::Records;
 use rapidrec_core::source::ReadOptions;
 use support::{framed, save};
@@ -17,8 +19,10 @@ fn a_frame_past_the_end_is_rejected_before_memory_is_allocated() {
         let options = ReadOptions { mmap, ..ReadOptions::default() };
         let index = RecordIndex::new(vec![(file, Box::new(vec![0, 1 << 30]))], &[], options);
         // Together these would take 100 TB.
-        let rows = std::iter::repeat_n(0, 100_000);
-        let error = index.gather(rows, &mut Records::default(), &Scheduler::inline()).unwrap_err();
+        let rows = vec![0; 100_000];
+        let error = OpenIndex::new(Arc::new(index))
+            .gather(&rows, &mut Records::default(), &Scheduler::inline())
+            .unwrap_err();
         assert!(matches!(error.kind, ErrorKind::Corrupt) && error.record == Some(0), "{error}");
     }
 }

@@ -2,7 +2,7 @@
 #![no_main]
 
 use rapidrec_core::pipeline::Scheduler;
-use rapidrec_core::read::{Payloads, RecordIndex};
+use rapidrec_core::read::{Index, OpenIndex, Payloads, RecordIndex};
 use rapidrec_core::records::Records;
 use rapidrec_fuzz::{PLAIN, Piece, assemble, file_of, payloads_of, valid_payload};
 
@@ -12,7 +12,8 @@ libfuzzer_sys::fuzz_target!(|input: (Vec<u64>, Vec<u8>, Vec<Piece>)| {
         input.0.iter().map(|offset| offset >> 6 >> (offset & 63) << (6 * (offset & 1))).collect();
     let index = RecordIndex::new(vec![(file_of(&bytes), Box::new(offsets.clone()))], &[], PLAIN);
     let (mut records, scheduler) = (Records::default(), Scheduler::inline());
-    if index.gather(rows.iter().map(|row| u64::from(*row)), &mut records, &scheduler).is_ok()
+    let ids: Vec<u64> = rows.iter().map(|row| u64::from(*row)).collect();
+    if OpenIndex::new(index.into()).gather(&ids, &mut records, &scheduler).is_ok()
         && let Ok(batch) = records.process(&Payloads, &scheduler)
     {
         for (row, payload) in rows.iter().zip(payloads_of(&batch)) {

@@ -88,6 +88,10 @@ impl Remote for Object {
             }
         }))
     }
+
+    fn has_ranges(&self) -> bool {
+        self.reader.listed.has_ranges
+    }
 }
 
 impl Reader {

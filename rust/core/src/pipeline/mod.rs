@@ -46,6 +46,12 @@ pub trait Producer<T>: Send + 'static {
     fn next_item(&mut self, scheduler: &Scheduler) -> Option<WorkItem<T>>;
 }
 
+impl<T: 'static> Producer<T> for Option<WorkItem<T>> {
+    fn next_item(&mut self, _: &Scheduler) -> Option<WorkItem<T>> {
+        self.take()
+    }
+}
+
 /// Holds results until they can be delivered in the order of their work items.
 struct ReorderBuffer<T> {
     /// Each result with its [`WorkItem::bytes`], or `None` while the item runs.
@@ -170,6 +176,7 @@ impl<T: 'static> Shared<T> {
         self.scheduler.item_produced(item.bytes);
 
         let result = catch_panic(|| (item.work)(&self.scheduler));
+        self.scheduler.item_finished();
         let mut results = lock(&self.results);
         let place = number - results.delivered;
         results.slots[place] = Some((result, item.bytes));

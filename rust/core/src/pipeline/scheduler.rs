@@ -36,6 +36,8 @@ struct State {
     producer_busy: bool,
     producer_ended: bool,
     items: usize,
+    /// How many items are being worked on. They may post tasks, so the threads stay until there are none.
+    running_items: usize,
     bytes: usize,
     idle_threads: usize,
     delivered_items: usize,
@@ -147,7 +149,7 @@ impl Scheduler {
     /// Waits for something to do. `None` tells the thread to exit.
     pub(super) fn next_turn(&self) -> Option<Turn> {
         let mut state = lock(&self.state);
-        while !state.producer_ended && self.check_cancelled().is_ok() {
+        while (!state.producer_ended || state.running_items > 0) && self.check_cancelled().is_ok() {
             if self.may_produce(&state) {
                 state.producer_busy = true;
                 return Some(Turn::Producer);
@@ -186,9 +188,18 @@ impl Scheduler {
         self.update(|state| {
             state.producer_busy = false;
             state.items += 1;
+            state.running_items += 1;
             state.reservations.push_back(0);
             state.bytes = state.bytes.saturating_add(bytes);
         });
+    }
+
+    pub(super) fn item_finished(&self) {
+        let mut state = lock(&self.state);
+        state.running_items -= 1;
+        if state.producer_ended && state.running_items == 0 {
+            self.wake.notify_all();
+        }
     }
 
     pub(super) fn item_delivered(&self, bytes: usize) {
@@ -216,8 +227,8 @@ impl Scheduler {
 
     pub(super) fn producer_ended(&self) {
         let mut state = lock(&self.state);
+        // It stays busy, so that no thread asks it again.
         state.producer_ended = true;
-        state.tasks.clear();
         self.wake.notify_all();
     }
 

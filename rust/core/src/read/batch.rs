@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::index::Fetched;
 use super::order::{Position, Run};
 use crate::framing::OVERHEAD;
 use crate::pipeline::{Phase, Scheduler};
@@ -51,6 +52,7 @@ pub(super) struct PlannedBatch {
     pub end: Position,
     /// Whether this is the whole global batch, because there is only one rank.
     pub is_global: bool,
+    pub fetched: Fetched,
 }
 
 impl PlannedBatch {
@@ -130,12 +132,9 @@ fn drop_corrupt<S: Stage + ?Sized>(
     skipped: &mut Vec<Skipped>,
 ) -> Vec<usize> {
     let mut kept = Vec::new();
-    for (row, record) in records.items.iter().enumerate() {
+    for row in 0..records.items.len() {
         match records.only(row).process(stage, scheduler) {
-            Err(Fault { error, .. }) if error.skippable => {
-                let end = error.offset.map(|start| start + u64::from(record.len) + OVERHEAD as u64);
-                skipped.push(Skipped { error, end, records: 1, searched: false });
-            }
+            Err(Fault { error, .. }) if error.skippable => skipped.push(records.skipped(row, error)),
             _ => kept.push(row),
         }
     }

@@ -1,96 +1,152 @@
-//! Finds the offset of every frame in some files, by reading their headers.
+//! Scans files for the offsets of their frames, or for their blocks. Each thread takes a file at a time.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::scan::{FileRange, Scanner};
+use super::blocks::{BlockTable, TableBuilder, WindowStore, check_ranges, no_seek_points};
+use super::scan::{FileRange, Scan, scanner};
 use crate::memory::Buffer;
-use crate::pipeline::{Limits, Pipeline, Producer, Scheduler, WorkItem};
-use crate::source::{Block, ReadOptions, SourceFile};
+use crate::pipeline::{Limits, Pipeline, Producer, Scheduler, WorkItem, lock};
+use crate::source::{Block, ReadOptions, SeekLog, SourceFile};
 use crate::{Result, Skipped};
 
-/// The frame offsets of one block.
-struct BlockOffsets {
-    file_id: usize,
-    first_record: u64,
-    /// Where each frame starts, then where the last one ends.
-    offsets: Vec<u64>,
+/// Small remote files are downloaded ahead, up to this many.
+const MAX_FILES_AHEAD: usize = 64;
+
+/// What to find in each file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Wanted {
+    /// The offsets of the frames.
+    Offsets,
+    /// The blocks of a compressed file, and the offsets of any other.
+    BlocksIfCompressed,
+    /// The same, but it fails as soon as a file turns out to be a stream.
+    SeekableBlocksIfCompressed,
+    /// Blocks that can be saved, and used with a copy of the file.
+    Blocks,
 }
 
-/// One result of an [`Indexer`]'s pipeline.
-pub struct IndexedBlock {
-    skipped_before: Vec<Skipped>,
-    /// `Ok(None)` after the last block.
-    block: Result<Option<BlockOffsets>>,
+/// Where the records of one file are.
+pub enum Layout {
+    /// What a [`super::RecordIndex`] is made from.
+    Offsets {
+        /// A `u64` for the start of each frame, and one for the end of the last.
+        offsets: Buffer,
+        /// The record numbers whose entries in `offsets` stand for corrupt ranges.
+        skipped_numbers: Vec<u64>,
+    },
+    /// What a [`super::BlockIndex`] is made from.
+    Blocks(BlockTable),
 }
 
-/// Holds `None` once the scanner has ended or failed.
-struct OffsetProducer(Option<Scanner>);
-
-impl Producer<IndexedBlock> for OffsetProducer {
-    fn next_item(&mut self, scheduler: &Scheduler) -> Option<WorkItem<IndexedBlock>> {
-        let scanner = self.0.as_mut()?;
-        let (block, skipped_before) = (scanner.next_block(scheduler), std::mem::take(&mut scanner.skipped));
-        let bytes = match &block {
-            Ok(Some(block)) => block.bytes(0..block.len()),
-            _ => {
-                self.0 = None;
-                0
-            }
-        };
-        let offsets_of = |block: Block| BlockOffsets {
-            file_id: block.chunk.file,
-            first_record: block.first_record,
-            offsets: (0..=block.len()).map(|frame| block.offset(frame)).collect(),
-        };
-        let work = move |_: &Scheduler| IndexedBlock {
-            skipped_before,
-            block: block.map(|block| block.map(offsets_of)),
-        };
-        Some(WorkItem { bytes, work: Box::new(work) })
-    }
-}
-
-/// Collects what a [`super::RecordIndex`] is made from. Pass each result of `pipeline` to [`Self::add`].
-pub struct Indexer {
-    /// Scans the files.
-    pub pipeline: Pipeline<IndexedBlock>,
-    /// For each file, a `u64` for the start of each frame found so far, and one for the end of the last.
-    pub offsets: Vec<Buffer>,
-    /// The file's place and the record number of each entry in `offsets` that stands for a corrupt range.
-    pub skipped_entries: Vec<(usize, u64)>,
+/// The result for one file.
+pub struct IndexedFile {
+    /// Where its records are.
+    pub layout: Layout,
     /// The corrupt ranges that were skipped.
     pub skipped: Vec<Skipped>,
-    /// The place of each file, by its id.
-    places: foldhash::HashMap<usize, usize>,
 }
 
-impl Indexer {
-    /// Starts the threads.
-    pub fn start(files: Vec<SourceFile>, options: ReadOptions, limits: Limits) -> Result<Self> {
-        let mut offsets = Vec::new();
-        for file in &files {
-            file.allow_appending();
-            let mut first = Buffer::with_capacity(8)?;
-            first.push(0_u64)?;
-            offsets.push(first);
+/// Starts the threads. The pipeline gives a result for each of `files`, which must be whole.
+pub fn index_files(
+    files: Vec<FileRange>,
+    wanted: Wanted,
+    options: ReadOptions,
+    limits: Limits,
+) -> Result<Pipeline<Result<IndexedFile>>> {
+    for file in &files {
+        file.source.allow_appending();
+        if wanted == Wanted::SeekableBlocksIfCompressed {
+            check_ranges(&file.source)?;
         }
-        let places = files.iter().map(|file| file.id).zip(0..).collect();
-        let ranges = files.into_iter().map(FileRange::whole).collect();
-        let scanner = Scanner::new(ranges, ReadOptions { defer_payload_checks: true, ..options });
-        let pipeline = Pipeline::start(OffsetProducer(Some(scanner)), limits, Arc::default())?;
-        Ok(Self { pipeline, offsets, skipped_entries: Vec::new(), skipped: Vec::new(), places })
     }
+    let producer = FileProducer {
+        concurrent_scanners: files.len().clamp(1, limits.threads),
+        unstarted: files.into(),
+        downloading: VecDeque::new(),
+        wanted,
+        options: ReadOptions { defer_payload_checks: true, ..options },
+        store: WindowStore::default(),
+    };
+    // The results are kept anyway, so one long file need not hold up the threads that do later ones.
+    Pipeline::start(producer, Limits { items: usize::MAX, ..limits }, Arc::default())
+}
 
-    /// Records the pipeline's next result.
-    pub fn add(&mut self, result: IndexedBlock) -> Result<()> {
-        self.skipped.extend(result.skipped_before);
-        let Some(block) = result.block? else { return Ok(()) };
-        let place = self.places[&block.file_id];
-        let offsets = &mut self.offsets[place];
-        for number in offsets.values::<u64>().len() as u64 - 1..block.first_record {
-            self.skipped_entries.push((place, number));
-            offsets.push(block.offsets[0])?;
+struct FileProducer {
+    unstarted: VecDeque<FileRange>,
+    downloading: VecDeque<FileTask>,
+    concurrent_scanners: usize,
+    wanted: Wanted,
+    options: ReadOptions,
+    store: WindowStore,
+}
+
+struct FileTask {
+    source: SourceFile,
+    scanner: Box<dyn Scan>,
+    log: SeekLog,
+}
+
+impl Producer<Result<IndexedFile>> for FileProducer {
+    fn next_item(&mut self, scheduler: &Scheduler) -> Option<WorkItem<Result<IndexedFile>>> {
+        let has_room = |downloading: &VecDeque<FileTask>| {
+            let bytes: u64 = downloading.iter().map(|task| task.source.identity().len).sum();
+            downloading.back().is_none_or(|last| last.source.is_remote())
+                && downloading.len() < MAX_FILES_AHEAD
+                && bytes <= scheduler.limits.bytes as u64
+        };
+        while has_room(&self.downloading)
+            && let Some(mut range) = self.unstarted.pop_front()
+        {
+            let (source, log) = (range.source.clone(), SeekLog::default());
+            range.log = (self.wanted != Wanted::Offsets).then(|| Arc::clone(&log));
+            let mut scanner = scanner(vec![range], self.options, self.concurrent_scanners);
+            scanner.download_ahead(scheduler);
+            self.downloading.push_back(FileTask { source, scanner, log });
         }
-        offsets.extend(bytemuck::cast_slice(&block.offsets[1..]))
+        let (task, wanted, store) = (self.downloading.pop_front()?, self.wanted, self.store.clone());
+        Some(WorkItem { bytes: 0, work: Box::new(move |scheduler| task.run(wanted, &store, scheduler)) })
     }
+}
+
+impl FileTask {
+    fn run(mut self, wanted: Wanted, store: &WindowStore, scheduler: &Scheduler) -> Result<IndexedFile> {
+        // The compression is known once the file has been opened.
+        let mut next = self.scanner.next_block(scheduler)?;
+        let layout = if wanted == Wanted::Blocks || lock(&self.log).compression.is_some() {
+            let mut builder = TableBuilder::new(self.log, store);
+            while let Some(block) = next.take() {
+                builder.add(&block)?;
+                drop(block);
+                if let (Wanted::SeekableBlocksIfCompressed, Some(compression)) =
+                    (wanted, builder.stream_compression())
+                {
+                    return Err(no_seek_points(compression).in_file(&self.source.path));
+                }
+                next = self.scanner.next_block(scheduler)?;
+            }
+            Layout::Blocks(builder.finish((wanted == Wanted::Blocks).then_some(&self.source))?)
+        } else {
+            let (mut offsets, mut skipped_numbers) = (Buffer::with_capacity(8)?, Vec::new());
+            offsets.push(0_u64)?;
+            while let Some(block) = next.take() {
+                add_offsets(block, &mut offsets, &mut skipped_numbers)?;
+                next = self.scanner.next_block(scheduler)?;
+            }
+            Layout::Offsets { offsets, skipped_numbers }
+        };
+        Ok(IndexedFile { layout, skipped: self.scanner.take_skipped() })
+    }
+}
+
+fn add_offsets(block: Block, offsets: &mut Buffer, skipped_numbers: &mut Vec<u64>) -> Result<()> {
+    for number in offsets.values::<u64>().len() as u64 - 1..block.first_record {
+        skipped_numbers.push(number);
+        offsets.push(block.offset(0))?;
+    }
+    for (offset, frame) in offsets.spare::<u64>(block.len())?.iter_mut().zip(1..) {
+        *offset = block.offset(frame);
+    }
+    offsets.advance::<u64>(block.len());
+    Ok(())
 }

@@ -5,9 +5,11 @@
 //! threads, which gather and decode them. [`Reader`] delivers the results in order.
 
 mod batch;
+mod blocks;
 mod global_batches;
 mod index;
 mod indexer;
+mod offsets;
 mod order;
 mod payloads;
 mod plan;
@@ -15,12 +17,15 @@ mod producer;
 mod reader;
 mod rows;
 mod scan;
+mod scanner;
 mod sharding;
 
 pub use batch::Delivery;
-pub use index::{OpenIndex, RecordIndex};
-pub use indexer::Indexer;
-pub use order::{BufferShuffle, Indexed, Order, Position, Sequential, Shuffle};
+pub use blocks::{BlockFile, BlockIndex, BlockTable, WindowStore};
+pub use index::{Fetched, Index};
+pub use indexer::{IndexedFile, Layout, Wanted, index_files};
+pub use offsets::{OpenIndex, RecordIndex};
+pub use order::{BufferShuffle, Indexed, Lanes, Order, Position, Sequential, Shuffle};
 pub use payloads::Payloads;
 pub use plan::ReadPlan;
 pub use reader::Reader;

@@ -39,7 +39,8 @@ impl From<&Strings> for Records {
             0 => Record { chunk: payloads.owners.len() as u32, len: 0, start: 0, number },
             len => Record { chunk: span.owner, len, start: span.start as usize, number },
         });
-        let chunks = owners.map(|storage| Chunk { storage, path: None, base: 0, file: 0 }).collect();
+        let chunks =
+            owners.map(|storage| Chunk { storage, path: None, base: 0, file: 0, missing: None }).collect();
         Self { chunks, items: items.collect(), ..Self::default() }
     }
 }

@@ -16,6 +16,7 @@ use crate::records::Stage;
 /// Small batches are grouped into work items of about this size, so that threads synchronise less often.
 const ITEM_BYTES: usize = 4 << 20;
 const MAX_BATCHES_PER_ITEM: usize = 64;
+const MAX_PLANNED_BATCHES: usize = 4096;
 /// The memory that a row takes in bookkeeping, however short it is.
 const ROW_OVERHEAD: usize = 64;
 
@@ -33,6 +34,9 @@ pub(super) fn start<S: Stage + ?Sized>(
         None => (MAX_BATCHES_PER_ITEM, plan.limits),
     };
     let producer = BatchProducer {
+        planned: VecDeque::new(),
+        planned_bytes: 0,
+        max_planned_bytes: if plan.order.downloads_blocks() { limits.bytes / 2 } else { 0 },
         global_batches: GlobalBatches::new(plan.order),
         sharding: plan.sharding,
         batch_size: plan.batch_size,
@@ -50,6 +54,10 @@ pub(super) fn start<S: Stage + ?Sized>(
 }
 
 struct BatchProducer<S: ?Sized> {
+    /// The batches that are in no work item yet, with the memory of each. Their downloads have started.
+    planned: VecDeque<(PlannedBatch, usize)>,
+    planned_bytes: usize,
+    max_planned_bytes: usize,
     global_batches: GlobalBatches,
     sharding: Sharding,
     batch_size: Option<u64>,
@@ -72,11 +80,24 @@ impl<S: Stage + ?Sized> BatchProducer<S> {
         run.len().div_ceil((self.bytes_of(run).saturating_add(reserved) / self.item_bytes).max(1) as u64)
     }
 
-    fn next_batch(&mut self, scheduler: &Scheduler) -> Option<PlannedBatch> {
-        self.try_next_batch(scheduler).unwrap_or_else(|error| {
-            self.global_batches.fail(error);
-            None
-        })
+    /// The next batch, and about how much memory it takes.
+    fn next_batch(&mut self, scheduler: &Scheduler) -> Option<(PlannedBatch, usize)> {
+        while self.planned.is_empty()
+            || (self.planned_bytes < self.max_planned_bytes && self.planned.len() < MAX_PLANNED_BATCHES)
+        {
+            let outcome = self.try_next_batch(scheduler).map_err(|error| self.global_batches.fail(error));
+            let Ok(Some(mut batch)) = outcome else { break };
+            if self.max_planned_bytes > 0 {
+                batch.runs.iter().for_each(|run| run.fetch_ahead(&mut batch.fetched));
+            }
+            let bytes = batch.runs.iter().map(|run| self.bytes_of(run)).fold(0, usize::saturating_add);
+            let bytes = bytes.max(batch.fetched.bytes);
+            self.planned_bytes = self.planned_bytes.saturating_add(bytes);
+            self.planned.push_back((batch, bytes));
+        }
+        let (batch, bytes) = self.planned.pop_front()?;
+        self.planned_bytes = self.planned_bytes.saturating_sub(bytes);
+        Some((batch, bytes))
     }
 
     fn try_next_batch(&mut self, scheduler: &Scheduler) -> Result<Option<PlannedBatch>> {
@@ -112,13 +133,13 @@ impl<S: Stage + ?Sized> Producer<Deliveries<S::Output>> for BatchProducer<S> {
         let (mut batches, mut bytes) = (Vec::new(), 0_usize);
         while bytes < self.item_bytes
             && batches.len() < self.max_batches_per_item
-            && let Some(batch) = self.next_batch(scheduler)
+            && let Some((batch, batch_bytes)) = self.next_batch(scheduler)
         {
-            bytes = batch.runs.iter().map(|run| self.bytes_of(run)).fold(bytes, usize::saturating_add);
+            bytes = bytes.saturating_add(batch_bytes);
             batches.push(batch);
         }
         let skipped = std::mem::take(&mut self.global_batches.skipped);
-        let failure = self.global_batches.failure.take();
+        let failure = self.global_batches.failure.take_if(|_| self.planned.is_empty());
         if batches.is_empty() && skipped.is_empty() && failure.is_none() {
             return None;
         }

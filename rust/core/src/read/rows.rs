@@ -3,14 +3,15 @@
 //! Orders, global batches and sharding count rows. Only this module maps a row to records, so a kind of row
 //! that spans several records, or a slice of one, is a new variant of [`Rows`].
 
-use super::index::RecordIndex;
-use crate::Result;
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::index::Index;
 use crate::memory::Shared;
-use crate::pipeline::Scheduler;
 use crate::records::Records;
 
 /// The rows of a dataset. A row id is a row's place among them, and a record id is a record's place in the
-/// [`RecordIndex`].
+/// [`Index`].
 pub enum Rows {
     /// One row for each record.
     All,
@@ -24,26 +25,19 @@ pub enum Rows {
 }
 
 impl Rows {
-    pub(super) fn len(&self, index: &RecordIndex) -> u64 {
+    pub(super) fn len(&self, index: &dyn Index) -> u64 {
         match self {
             Self::All => index.records(),
             Self::Selected { record_ids, .. } => (**record_ids).as_ref().len() as u64,
         }
     }
 
-    /// Appends the records of `row_ids` to `records`.
-    pub(super) fn gather(
-        &self,
-        row_ids: &[u64],
-        index: &RecordIndex,
-        records: &mut Records,
-        scheduler: &Scheduler,
-    ) -> Result<()> {
+    /// The record id of each of `row_ids`.
+    pub(super) fn record_ids<'a>(&self, row_ids: &'a [u64]) -> Cow<'a, [u64]> {
         match self {
-            Self::All => index.gather(row_ids.iter().copied(), records, scheduler),
+            Self::All => row_ids.into(),
             Self::Selected { record_ids, .. } => {
-                let record_ids = (**record_ids).as_ref();
-                index.gather(row_ids.iter().map(|row| record_ids[*row as usize]), records, scheduler)
+                row_ids.iter().map(|row| (**record_ids).as_ref()[*row as usize]).collect()
             }
         }
     }
@@ -63,12 +57,25 @@ impl Rows {
     }
 }
 
-/// Maps records to rows, for an order that meets the records as it streams through the files.
+/// Maps records to rows, for an order that meets the records a block at a time.
 ///
 /// It holds sorted pairs of a record id and a row id, or `None` if the two are always equal.
 pub(super) struct RowsByRecord(Option<Vec<(u64, u64)>>);
 
 impl RowsByRecord {
+    /// The places of the rows that are made of the records `ids`, among all the rows sorted by record id.
+    pub fn places_of(&self, ids: Range<u64>) -> Range<u64> {
+        let Some(pairs) = &self.0 else { return ids };
+        let before = |id| pairs.partition_point(|pair| pair.0 < id) as u64;
+        before(ids.start)..before(ids.end)
+    }
+
+    /// The record id and the row id at one of those places.
+    #[inline]
+    pub fn at(&self, place: u64) -> (u64, u64) {
+        self.0.as_ref().map_or((place, place), |pairs| pairs[place as usize])
+    }
+
     /// Calls `visit` with the id of each row that is made of the record `record_id`.
     #[inline]
     pub fn for_each(&self, record_id: u64, mut visit: impl FnMut(u64)) {

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::batch::PlannedBatch;
 use super::global_batches::GlobalBatch;
+use super::index::Fetched;
 
 /// What happens to a last global batch that is not full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,6 +83,7 @@ impl Sharding {
             start: global.start.rows,
             end: global.end,
             is_global: self.world_size == 1,
+            fetched: Fetched::default(),
         })
     }
 

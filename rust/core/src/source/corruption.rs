@@ -7,7 +7,7 @@ use crate::records::BAD_PAYLOAD;
 
 /// Describes the frame at `offset`, where a walk stopped. `left` is the number of bytes from `offset` to the
 /// end of the file, and `bytes` holds the first of them.
-pub(super) fn describe(stop: Stop, offset: u64, bytes: &[u8], left: u64) -> Error {
+pub(crate) fn describe(stop: Stop, offset: u64, bytes: &[u8], left: u64) -> Error {
     const TRUNCATION_CAUSES: &str = "Its writer was not closed, or a copy is incomplete.";
     let has_no_header = offset == 0 && !matches!(stop, Stop::PartialFrame(_) | Stop::BadPayload);
     if has_no_header && let Some(format) = foreign::container(bytes) {
@@ -43,7 +43,7 @@ fn other_mistake(head: &[u8]) -> Option<&'static str> {
     if head.len() > 4 && head.iter().all(|byte| byte.is_ascii_graphic() || byte.is_ascii_whitespace()) {
         Some("it holds text. Check the path, and that the download succeeded.")
     } else if Compression::recognise(head) != Compression::None {
-        Some("it looks compressed. Use compression=\"auto\", which removes one layer of gzip or zlib.")
+        Some("it looks compressed. Use compression=\"auto\", which removes one layer of compression.")
     } else {
         None
     }

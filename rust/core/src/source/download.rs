@@ -21,6 +21,9 @@ const CANCELLATION_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 pub trait Remote: Send + Sync {
     /// Starts fetching the bytes at `offsets`. Dropping the result cancels that.
     fn fetch(&self, offsets: Range<u64>, completion: Completion) -> Box<dyn Send + Sync>;
+
+    /// Whether the server can start at any offset. If not, a fetch that goes backwards starts the file again.
+    fn has_ranges(&self) -> bool;
 }
 
 #[derive(Default)]

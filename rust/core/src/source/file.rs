@@ -18,6 +18,7 @@ const MAX_KEPT_OPEN: usize = 32;
 /// In a longer list, a file that has not been modified for this long is assumed to have no writer. If it
 /// grows all the same, that is an error.
 const MAX_APPEND_INTERVAL: Duration = Duration::from_secs(600);
+const MAX_DOWNLOAD_AHEAD: u64 = 16 << 20;
 
 /// A file as it was when reading began.
 #[derive(Clone)]
@@ -157,6 +158,35 @@ impl SourceFile {
     /// Whether the file is read over a network.
     pub fn is_remote(&self) -> bool {
         self.remote.is_some()
+    }
+
+    /// Whether reading can start at any offset, which some HTTP servers do not allow.
+    pub fn has_ranges(&self) -> bool {
+        self.remote.as_ref().is_none_or(|remote| remote.has_ranges())
+    }
+
+    /// The same file. If it is remote, `offsets` are being downloaded.
+    pub(crate) fn downloading(&self, offsets: Range<u64>) -> Self {
+        let mut file = self.clone();
+        file.plan_download(offsets.clone());
+        if let Some(download) = &file.download {
+            download.fetch_ahead(offsets.end.saturating_sub(offsets.start).min(MAX_DOWNLOAD_AHEAD));
+        }
+        file
+    }
+
+    /// The bytes at `offsets`, or those of them that the file has.
+    pub fn read(&self, offsets: Range<u64>) -> Result<Buffer> {
+        let read = || {
+            let file = self.open()?;
+            let len = offsets.end.min(file.len).saturating_sub(offsets.start) as usize;
+            let mut bytes = Buffer::with_capacity(len)?;
+            if len > 0 {
+                file.append_to(&mut bytes, offsets.start, len)?;
+            }
+            file.check_unchanged().map(|()| bytes)
+        };
+        read().map_err(|error| error.in_file(&self.path))
     }
 
     /// Sets the range of a remote file that may be downloaded before it is read.

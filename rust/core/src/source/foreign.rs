@@ -2,7 +2,10 @@
 
 const MAGIC_NUMBERS: [(&[u8], &str); 15] = [
     (b"version https://git-lfs", "it is a Git LFS pointer. Run `git lfs pull` to fetch the data."),
-    (b"\x28\xb5\x2f\xfd", "it is compressed with zstd. Decompress it first."),
+    (
+        b"\x89rrindex",
+        "it is a rapidrec index. Pass it as index=, and end its name in .index so that it is not read as data.",
+    ),
     (b"BZh", "it is compressed with bzip2. Decompress it first."),
     (b"\xfd7zXZ", "it is compressed with xz. Decompress it first."),
     (b"\x04\x22\x4d\x18", "it is compressed with LZ4. Decompress it first."),
@@ -36,13 +39,16 @@ pub(super) fn container(head: &[u8]) -> Option<&'static str> {
     if is_snappy_block(rest, first) {
         return Some(SNAPPY);
     }
-    let (second, block) = split_length(rest)?;
-    if is_snappy_block(block, second) {
-        return Some("it is compressed with Hadoop's Snappy codec. Decompress it first: `hadoop fs -text`.");
-    }
-    (second <= max_compressed_len(first)).then_some(
+    let (second, _) = split_length(rest)?;
+    (second <= max_compressed_len(first) && !is_hadoop_snappy(head)).then_some(
         "it is compressed with a Hadoop codec, such as LZ4. Decompress it first: `hadoop fs -text`.",
     )
+}
+
+/// Whether a file that starts with `head` was written by Hadoop's Snappy codec. An empty one is a length of 0.
+pub(super) fn is_hadoop_snappy(head: &[u8]) -> bool {
+    let second = split_length(head).and_then(|(_, rest)| split_length(rest));
+    head == [0; 4] || second.is_some_and(|(len, block)| is_snappy_block(block, len))
 }
 
 fn split_length(bytes: &[u8]) -> Option<(usize, &[u8])> {

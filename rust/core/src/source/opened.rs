@@ -18,7 +18,7 @@ impl Opened {
         };
         Ok(match compression {
             Compression::None => Self::Plain(PlainFile::new(source, file, options)?),
-            _ => Self::Compressed(Box::new(Inflater::new(file, compression, options))),
+            _ => Self::Compressed(Box::new(Inflater::new(file, compression, options)?)),
         })
     }
 }

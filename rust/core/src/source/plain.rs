@@ -32,7 +32,7 @@ pub(crate) struct PlainFile {
 }
 
 impl PlainFile {
-    pub(super) fn new(source: &SourceFile, file: OpenFile, options: ReadOptions) -> Result<Self> {
+    pub fn new(source: &SourceFile, file: OpenFile, options: ReadOptions) -> Result<Self> {
         let len = file.len;
         let map = || match &file.origin {
             Origin::Local(handle, _) => Map::new(handle, len).map(|map| Arc::new(Storage::Mapped(map))),
@@ -45,10 +45,15 @@ impl PlainFile {
             None
         };
         let access = match storage {
-            Some(storage) => Access::Mapped(Chunk { storage, path: Some(file.path), base: 0, file: file.id }),
+            Some(storage) => Access::Mapped(Chunk::new(storage, &file.path, file.id, 0)),
             None => Access::Read(file),
         };
         Ok(Self { access, len, options })
+    }
+
+    /// The bytes of `chunk` as a file, whose offsets start at 0.
+    pub fn in_memory(chunk: Chunk, options: ReadOptions) -> Self {
+        Self { len: chunk.storage.len() as u64, access: Access::Mapped(Chunk { base: 0, ..chunk }), options }
     }
 
     /// The whole file, if it is mapped.
@@ -82,7 +87,7 @@ impl PlainFile {
     }
 
     /// A chunk that covers at least `offsets`, or up to the end of the file.
-    pub(super) fn load(&self, offsets: Range<u64>) -> Result<Chunk> {
+    pub fn load(&self, offsets: Range<u64>) -> Result<Chunk> {
         let len = (offsets.end.min(self.len) - offsets.start) as usize;
         match &self.access {
             Access::Mapped(chunk) => {
@@ -94,8 +99,7 @@ impl PlainFile {
             Access::Read(file) => {
                 let mut buffer = Buffer::with_capacity(len)?;
                 file.append_to(&mut buffer, offsets.start, len)?;
-                let storage = Arc::new(Storage::Buffered(buffer));
-                Ok(Chunk { storage, path: Some(Arc::clone(&file.path)), base: offsets.start, file: file.id })
+                Ok(Chunk::new(Arc::new(Storage::Buffered(buffer)), &file.path, file.id, offsets.start))
             }
         }
     }
@@ -131,14 +135,16 @@ impl PlainFile {
                 let error = corruption::describe(stop, offset, bytes, self.len - offset);
                 if self.options.skip && error.is_foreign {
                     scanned.skipped =
-                        Some(Skipped { error, end: Some(self.len), records: 1, searched: false });
+                        Some(Skipped { unframed_bytes: self.len, ..Skipped::new(error, Some(self.len)) });
                     scanned.offsets.end = self.len;
                 } else if self.options.skip {
-                    let (next, searched) = resync.after(offset, stop, scheduler)?;
-                    scanned.skipped = Skipped::join(
-                        scanned.skipped,
-                        Some(Skipped { error, end: Some(next), records: 1, searched }),
-                    );
+                    let (next, took_search) = resync.after(offset, stop, scheduler)?;
+                    let skipped = Skipped {
+                        searched: took_search && next < self.len,
+                        unframed_bytes: if took_search { next - offset } else { 0 },
+                        ..Skipped::new(error, Some(next))
+                    };
+                    scanned.skipped = Skipped::join(scanned.skipped, Some(skipped));
                     scanned.offsets.end = next;
                 } else {
                     scanned.error = Some(error);

@@ -25,7 +25,7 @@ impl<'a> Resync<'a> {
         Self { file, checksummed_until: 0 }
     }
 
-    /// The offset at which to continue after the corrupt frame at `offset`, and whether a search found it.
+    /// The offset at which to continue after the corrupt frame at `offset`, and whether that took a search.
     pub fn after(&mut self, offset: u64, stop: Stop, scheduler: &Scheduler) -> Result<(u64, bool)> {
         let Some(header) = self.header(offset)? else { return Ok((self.file.len, false)) };
         let end_of = |len: u64| offset.saturating_add(len).saturating_add(OVERHEAD as u64);
@@ -56,8 +56,7 @@ impl<'a> Resync<'a> {
             }
             _ => return Ok((declared_end.min(self.file.len), false)),
         }
-        let found = self.search(offset + 1, scheduler)?;
-        Ok((found, found < self.file.len))
+        Ok((self.search(offset + 1, scheduler)?, true))
     }
 
     fn header(&self, offset: u64) -> Result<Option<[u8; HEADER_LEN]>> {

@@ -139,7 +139,7 @@ impl Version {
 }
 
 /// Fills `target` with the bytes of `file` from `offset` on.
-pub(super) fn read_exactly(file: &File, mut target: &mut [u8], mut offset: u64) -> Result<()> {
+pub(crate) fn read_exactly(file: &File, mut target: &mut [u8], mut offset: u64) -> Result<()> {
     while !target.is_empty() {
         #[cfg(unix)]
         let outcome = std::os::unix::fs::FileExt::read_at(file, target, offset);

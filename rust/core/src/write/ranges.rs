@@ -125,12 +125,12 @@ impl Drop for RangeWriter {
 }
 
 #[cfg(unix)]
-pub(super) fn write_at(file: &File, bytes: &[u8], offset: u64) -> Result<()> {
+pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> Result<()> {
     Ok(std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)?)
 }
 
 #[cfg(windows)]
-pub(super) fn write_at(file: &File, bytes: &[u8], offset: u64) -> Result<()> {
+pub(crate) fn write_at(file: &File, bytes: &[u8], offset: u64) -> Result<()> {
     let mut written = 0;
     while written < bytes.len() {
         match std::os::windows::fs::FileExt::seek_write(file, &bytes[written..], offset + written as u64)? {

@@ -6,17 +6,14 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::deflate::{Envelope, Segment};
+use super::compress::{Codec, Envelope, Segment};
 use super::ranges::{Destination, RangeWriter, write_at};
 use super::table::Table;
 use crate::Result;
 use crate::framing::Frames;
 use crate::memory::Buffer;
 use crate::pipeline::{TaskHandle, ThreadPool};
-use crate::source::Compression;
-
-/// Streams are compressed in segments of this size, regardless of record and batch boundaries.
-const SEGMENT_LEN: usize = 512 << 10;
+use crate::source::{Compression, SEGMENT_LEN};
 
 struct Shard {
     envelope: Envelope,
@@ -31,7 +28,7 @@ struct Shard {
 /// Dropping the writer does not flush it. After an error it must not be used again.
 pub struct ShardWriter {
     folder: PathBuf,
-    compression: Compression,
+    codec: Codec,
     shard_bytes: u64,
     shards: Vec<Shard>,
     current: usize,
@@ -46,15 +43,10 @@ pub struct ShardWriter {
 
 impl ShardWriter {
     /// Creates `shards` files. With `shard_bytes`, a new file starts when the last would exceed that size.
-    pub fn create(
-        folder: PathBuf,
-        compression: Compression,
-        shards: usize,
-        shard_bytes: Option<u64>,
-    ) -> Result<Self> {
+    pub fn create(folder: PathBuf, codec: Codec, shards: usize, shard_bytes: Option<u64>) -> Result<Self> {
         let mut writer = Self {
             folder,
-            compression,
+            codec,
             shard_bytes: shard_bytes.unwrap_or(u64::MAX),
             shards: Vec::new(),
             current: 0,
@@ -80,7 +72,7 @@ impl ShardWriter {
     }
 
     fn add_shard(&mut self) -> Result<()> {
-        let (number, envelope) = (self.shards.len(), Envelope::new(self.compression));
+        let (number, envelope) = (self.shards.len(), Envelope::new(self.codec.compression));
         self.open = vec![(number, Arc::new(File::create_new(self.folder.join(number.to_string()))?))];
         let header = envelope.header();
         self.shards.push(Shard { envelope, len: 0, stored: 0 });
@@ -107,7 +99,7 @@ impl ShardWriter {
     ) -> Result<()> {
         self.finish_tables(pool)?;
         // Compressing and starting a new shard both need the frames in order.
-        if self.compression != Compression::None || self.shard_bytes != u64::MAX {
+        if self.codec.compression != Compression::None || self.shard_bytes != u64::MAX {
             return tables.into_iter().try_for_each(|(number, table)| {
                 self.select(pool, number.unwrap_or(self.current))?;
                 table.encode(pool, |pool, frames| self.write(pool, &frames, 0..frames.count()))
@@ -152,14 +144,35 @@ impl ShardWriter {
             }
             let taken = range.start..range.start + fitting.max(1);
             range.start = taken.end;
-            self.write_bytes(pool, frames.slice(taken))?;
+            if self.codec.compression == Compression::Zstd {
+                self.write_whole_frames(pool, frames, taken)?;
+            } else {
+                self.write_bytes(pool, frames.slice(taken))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends segments between frames where it can. zstd inflates 128 KiB at a time, which a reader of blocks
+    /// would otherwise do to get the end of one record.
+    fn write_whole_frames(
+        &mut self,
+        pool: &mut ThreadPool,
+        frames: &Frames,
+        range: Range<usize>,
+    ) -> Result<()> {
+        for frame in range.map(|frame| frames.slice(frame..frame + 1)) {
+            if self.unfinished.len() >= SEGMENT_LEN / 2 && self.unfinished.len() + frame.len() > SEGMENT_LEN {
+                self.end_segment(pool)?;
+            }
+            self.write_bytes(pool, frame)?;
         }
         Ok(())
     }
 
     fn write_bytes(&mut self, pool: &mut ThreadPool, mut bytes: &[u8]) -> Result<()> {
         self.shards[self.current].len += bytes.len() as u64;
-        if self.compression == Compression::None {
+        if self.codec.compression == Compression::None {
             return self.append(self.current, bytes);
         }
         while !bytes.is_empty() {
@@ -175,12 +188,9 @@ impl ShardWriter {
 
     fn end_segment(&mut self, pool: &mut ThreadPool) -> Result<()> {
         if !self.unfinished.is_empty() {
-            let (plain, compression) = (
-                std::mem::replace(&mut self.unfinished, Buffer::with_capacity(SEGMENT_LEN)?),
-                self.compression,
-            );
-            self.compressing
-                .push_back((self.current, pool.post(move |_| Segment::compress(&plain, compression))));
+            let (plain, codec) =
+                (std::mem::replace(&mut self.unfinished, Buffer::with_capacity(SEGMENT_LEN)?), self.codec);
+            self.compressing.push_back((self.current, pool.post(move |_| codec.compress(&plain))));
         }
         self.append_segments(pool, pool.backlog())
     }
@@ -192,7 +202,7 @@ impl ShardWriter {
         {
             let segment = pool.wait(task)?;
             self.shards[number].envelope.add(&segment);
-            self.append(number, &segment.deflated)?;
+            self.append(number, &segment.stored)?;
         }
         Ok(())
     }

@@ -12,8 +12,8 @@ use super::permutation::{Permutation, Shuffle};
 use super::{Order, Position, RecordSource, Run};
 use crate::pipeline::Scheduler;
 use crate::read::rows::RowsByRecord;
-use crate::read::scan::{FileRange, Scanner};
-use crate::read::{RecordIndex, Rows};
+use crate::read::scan::{FileRange, Scan, scanner};
+use crate::read::{Index, Rows};
 use crate::records::Records;
 use crate::source::{Block, ReadOptions, SourceFile};
 use crate::{Error, Result, Skipped};
@@ -29,14 +29,14 @@ const MAX_BYTES: usize = 2 << 30;
 ///
 /// Restoring a position fills the earlier buffers again and drops them, but decodes nothing.
 pub struct BufferShuffle {
-    files: Arc<[SourceFile]>,
+    files: Arc<[FileRange]>,
     /// The places in `files`, and in the index, of the files that have not been opened.
     unopened: std::vec::IntoIter<u64>,
     open: VecDeque<Input>,
     max_open: usize,
     options: ReadOptions,
     shuffle: Shuffle,
-    index: Option<Arc<RecordIndex>>,
+    index: Option<Arc<dyn Index>>,
     rows: Arc<Rows>,
     rows_by_record: RowsByRecord,
     buffers_made: u64,
@@ -53,7 +53,7 @@ pub struct BufferShuffle {
 struct Input {
     /// The file's place in the index.
     place: usize,
-    scanner: Scanner,
+    scanner: Box<dyn Scan>,
     current: Option<CurrentBlock>,
 }
 
@@ -81,22 +81,22 @@ struct BufferedRow {
 }
 
 impl BufferShuffle {
-    /// Without an `index` of `files`, row ids are meaningless and `rows` must be [`Rows::All`].
+    /// The `files` must be whole. Without an `index` of them, row ids are meaningless and `rows` must be [`Rows::All`].
     pub fn new(
-        files: Vec<SourceFile>,
+        files: Vec<FileRange>,
         options: ReadOptions,
         shuffle: Shuffle,
-        index: Option<Arc<RecordIndex>>,
+        index: Option<Arc<dyn Index>>,
         rows: Rows,
     ) -> Self {
         Self::of_shared(files.into(), options, shuffle, index, Arc::new(rows))
     }
 
     fn of_shared(
-        files: Arc<[SourceFile]>,
+        files: Arc<[FileRange]>,
         options: ReadOptions,
         shuffle: Shuffle,
-        index: Option<Arc<RecordIndex>>,
+        index: Option<Arc<dyn Index>>,
         rows: Arc<Rows>,
     ) -> Self {
         let places = Permutation::new(files.len() as u64, shuffle.key(0)).all_at(0..files.len() as u64);
@@ -120,9 +120,8 @@ impl BufferShuffle {
 
     fn open_more_files(&mut self, scheduler: &Scheduler) {
         for place in self.unopened.by_ref().take(self.max_open - self.open.len()) {
-            let (place, source) = (place as usize, self.files[place as usize].clone());
-            let mut scanner = Scanner::new(vec![FileRange::whole(source)], self.options);
-            scanner.concurrent_scanners = self.max_open as u64;
+            let place = place as usize;
+            let mut scanner = scanner(vec![self.files[place].clone()], self.options, self.max_open);
             scanner.download_ahead(scheduler);
             self.open.push_back(Input { place, scanner, current: None });
         }
@@ -141,7 +140,7 @@ impl BufferShuffle {
             for _ in 0..RECORDS_PER_TURN {
                 while input.current.as_ref().is_none_or(|current| current.unread.is_empty()) {
                     let block = input.scanner.next_block(scheduler);
-                    self.skipped.append(&mut input.scanner.skipped);
+                    self.skipped.extend(input.scanner.take_skipped());
                     let Some(block) = block? else { continue 'turns };
                     let unread = 0..block.len();
                     input.current = Some(CurrentBlock { block: Arc::new(block), unread, slot: None });
@@ -206,7 +205,7 @@ impl Order for BufferShuffle {
     }
 
     fn files(&self) -> Vec<SourceFile> {
-        self.files.to_vec()
+        self.files.iter().map(|file| file.source.clone()).collect()
     }
 
     fn take_skipped(&mut self) -> Vec<Skipped> {
@@ -228,7 +227,7 @@ impl RecordSource for ShuffledBuffer {
             let row = &self.buffer.rows[self.permutation.at(position) as usize];
             let block = &self.buffer.blocks[row.slot as usize];
             let chunk = *chunks.entry(row.slot).or_insert_with(|| block.add_chunk_to(records));
-            records.items.push(block.record(row.frame as usize, chunk));
+            block.push_records([row.frame as usize], chunk, records);
             self.rows.add_salts(&[row.id], records);
             records.add_row_ids([row.id]);
         }

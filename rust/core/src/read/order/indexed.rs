@@ -7,7 +7,7 @@ use super::permutation::{Permutation, Shuffle};
 use super::{Order, Position, RecordSource, Run};
 use crate::Result;
 use crate::pipeline::Scheduler;
-use crate::read::{OpenIndex, RecordIndex, Rows};
+use crate::read::{Fetched, Index, Rows};
 use crate::records::Records;
 use crate::source::SourceFile;
 
@@ -23,8 +23,8 @@ pub struct Indexed {
 
 impl Indexed {
     /// The `rows` of `index`, permuted if there is a `shuffle`.
-    pub fn new(index: Arc<RecordIndex>, rows: Rows, shuffle: Option<Shuffle>) -> Self {
-        let (len, index) = (rows.len(&index), Arc::new(OpenIndex::new(index)));
+    pub fn new(index: Arc<dyn Index>, rows: Rows, shuffle: Option<Shuffle>) -> Self {
+        let len = rows.len(&*index);
         Self { source: IndexedSource { len, index, rows: Arc::new(rows), shuffle }, start: Some(0) }
     }
 }
@@ -43,13 +43,17 @@ impl Order for Indexed {
     }
 
     fn files(&self) -> Vec<SourceFile> {
-        self.source.index.files().cloned().collect()
+        self.source.index.files()
+    }
+
+    fn downloads_blocks(&self) -> bool {
+        self.source.index.downloads_blocks()
     }
 }
 
 #[derive(Clone)]
 struct IndexedSource {
-    index: Arc<OpenIndex>,
+    index: Arc<dyn Index>,
     rows: Arc<Rows>,
     shuffle: Option<Shuffle>,
     len: u64,
@@ -82,10 +86,14 @@ impl IndexedSource {
 impl RecordSource for IndexedSource {
     fn gather(&self, rows: Range<u64>, records: &mut Records, scheduler: &Scheduler) -> Result<()> {
         let row_ids = self.row_ids(rows);
-        self.rows.gather(&row_ids, &self.index, records, scheduler)?;
+        self.index.gather(&self.rows.record_ids(&row_ids), records, scheduler)?;
         self.rows.add_salts(&row_ids, records);
         records.add_row_ids(row_ids);
         Ok(())
+    }
+
+    fn fetch_ahead(&self, rows: Range<u64>, fetched: &mut Fetched) {
+        self.index.fetch_ahead(&self.rows.record_ids(&self.row_ids(rows)), fetched);
     }
 
     fn bytes(&self, rows: Range<u64>) -> usize {

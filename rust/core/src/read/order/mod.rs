@@ -7,6 +7,7 @@
 mod buffer_shuffle;
 mod copied;
 mod indexed;
+mod lanes;
 mod permutation;
 mod sequential;
 
@@ -15,9 +16,11 @@ use std::sync::Arc;
 
 pub use buffer_shuffle::BufferShuffle;
 pub use indexed::Indexed;
+pub use lanes::Lanes;
 pub use permutation::Shuffle;
 pub use sequential::Sequential;
 
+use super::index::Fetched;
 use crate::pipeline::Scheduler;
 use crate::records::Records;
 use crate::source::{Cursor, SourceFile};
@@ -57,12 +60,20 @@ pub trait Order: Send + 'static {
     fn take_skipped(&mut self) -> Vec<Skipped> {
         Vec::new()
     }
+
+    /// Whether gathering waits for downloads, which [`RecordSource::fetch_ahead`] can start earlier.
+    fn downloads_blocks(&self) -> bool {
+        false
+    }
 }
 
 /// Some consecutive rows of an order, numbered from 0, whose records any thread can gather.
 pub trait RecordSource: Send + Sync {
     /// Appends the records of `rows` to `records`.
     fn gather(&self, rows: Range<u64>, records: &mut Records, scheduler: &Scheduler) -> Result<()>;
+
+    /// Starts the downloads that `rows` need.
+    fn fetch_ahead(&self, _rows: Range<u64>, _fetched: &mut Fetched) {}
 
     /// About how many stored bytes `rows` take.
     fn bytes(&self, rows: Range<u64>) -> usize;
@@ -110,6 +121,10 @@ impl Run {
 
     pub(super) fn gather(self, records: &mut Records, scheduler: &Scheduler) -> Result<()> {
         self.source.gather(self.rows, records, scheduler)
+    }
+
+    pub(super) fn fetch_ahead(&self, fetched: &mut Fetched) {
+        self.source.fetch_ahead(self.rows.clone(), fetched);
     }
 
     /// Splits off the first `count` rows, or all if there are fewer.

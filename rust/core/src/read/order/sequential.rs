@@ -3,9 +3,8 @@
 use std::ops::Range;
 
 use super::{Order, Position, RecordSource, Run};
-use crate::memory::Storage;
 use crate::pipeline::Scheduler;
-use crate::read::scan::{FileRange, Scanner};
+use crate::read::scan::{FileRange, Scan, scanner};
 use crate::records::Records;
 use crate::source::{Block, ReadOptions, SourceFile};
 use crate::{Result, Skipped};
@@ -16,7 +15,7 @@ use crate::{Result, Skipped};
 pub struct Sequential {
     ranges: Vec<FileRange>,
     options: ReadOptions,
-    scanner: Scanner,
+    scanner: Box<dyn Scan>,
     /// How many rows come before the scanner's next block.
     scanned_rows: u64,
     /// The first row to yield.
@@ -33,7 +32,7 @@ impl Sequential {
     pub fn of_ranges(mut ranges: Vec<FileRange>, options: ReadOptions) -> Self {
         ranges.retain(|range| range.offset < range.end);
         ranges.iter_mut().for_each(|range| range.source.unmap_after_use());
-        Self { scanner: Scanner::new(ranges.clone(), options), ranges, options, scanned_rows: 0, start: 0 }
+        Self { scanner: scanner(ranges.clone(), options, 1), ranges, options, scanned_rows: 0, start: 0 }
     }
 }
 
@@ -62,7 +61,7 @@ impl Order for Sequential {
     }
 
     fn take_skipped(&mut self) -> Vec<Skipped> {
-        std::mem::take(&mut self.scanner.skipped)
+        self.scanner.take_skipped()
     }
 }
 
@@ -74,7 +73,7 @@ struct BlockSource {
 impl RecordSource for BlockSource {
     fn gather(&self, rows: Range<u64>, records: &mut Records, _: &Scheduler) -> Result<()> {
         let chunk = self.block.add_chunk_to(records);
-        records.items.extend(rows.clone().map(|frame| self.block.record(frame as usize, chunk)));
+        self.block.push_records(rows.start as usize..rows.end as usize, chunk, records);
         records.add_row_ids(rows.map(|frame| self.first_row + frame));
         Ok(())
     }
@@ -88,6 +87,6 @@ impl RecordSource for BlockSource {
     }
 
     fn shares_buffers(&self) -> bool {
-        !matches!(*self.block.chunk.storage, Storage::Mapped(_))
+        self.block.is_buffered()
     }
 }

@@ -3,7 +3,7 @@
 from .. import _native
 from .._schema.inference import SchemaStats
 from .._util.errors import CorruptRecordError
-from .files import END_OF_FILE, FileRange
+from .snapshots import END_OF_FILE, FileRange
 
 # If there are too many files to read this much of each, some files are left out of the sample.
 _MIN_FILE_SAMPLE = 64 << 10
@@ -13,13 +13,19 @@ def sample_stats(
     snapshot: _native.Files, sample_bytes: int | None, threads: int, *, allow_corrupt: bool = False
 ) -> SchemaStats:
     """With `allow_corrupt`, corrupt data is an error only if no valid record comes before it."""
-    ends = _sample_ends(snapshot.sizes, sample_bytes)
-    ranges = [FileRange(file, end=end) for file, end in zip(snapshot.ids, ends, strict=True)]
-    collected = _native.stats_of_order(_native.Order.sequential(snapshot, ranges, is_sharded=False), threads)
+    collected = collect_sample(snapshot, sample_bytes, threads)
     failure = collected["failure"]
     if failure and not (allow_corrupt and isinstance(failure, CorruptRecordError) and collected["records"]):
         raise failure
     return SchemaStats(collected)
+
+
+def collect_sample(
+    snapshot: _native.Files, sample_bytes: int | None, threads: int
+) -> "_native._CollectedStats":
+    ends = _sample_ends(snapshot.sizes, sample_bytes)
+    ranges = [FileRange(file, end=end) for file, end in zip(snapshot.ids, ends, strict=True)]
+    return _native.stats_of_order(_native.Order.sequential(snapshot, ranges, is_sharded=False), threads)
 
 
 def _sample_ends(sizes: list[int], sample_bytes: int | None) -> list[int]:

@@ -1,0 +1,1 @@
+"""Saved indexes: one file that lists the blocks of a whole dataset."""

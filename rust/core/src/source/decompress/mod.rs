@@ -1,0 +1,187 @@
+//! Turns a compressed file into its bytes, from its start or from a seek point. Frames are unknown here.
+
+mod deflate;
+mod input;
+mod seek;
+mod segments;
+mod snappy;
+mod zlib;
+mod zstd;
+
+use deflate::Deflate;
+use input::Input;
+use seek::SeekRecorder;
+pub(crate) use seek::{SeekLog, WINDOW_LEN};
+pub use seek::{SeekPoint, SeekRange};
+pub(crate) use segments::{EXTRA_ROOM, SEGMENT_LEN};
+use snappy::Snappy;
+
+use self::zstd::Zstd;
+
+use super::Compression;
+use super::file::OpenFile;
+use crate::memory::Buffer;
+use crate::pipeline::{Phase, Scheduler};
+use crate::{Error, Result};
+
+const MAX_STEP_LEN: usize = 64 << 20;
+const MAX_SKIPPED_AT_ONCE: u64 = 256 << 10;
+
+enum Codec {
+    Deflate(Box<Deflate>),
+    Zstd(Zstd),
+    Snappy(Snappy),
+}
+
+/// What every codec keeps of its place in the file.
+struct Stream {
+    input: Input,
+    /// The inflated offset of the next byte.
+    offset: u64,
+    recorder: Option<SeekRecorder>,
+    /// How many gzip members, zlib streams or zstd frames have ended.
+    members_ended: u64,
+}
+
+/// Decompresses one file. It can only move forward, and must not be used after an error.
+pub(crate) struct Decompressor {
+    codec: Codec,
+    stream: Stream,
+    pub ended: bool,
+}
+
+impl Decompressor {
+    /// Starts at the start of `file`, whose `compression` is not `None`.
+    pub fn new(file: OpenFile, compression: Compression) -> Result<Self> {
+        let codec = match compression {
+            Compression::Zstd => Codec::Zstd(Zstd::new()?),
+            Compression::Snappy => Codec::Snappy(Snappy::default()),
+            _ => Codec::Deflate(Box::new(Deflate::new(compression)?)),
+        };
+        let stream = Stream { input: Input::new(file)?, offset: 0, recorder: None, members_ended: 0 };
+        Ok(Self { codec, stream, ended: false })
+    }
+
+    /// Starts at `range.start`, and treats `range.stored_end` as the end of the file.
+    pub fn resume(
+        file: OpenFile,
+        compression: Compression,
+        range: &SeekRange,
+        scheduler: &Scheduler,
+    ) -> Result<Self> {
+        let mut this = Self::new(file, compression)?;
+        this.stream.input.limit_to(range.stored());
+        this.stream.offset = range.start.offset;
+        if let Codec::Deflate(deflate) = &mut this.codec {
+            deflate.resume(&range.start, &mut this.stream, scheduler)?;
+        }
+        Ok(this)
+    }
+
+    /// Adds the seek points that it passes to `log`. Call it before reading.
+    pub fn record_seek_points(&mut self, log: SeekLog) {
+        self.stream.recorder = Some(SeekRecorder::new(log));
+    }
+
+    /// Lets other threads inflate this many segments ahead, if the file has independent segments.
+    pub fn set_segments_ahead(&mut self, count: usize) {
+        if let Codec::Deflate(deflate) = &mut self.codec {
+            deflate.segments.max_pending = count;
+        }
+    }
+
+    pub fn file(&mut self) -> &mut OpenFile {
+        &mut self.stream.input.file
+    }
+
+    /// The inflated offset of the next byte.
+    pub fn offset(&self) -> u64 {
+        self.stream.offset
+    }
+
+    /// A guess of the whole file's inflated length, from the compression ratio so far.
+    pub fn estimated_len(&self) -> u64 {
+        let Stream { input, offset, .. } = &self.stream;
+        let ratio = (*offset as f64 / input.position().max(1) as f64).max(1.0);
+        offset.saturating_add(((input.file.len - input.position()) as f64 * ratio) as u64)
+    }
+
+    /// Appends bytes until `output` holds `wanted` or the file ends. A failure keeps the earlier bytes.
+    pub fn fill(&mut self, output: &mut Buffer, wanted: usize, scheduler: &Scheduler) -> Result<()> {
+        // A damaged index could ask for far more than the file holds, so only a usual size is allocated at once.
+        output.spare::<u8>(wanted.saturating_sub(output.len()).min(MAX_STEP_LEN))?;
+        while output.len() < wanted && !self.ended {
+            scheduler.check_cancelled()?;
+            let (stream, before) = (&mut self.stream, output.len());
+            let room =
+                stream.recorder.as_ref().map_or(MAX_STEP_LEN, |recorder| recorder.step_len(stream.offset));
+            let room = room.min(wanted - before);
+            let has_more = scheduler.timers.time(Phase::Inflating, || match &mut self.codec {
+                Codec::Deflate(deflate) => deflate.step(stream, output, room, scheduler),
+                Codec::Zstd(zstd) => zstd.step(stream, output, room, scheduler),
+                Codec::Snappy(snappy) => snappy.step(stream, output, room, scheduler),
+            });
+            self.ended = !has_more?;
+        }
+        Ok(())
+    }
+
+    /// Drops the bytes before the inflated offset `offset`, or all if there are fewer.
+    pub fn skip_to(&mut self, offset: u64, scheduler: &Scheduler) -> Result<()> {
+        while self.offset() < offset && !self.ended {
+            let wanted = (offset - self.offset()).min(MAX_SKIPPED_AT_ONCE) as usize;
+            self.fill(&mut Buffer::with_capacity(wanted)?, wanted, scheduler)?;
+        }
+        Ok(())
+    }
+
+    /// Appends the bytes up to the seek point `next` in one faster step, if the codec can do that here.
+    /// Call it right after [`Self::resume`].
+    pub fn try_fill_to(
+        &mut self,
+        next: &SeekPoint,
+        output: &mut Buffer,
+        scheduler: &Scheduler,
+    ) -> Result<()> {
+        let Codec::Deflate(deflate) = &mut self.codec else { return Ok(()) };
+        scheduler
+            .timers
+            .time(Phase::Inflating, || deflate.try_fill_to(next, &mut self.stream, output, scheduler))
+    }
+}
+
+impl Stream {
+    /// Moves past `read` stored bytes, which gave `written` inflated ones.
+    fn advance(&mut self, read: usize, written: usize) {
+        self.input.consume(read);
+        self.offset += written as u64;
+        if let Some(recorder) = &self.recorder
+            && written > 0
+        {
+            recorder.add_progress(self.offset, self.input.position());
+        }
+    }
+
+    fn end_member(&mut self) {
+        self.members_ended += 1;
+        if let Some(recorder) = &self.recorder {
+            recorder.add_member();
+        }
+    }
+
+    /// The error for a member that cannot be continued. Without a `cause`, the input has run out.
+    fn failure(&self, compression: Compression, has_output: bool, cause: Option<&str>) -> Error {
+        let name = compression.name();
+        let problem = match cause {
+            _ if !has_output && self.members_ended > 0 => {
+                format!(
+                    "the {name} stream is followed by bytes that are not {name}, or by a truncated stream"
+                )
+            }
+            None => format!("the file is truncated: its {name} stream stops early"),
+            Some(cause) if has_output => format!("the {name} stream is damaged ({cause})"),
+            Some(cause) => format!("this is not a {name} file, or its start is damaged ({cause})"),
+        };
+        Error::corrupt(format!("{problem}. Check `compression`, or restore the file from a good copy."))
+    }
+}
