@@ -53,6 +53,14 @@ def workload_of(name: str) -> Workload:
     return real_files.workload_of(name, files_of(name)) if name in REAL_FILES else EVERY_WORKLOAD[name]
 
 
+def rewritten(name: str, suffix: str, shards: int | None = None) -> list[str]:
+    """The workload's records as rapidrec writes them, in the compression that `suffix` stands for."""
+    folder = DATA / f"{name}-ours{suffix}-{shards}"
+    if not folder.exists():
+        rr.write(folder / f"part.tfrecord{suffix}", rr.Dataset(files_of(name)).records(), shards=shards)
+    return rr.Dataset(folder).files
+
+
 def evict(files: list[str]) -> None:
     for path in files:
         with open(path, "rb") as file:

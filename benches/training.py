@@ -1,4 +1,4 @@
-"""Training input: shuffling, small batches, PyTorch, random access, a cold cache, and memory."""
+"""Training input: shuffling, small batches, PyTorch, a cold cache, and memory."""
 
 import multiprocessing
 import os
@@ -70,19 +70,6 @@ def torch_batches(rounds: int) -> None:
     compare("`rapidrec.torch.loader`", "clicks", passes, rounds)
 
 
-def random_access(rounds: int) -> None:
-    rng = np.random.default_rng(0)
-
-    def fetch(dataset: rr.Dataset, count: int) -> int:
-        return len([dataset[row] for row in rng.integers(WORKLOADS["clicks"].records, size=count)])
-
-    passes: Passes = {
-        "ours": partial(fetch, dataset_of("clicks-gzip"), 40),
-        "uncompressed": partial(fetch, dataset_of("clicks"), 5_000),
-    }
-    compare("`dataset[i]` at random", "clicks-gzip", passes, rounds)
-
-
 def memory_after(epochs: int) -> float:
     loader = dataset_of("clicks-mixed").batches(4096, shuffle=True)
     return harness.peak_megabytes(lambda: [harness.count_rows(loader) for _ in range(epochs)])
@@ -103,7 +90,7 @@ def memory(_: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (shuffling, small_batches, torch_batches, random_access, memory)}
+    parts = {part.__name__: part for part in (shuffling, small_batches, torch_batches, memory)}
     options = harness.arguments(__doc__, parts)
     # A cache that cannot be written, so that every shuffled pass builds its index.
     os.environ["RAPIDREC_CACHE"] = os.devnull

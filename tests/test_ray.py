@@ -8,6 +8,7 @@ import pytest
 
 import rapidrec as rr
 import servers
+import stored
 from conftest import peer
 from support import as_lists, code_in_scale_page, example, flipped, framed, ids, save
 
@@ -124,3 +125,17 @@ def test_the_code_in_the_docs(on_ray, tmp_path, monkeypatch):
     rr.write("raw.tfrecord", {"x": range(9)})
     exec(code_in_scale_page("ray"), {})
     assert rr.Dataset("from-ray").read()["y"].tolist() == [*range(1, 10)]
+
+
+def test_the_cluster_builds_the_index_and_cuts_a_compressed_file(on_ray, tmp_path):
+    paths = stored.shards(tmp_path / "data", "gzip", [20_000, 0, 3000, 3000])
+    on_ray.save_index(paths, index := tmp_path / "index")
+    rr.Dataset(paths).save_index(tmp_path / "local")
+    assert index.read_bytes() == (tmp_path / "local").read_bytes()
+    for options in ({}, {"index": index}):
+        assert len(on_ray._RapidrecDatasource(paths, **options).get_read_tasks(4)) >= 4
+        assert sorted_ids(on_ray.read(paths, override_num_blocks=4, **options)) == [*range(26_000)]
+    [written, *_] = on_ray.write(
+        on_ray.read(paths[2]), tmp_path / "out", compression="zstd", compression_level=1
+    )
+    assert written.endswith(".tfrecord.zst") and len(rr.Dataset(tmp_path / "out")) == 3000

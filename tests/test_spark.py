@@ -8,6 +8,7 @@ import pytest
 
 import rapidrec as rr
 import servers
+import stored
 from conftest import peer, program
 from support import as_lists, code_in_scale_page, example, flipped, framed, save
 
@@ -101,3 +102,26 @@ def test_the_code_in_the_docs(spark, home):
     rr.write(home / "raw.tfrecord", {"x": range(9)})
     exec(code_in_scale_page("spark"), {"spark": spark})
     assert rr.Dataset(home / "from-spark").read()["x"].tolist() == [*range(5)]
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_compressed_file_is_cut(spark, is_given, tmp_path):
+    [path] = stored.shards(tmp_path / "data", "gzip", [20_000])
+    rr.Dataset(path).save_index(index := tmp_path / "index")
+    frame = load(spark, str(path), columns="id", partitions=4, **({"index": str(index)} if is_given else {}))
+    rows = frame.selectExpr("id", "spark_partition_id() as task").collect()
+    assert [row.id for row in rows] == [*range(20_000)] and len({row.task for row in rows}) == 4
+
+
+def test_what_hadoops_own_snappy_codec_writes_is_read(spark, tmp_path):
+    hadoop, java = spark._jvm.org.apache.hadoop, spark._jvm.java
+    codec = hadoop.io.compress.SnappyCodec()
+    codec.setConf(hadoop.conf.Configuration())
+    payloads = [b"first", np.random.default_rng(0).bytes(700_000), *stored.blobs(300)]
+    for name, records in {"full": payloads, "empty": []}.items():
+        output = codec.createOutputStream(java.io.FileOutputStream(str(tmp_path / name)))
+        for frame in (stored.frames_of([record]) for record in records):
+            output.write(frame[:12])
+            output.write(frame[12:])
+        output.close()
+        assert list(rr.Dataset(tmp_path / name).records()) == records

@@ -20,6 +20,7 @@ from ._jobs.tables import columns_of, record_batches
 from ._read.arrow import for_arrow
 from ._read.dataset import Dataset
 from ._read.files import FileSet
+from ._read.save_index import target_for
 from ._schema.projection import Projection
 from ._storage.names import PathLike, Source
 
@@ -123,7 +124,7 @@ def save_index(
         options: Further arguments of `rapidrec.Dataset`, such as `storage_options`.
     """
     ray, files = require("ray", "ray"), plan_for_job(source, None, **options).files
-    target, size = files.index_target(path, overwrite), sum(files.for_indexing().snapshot().sizes)
+    target, size = target_for(files, path, overwrite), sum(files.without_given_index().snapshot().sizes)
     tasks, task = _default_task_count(size), ray.remote(index_part).options(**(ray_remote_args or {}))
     ahead = 2 * int(ray.cluster_resources().get("CPU", 1))
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ._read.dataset import Dataset, plan_of
 from ._read.epochs import differs_by_epoch
 from ._read.loader import Loader, derive_loader, options_of, resolved_plan
+from ._read.plan import Blocks
 from ._util.arguments import whole_number
 from ._util.errors import Error, warn
 from ._util.extras import require
@@ -69,6 +70,9 @@ class TFRecordDataset(torch.utils.data.IterableDataset[Any]):
         # The schema is inferred here once, instead of in every worker.
         plan_of(dataset).projection()
         plan = resolved_plan(self._template)
+        if isinstance(plan.order, Blocks):
+            # So is the index: forked workers inherit it, and others find it in the cache.
+            plan.files.index(plan.files.snapshot(), plan.budget.threads, "blocks")
         self._is_random = differs_by_epoch(plan, options_of(self._template))
         self._shared = SharedValues(
             epoch=0,

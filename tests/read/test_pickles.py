@@ -155,3 +155,11 @@ def test_draws_without_a_loader():
     assert checksums(dataset.take([7, 1])["image"]) == DRAWS["take"]
     assert checksums(dataset[row]["image"] for row in range(12)) == DRAWS["getitem"]
     assert checksums(rr.parse(list(dataset.records()), AUGMENTED)["image"]) == DRAWS["parse"]
+
+
+@pytest.mark.filterwarnings("ignore:.*lost")
+def test_pickles_of_version_2():
+    stored = pickle.loads((DATA / "pickles-v2/values.pickle").read_bytes())
+    assert ids(stored["loader"]) == stored["rest"] and len(stored["damaged"].read()["id"]) == stored["valid"]
+    assert sorted(ids(stored["packed"].batches(7, shuffle="blocks"))) == list(range(40))
+    assert [each.path for each in stored["damaged"].skipped] == ["damaged"]

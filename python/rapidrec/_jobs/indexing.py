@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from .._index.format import IndexedFile, IndexFile, write_index
-from .._index.saving import IndexTarget, sample_of, scan_files
+from .._index.saving import IndexTarget, scan_files
 from .._read.files import FileSet
+from .._read.save_index import save
 from .._util.arguments import thread_count
 
 
@@ -22,7 +23,7 @@ def save_index_in_parts(
     files: FileSet, target: IndexTarget, task_bytes: int, run: Callable[[Iterable[FileSet]], Iterable[bytes]]
 ) -> None:
     """`run` gives `index_part` of each set of files, in order."""
-    files = files.for_indexing()
+    files = files.without_given_index()
     snapshot = files.snapshot()
     groups: list[list[int]] = []
     free_bytes = 0
@@ -41,6 +42,4 @@ def save_index_in_parts(
                 yield IndexedFile("", entry.size, table, entry.skipped)
 
     with tempfile.TemporaryDirectory(prefix="rapidrec-") as folder:
-        target.save(
-            files.paths, files.logging_skipped(indexed(folder)), sample_of(snapshot, thread_count(None))
-        )
+        save(files, snapshot, indexed(folder), target, thread_count(None))

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._read.dataset import Dataset, plan_of
 from .._read.reader import read_payloads
+from .._read.save_index import scan_and_save
 from .._schema.specs import as_schema
 from .._storage.names import PathLike, Source
 from .._storage.snapshots import FileRange
@@ -81,7 +82,7 @@ def map_files(
 
     def with_index(paths: list[str]) -> list[str]:
         if saved_index:
-            plan_of(Dataset(paths, storage_options=storage_options)).files.save_index(saved_index, cores)
+            scan_and_save(plan_of(Dataset(paths, storage_options=storage_options)).files, saved_index, cores)
         return paths
 
     plan = plan_for_job(

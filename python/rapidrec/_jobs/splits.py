@@ -169,8 +169,9 @@ class Splitter:
         Files are cut between batches. One that has no seek points is cut into at most `max_stream_pieces`,
         because each task must inflate everything before its own piece.
         """
-        task_bytes = min(max(self.size // tasks, 1), _MAX_SPLIT_BYTES)
-        large = self._files_to_cut(max(self.size // tasks, 1), task_bytes)
+        even_share = max(-(-self.size // tasks), 1)
+        task_bytes = min(even_share, _MAX_SPLIT_BYTES)
+        large = self._files_to_cut(even_share, task_bytes)
         tables, free_bytes = self._tables(large), 0
         by_task: list[list[FileRange]] = []
         for file, (size, _) in self.identities.items():

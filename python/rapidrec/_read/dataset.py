@@ -221,8 +221,10 @@ class Dataset:
                 `.index`, so that it is not taken for data.
             overwrite: Whether to replace a file that is not an index. An earlier index is always replaced.
         """
+        from .save_index import scan_and_save, target_for
+
         files = self._plan.files
-        files.save_index(files.index_target(path, overwrite), self._plan.budget.thread_count)
+        scan_and_save(files, target_for(files, path, overwrite), self._plan.budget.thread_count)
 
     def select(self, rows: Any) -> Dataset:
         """A lazy dataset of the rows that a slice, a list of indices or a boolean mask names, in order."""
@@ -250,7 +252,7 @@ class Dataset:
         selected = plan.rows if isinstance(plan.rows, SelectedRows) else None
         length = index.records if selected is None else len(selected.record_ids)
         rows = [row_number(operator.index(each), length) for each in indices]
-        if plan.files.has_remote:
+        if plan.files.has_remote or (plan.files.given_index and plan.files.given_index.remote):
             # With a reader, other threads wait for the network, and this one can answer Ctrl-C.
             whole = read_whole(self._plan_of_rows(rows, snapshot := plan.files.snapshot()), snapshot)
             if whole.rows == len(rows):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
@@ -20,8 +20,7 @@ from .indexing import Index, Need, found_table
 from .skipped import SkippedLog, corruption_in_index
 
 if TYPE_CHECKING:
-    from .._index.format import IndexedFile, IndexFile
-    from .._index.saving import IndexTarget
+    from .._index.format import IndexFile
     from .._storage.remote.location import Object
 
 _MAX_SNAPSHOTS = 10
@@ -144,28 +143,11 @@ class FileSet:
         renewed = self.index(snapshot, threads)
         return renewed if renewed.records == old.records else None
 
-    def for_indexing(self) -> FileSet:
-        """The same files, as a saved index describes them: with no earlier index, and with checksums on."""
+    def without_given_index(self) -> FileSet:
+        """The same files and log, with checksums on."""
         files = FileSet(self.paths, self.objects, self.options._replace(verify=True), self.ids)
         files.skipped = self.skipped
         return files
-
-    def index_target(self, path: PathLike, overwrite: bool) -> IndexTarget:
-        from .._index.saving import IndexTarget
-
-        return IndexTarget(path, self.paths, overwrite, self.storage_options)
-
-    def save_index(self, target: IndexTarget, threads: int) -> None:
-        from .._index.saving import sample_of, scan_files
-
-        indexed = scan_files(snapshot := self.for_indexing().snapshot(), threads)
-        target.save(self.paths, self.logging_skipped(indexed), sample_of(snapshot, threads))
-
-    def logging_skipped(self, indexed: Iterable[IndexedFile]) -> Iterator[IndexedFile]:
-        for path, file in zip(self.paths, indexed, strict=True):
-            self.skipped.add({**each, "path": path} for each in file.skipped)
-            self.skipped.check_limit()
-            yield file
 
     def count(self, snapshot: _native.Files | None, threads: int | None) -> int:
         """The number of records. It builds the index, unless one was given or is cached."""

@@ -83,7 +83,7 @@ def _check_numbering(plan: ReadPlan, saved: Any) -> None:
     """A given index counts records that were damaged after it was saved, and skipping without it does not."""
     files, threads = plan.files, plan.budget.threads
     if saved is None and files.given_index and files.options.skip:
-        saved = files.for_indexing().count(None, threads)
+        saved = files.without_given_index().count(None, threads)
     is_certain = saved is None or not (files.options.skip or _has_numbering(plan))
     if not is_certain and saved != (now := files.count(None, threads)):
         raise ValueError(

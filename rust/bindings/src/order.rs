@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rapidrec_core::pipeline::lock;
-use rapidrec_core::read::{self, BlockIndex, BufferShuffle, Indexed, Lanes, Rows, Sequential};
+use rapidrec_core::read::{self, BufferShuffle, Indexed, Lanes, Rows, Sequential};
 use rapidrec_core::source::ReadOptions;
 
 use crate::arrays::borrow_array;
@@ -131,11 +131,9 @@ impl Order {
         sharding: Sharding,
     ) -> PyResult<Self> {
         // A mapping would load more than the block, and keep it in this process's memory.
-        let block_files = files.block_files(false)?;
-        block_files.iter().try_for_each(read::BlockFile::check_seekable).or_raise()?;
-        let index = Arc::new(BlockIndex::new(block_files, 0));
-        let order =
-            Lanes::new(index, rows_of(rows)?, shuffle.into(), lanes, batch_size, sharding.try_into()?);
+        let (block_files, rows) = (files.block_files(false)?, rows_of(rows)?);
+        let order = Lanes::new(block_files, rows, shuffle.into(), lanes, batch_size, sharding.try_into()?)
+            .or_raise()?;
         Ok(Self::new(order, files.options))
     }
 }

@@ -78,6 +78,10 @@ impl Remote for InMemory {
         }));
         Box::new(())
     }
+
+    fn has_ranges(&self) -> bool {
+        true
+    }
 }
 
 pub fn file_of(bytes: &[u8]) -> SourceFile {

@@ -7,7 +7,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::index::Index;
+use crate::Result;
 use crate::memory::Shared;
+use crate::pipeline::Scheduler;
 use crate::records::Records;
 
 /// The rows of a dataset. A row id is a row's place among them, and a record id is a record's place in the
@@ -30,6 +32,20 @@ impl Rows {
             Self::All => index.records(),
             Self::Selected { record_ids, .. } => (**record_ids).as_ref().len() as u64,
         }
+    }
+
+    /// Appends the records of `row_ids` to `records`, with the ids and their salts.
+    pub(super) fn gather(
+        &self,
+        row_ids: Vec<u64>,
+        index: &dyn Index,
+        records: &mut Records,
+        scheduler: &Scheduler,
+    ) -> Result<()> {
+        index.gather(&self.record_ids(&row_ids), records, scheduler)?;
+        self.add_salts(&row_ids, records);
+        records.add_row_ids(row_ids);
+        Ok(())
     }
 
     /// The record id of each of `row_ids`.

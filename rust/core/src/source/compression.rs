@@ -1,7 +1,8 @@
 //! The compression formats of TFRecord files.
 
+use crc_fast::{CrcAlgorithm, Digest};
 use zlib_rs::adler32::{adler32, adler32_combine};
-use zlib_rs::crc32::{crc32, crc32_combine};
+use zlib_rs::crc32::crc32_combine;
 
 use super::foreign;
 use crate::framing;
@@ -59,7 +60,13 @@ impl Compression {
 
     /// `checksum`, continued over `bytes`.
     pub(crate) fn checksum(self, checksum: u32, bytes: &[u8]) -> u32 {
-        if self == Self::Zlib { adler32(checksum, bytes) } else { crc32(checksum, bytes) }
+        if self == Self::Zlib {
+            return adler32(checksum, bytes);
+        }
+        // Unlike zlib-rs, this library finds the widest carry-less multiplication at run time.
+        let mut digest = Digest::new_with_init_state(CrcAlgorithm::Crc32IsoHdlc, (!checksum).into());
+        digest.update(bytes);
+        digest.finalize() as u32
     }
 
     pub(crate) fn join_checksums(self, first: u32, second: u32, second_len: u64) -> u32 {

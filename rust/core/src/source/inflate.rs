@@ -84,17 +84,29 @@ impl Inflater {
         if self.offset == offset { Ok(()) } else { Err(past_the_end(offset)) }
     }
 
-    /// The next block of whole frames. It is empty only at the end.
-    pub fn next_block(&mut self, scheduler: &Scheduler) -> Result<Scanned> {
+    /// A buffer for the next block, the block's position in it, and the length to fill it to.
+    fn start_block(&mut self, scheduler: &Scheduler) -> Result<(Buffer, usize, usize)> {
         let carried = self.carried.take();
         let carried = carried.as_deref().unwrap_or_default();
+        if let Some((block, start)) = self.decompressor.take_segment(carried, scheduler)? {
+            let len = block.len();
+            return Ok((block, start, len));
+        }
         // A small file gets a small block, because columns keep their blocks alive.
-        let mut wanted =
-            (self.decompressor.file().len.saturating_mul(4).max(self.offset).clamp(4096, BLOCK_LEN as u64)
-                as usize)
-                .max(2 * carried.len());
+        let len =
+            self.decompressor.file().len.saturating_mul(4).max(self.offset).clamp(4096, BLOCK_LEN as u64);
+        // Ending with a segment lets the next block take the next one whole.
+        let len =
+            self.decompressor.rest_of_segment().map_or(len as usize, |rest| carried.len() + rest.max(4096));
+        let wanted = len.max(2 * carried.len());
         let mut block = Buffer::with_capacity(wanted)?;
         block.extend(carried)?;
+        Ok((block, 0, wanted))
+    }
+
+    /// The next block of whole frames. It is empty only at the end.
+    pub fn next_block(&mut self, scheduler: &Scheduler) -> Result<Scanned> {
+        let (mut block, start, mut wanted) = self.start_block(scheduler)?;
         let check = match self.options {
             ReadOptions { skip: true, .. } => Check::Everything,
             // Payloads are verified during decoding, which runs on any number of threads.
@@ -104,18 +116,19 @@ impl Inflater {
         let (walk, failure) = loop {
             let failure = self.decompressor.fill(&mut block, wanted, scheduler).err();
             self.ended = self.decompressor.ended;
-            let walk = scheduler.timers.time(Phase::Reading, || framing::walk(&block, 0..block.len(), check));
+            let walk =
+                scheduler.timers.time(Phase::Reading, || framing::walk(&block, start..block.len(), check));
             match walk.stop {
                 // The block grows gradually, so a corrupt length cannot use more memory than the data needs.
-                Stop::PartialFrame(len) if walk.end() == 0 && !self.ended && failure.is_none() => {
-                    wanted = len.min(2 * wanted);
+                Stop::PartialFrame(len) if walk.end() == start && !self.ended && failure.is_none() => {
+                    wanted = start + len.min(2 * (wanted - start));
                 }
                 _ => break (walk, failure),
             }
         };
 
         let rest = &block[walk.end()..];
-        let stopped_at = self.offset + walk.end() as u64;
+        let stopped_at = self.offset + (walk.end() - start) as u64;
         let frame_error = || corruption::describe(walk.stop, stopped_at, rest, rest.len() as u64);
         let mut scanned = Scanned::starting_at(self.offset);
         scanned.error = match (walk.stop, failure) {
@@ -132,7 +145,8 @@ impl Inflater {
             self.carried.insert(Buffer::with_capacity(rest.len())?).extend(rest)?;
         }
         let file = self.decompressor.file();
-        let chunk = Chunk::new(Arc::new(Storage::Buffered(block)), &file.path, file.id, self.offset);
+        let base = self.offset.wrapping_sub(start as u64);
+        let chunk = Chunk::new(Arc::new(Storage::Buffered(block)), &file.path, file.id, base);
         scanned.push(chunk, walk.bounds, check == Check::Headers);
         self.offset = stopped_at;
         Ok(scanned)

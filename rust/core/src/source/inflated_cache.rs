@@ -45,7 +45,8 @@ impl InflatedCache {
             if let Some((_, _, chunk)) =
                 blocks.find(|(cached_file, range, _)| *cached_file == file && range.contains(&offsets.start))
             {
-                let frame = (offsets.start - chunk.base) as usize..(offsets.end - chunk.base) as usize;
+                let frame = offsets.start.wrapping_sub(chunk.base) as usize
+                    ..offsets.end.wrapping_sub(chunk.base) as usize;
                 return buffer.extend(chunk.storage.get(frame).ok_or_else(bad_header)?);
             }
             let earlier = self

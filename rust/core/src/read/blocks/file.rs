@@ -67,8 +67,16 @@ impl BlockFile {
         self.table.is_stream || (self.table.compression != Compression::None && !self.source.has_ranges())
     }
 
+    /// Whether a pass in order is faster with one decompressor. It is if most blocks share a seek point, since
+    /// each of those would inflate the ones before it again.
+    pub(super) fn is_faster_as_stream(&self) -> bool {
+        let entries = &self.table.entries;
+        let seek_points = || entries.chunk_by(|a, b| a.seek_bit == b.seek_bit).count();
+        self.is_stream() || (self.table.compression != Compression::None && entries.len() > 3 * seek_points())
+    }
+
     /// Fails if the blocks cannot be read in any order.
-    pub fn check_seekable(&self) -> Result<()> {
+    pub(in crate::read) fn check_seekable(&self) -> Result<()> {
         if self.table.is_stream {
             return Err(no_seek_points(self.table.compression).in_file(&self.source.path));
         }
@@ -99,7 +107,7 @@ impl BlockFile {
         scheduler.timers.time(Phase::Reading, load).map_err(|error| self.locate(error))
     }
 
-    /// Loads a block of a stream. `decompressor` is what earlier blocks were read with.
+    /// Loads a block with the `decompressor` that earlier blocks were read with, if there is one.
     pub(super) fn load_next(
         &self,
         block: usize,
@@ -110,10 +118,7 @@ impl BlockFile {
         let load = || {
             let mut open = match decompressor.take() {
                 Some(open) => open,
-                None => {
-                    let source = self.source.downloading(0..self.source.identity().len);
-                    Decompressor::new(source.open()?, self.table.compression)?
-                }
+                None => self.open_at(block, scheduler)?,
             };
             let bytes = self.fill(entry, &mut open, Buffer::with_capacity(0)?, scheduler)?;
             if bytes.failure.is_some() {
@@ -123,6 +128,20 @@ impl BlockFile {
             self.checked(entry, bytes, scheduler)
         };
         scheduler.timers.time(Phase::Reading, load).map_err(|error| self.locate(error))
+    }
+
+    fn open_at(&self, block: usize, scheduler: &Scheduler) -> Result<Decompressor> {
+        if self.is_stream() {
+            let source = self.source.downloading(0..self.source.identity().len);
+            return Decompressor::new(source.open()?, self.table.compression);
+        }
+        let range = self.seek_range(block..self.table.entries.len(), None)?;
+        Decompressor::resume(
+            self.source.downloading(range.stored()).open()?,
+            range.compression,
+            &range,
+            scheduler,
+        )
     }
 
     /// An error of the index names the index already.

@@ -21,6 +21,7 @@ struct Blocks {
     file: Arc<BlockFile>,
     numbers: Range<usize>,
     offsets: Range<u64>,
+    is_stream: bool,
 }
 
 enum Progress {
@@ -45,6 +46,7 @@ impl BlockScanner {
     pub fn new(ranges: impl Iterator<Item = (BlockFile, Range<u64>)>, concurrent_scanners: usize) -> Self {
         let blocks = |(file, offsets): (BlockFile, Range<u64>)| Blocks {
             numbers: file.table.blocks_in(offsets.clone()),
+            is_stream: file.is_faster_as_stream(),
             file: Arc::new(file),
             offsets,
         };
@@ -66,7 +68,7 @@ impl BlockScanner {
             self.unstarted.pop_front();
             self.stream = None;
         }
-        let blocks = self.unstarted.front_mut().filter(|blocks| with_streams || !blocks.file.is_stream())?;
+        let blocks = self.unstarted.front_mut().filter(|blocks| with_streams || !blocks.is_stream)?;
         let number = blocks.numbers.next()?;
         Some(Blocks { numbers: number..number + 1, ..blocks.clone() })
     }

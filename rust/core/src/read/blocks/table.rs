@@ -125,8 +125,9 @@ impl BlockTable {
     }
 
     pub(super) fn ends_of(source: &SourceFile) -> Result<[u32; 2]> {
-        let (len, checksum) =
-            (source.identity().len, |offsets| Ok::<_, Error>(crc_fast::crc32_iscsi(&source.read(offsets)?)));
+        let checksum = |offsets| source.read(offsets).map(|bytes| crc_fast::crc32_iscsi(&bytes));
+        // The last bytes are left out, because a trailer's checksum depends on the start too.
+        let len = source.identity().len.saturating_sub(8);
         let end_len = END_LEN.min(len / 2);
         Ok([checksum(0..end_len)?, checksum(len - end_len..len)?])
     }

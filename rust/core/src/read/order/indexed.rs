@@ -85,11 +85,7 @@ impl IndexedSource {
 
 impl RecordSource for IndexedSource {
     fn gather(&self, rows: Range<u64>, records: &mut Records, scheduler: &Scheduler) -> Result<()> {
-        let row_ids = self.row_ids(rows);
-        self.index.gather(&self.rows.record_ids(&row_ids), records, scheduler)?;
-        self.rows.add_salts(&row_ids, records);
-        records.add_row_ids(row_ids);
-        Ok(())
+        self.rows.gather(self.row_ids(rows), &*self.index, records, scheduler)
     }
 
     fn fetch_ahead(&self, rows: Range<u64>, fetched: &mut Fetched) {

@@ -1,6 +1,6 @@
 //! gzip and zlib. The checksum of a member is computed here, because libdeflate may inflate some of its bytes.
 
-use super::segments::{self, SYNC_MARKER, Segments};
+use super::segments::{self, HEADROOM, SEGMENT_LEN, SYNC_MARKER, Segments};
 use super::zlib::{Step, Stop, Wrapper, Zlib};
 use super::{SeekPoint, Stream, WINDOW_LEN};
 use crate::Result;
@@ -14,7 +14,7 @@ enum State {
     Header,
     /// zlib is inflating.
     Blocks,
-    /// libdeflate is inflating. This holds the latest segment, and how much of it has been given out.
+    /// libdeflate is inflating. This holds the latest segment, and the position of its next byte.
     Segments(Option<(Buffer, usize)>),
     Trailer,
 }
@@ -90,6 +90,33 @@ impl Deflate {
             }
         }
         Ok(())
+    }
+
+    /// See [`super::Decompressor::take_segment`].
+    pub fn take_segment(
+        &mut self,
+        prefix: &[u8],
+        stream: &mut Stream,
+        scheduler: &Scheduler,
+    ) -> Result<Option<(Buffer, usize)>> {
+        if let State::Segments(latest) = &self.state
+            && latest.as_ref().is_none_or(|(bytes, next)| *next == bytes.len())
+        {
+            self.next_segment(stream, scheduler)?;
+        }
+        let State::Segments(latest) = &mut self.state else { return Ok(None) };
+        // A short rest would keep the whole buffer alive for a few records.
+        let suits = |(bytes, next): &mut (Buffer, usize)| {
+            prefix.len() <= *next && bytes.len() - *next >= SEGMENT_LEN / 2
+        };
+        let Some((mut bytes, next)) = latest.take_if(suits) else { return Ok(None) };
+        stream.advance(0, bytes.len() - next);
+        bytes[next - prefix.len()..next].copy_from_slice(prefix);
+        Ok(Some((bytes, next - prefix.len())))
+    }
+
+    pub fn rest_of_segment(&self) -> Option<usize> {
+        if let State::Segments(Some((bytes, next))) = &self.state { Some(bytes.len() - next) } else { None }
     }
 
     /// Appends at most `room` bytes, which may be none. Returns false at the end of the file.
@@ -190,12 +217,12 @@ impl Deflate {
             self.state = State::Blocks;
             return Ok(());
         };
-        let len = segment.bytes.len();
+        let len = segment.bytes.len() - HEADROOM;
         self.checksum =
             self.checksum.map(|sum| self.compression.join_checksums(sum, segment.checksum, len as u64));
         self.window.drain(..(self.window.len() + len).saturating_sub(WINDOW_LEN).min(self.window.len()));
-        self.window.extend(&segment.bytes[len.saturating_sub(WINDOW_LEN)..]);
-        self.state = State::Segments(Some((segment.bytes, 0)));
+        self.window.extend(&segment.bytes[HEADROOM + len.saturating_sub(WINDOW_LEN)..]);
+        self.state = State::Segments(Some((segment.bytes, HEADROOM)));
         Ok(())
     }
 

@@ -126,6 +126,18 @@ impl Decompressor {
         Ok(())
     }
 
+    /// If the next bytes are a segment that is already in a buffer, takes that buffer, which spares a copy. From
+    /// the returned position on, it holds `prefix` and then those bytes.
+    pub fn take_segment(&mut self, prefix: &[u8], scheduler: &Scheduler) -> Result<Option<(Buffer, usize)>> {
+        let Codec::Deflate(deflate) = &mut self.codec else { return Ok(None) };
+        scheduler.timers.time(Phase::Inflating, || deflate.take_segment(prefix, &mut self.stream, scheduler))
+    }
+
+    /// How many inflated bytes it takes to reach the end of the current segment, if there is one.
+    pub fn rest_of_segment(&self) -> Option<usize> {
+        if let Codec::Deflate(deflate) = &self.codec { deflate.rest_of_segment() } else { None }
+    }
+
     /// Drops the bytes before the inflated offset `offset`, or all if there are fewer.
     pub fn skip_to(&mut self, offset: u64, scheduler: &Scheduler) -> Result<()> {
         while self.offset() < offset && !self.ended {
@@ -158,7 +170,8 @@ impl Stream {
         if let Some(recorder) = &self.recorder
             && written > 0
         {
-            recorder.add_progress(self.offset, self.input.position());
+            // zstd leaves the last byte of a frame unconsumed until it has written everything.
+            recorder.add_progress(self.offset, self.input.position() + 1);
         }
     }
 

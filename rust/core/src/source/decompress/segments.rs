@@ -17,7 +17,12 @@ pub(super) const SYNC_MARKER: [u8; 4] = [0, 0, 0xff, 0xff];
 /// The inflated length of a segment that rapidrec writes.
 pub(crate) const SEGMENT_LEN: usize = 512 << 10;
 const MAX_STORED_LEN: usize = SEGMENT_LEN + SEGMENT_LEN / 4;
+/// zlib is faster for shorter segments, such as those of a writer that flushes after each record.
+const MIN_USEFUL_LEN: usize = 16 << 10;
 const MAX_FAILURES_IN_A_ROW: u8 = 3;
+/// The room before a segment's bytes, where a reader can put the start of a frame that the segment continues.
+/// A buffer of a segment's size has this much to spare anyway.
+pub(super) const HEADROOM: usize = 120 << 10;
 
 /// A last stored block, which holds `SENTINEL`. That comes out whole only if the input ended between blocks.
 const LAST_BLOCK_HEADER: [u8; 5] = [1, 8, 0, !8, !0];
@@ -43,6 +48,7 @@ pub(super) fn inflate_whole(stream: &[u8], output: &mut Buffer, max_len: usize) 
 }
 
 pub(super) struct Segment {
+    /// The inflated bytes come after [`HEADROOM`] others.
     pub bytes: Buffer,
     pub checksum: u32,
 }
@@ -74,14 +80,16 @@ impl Segments {
     ) -> Result<Option<Segment>> {
         // The number grows, so that reading only a few records is cheap.
         while self.pending.len() < self.max_pending.min(1 + self.taken)
+            && self.are_worth_trying()
             && let Some(len) = next_segment_len(input, scheduler)?
         {
             let stream = finished(&input.peek(len, scheduler)?[..len])?;
             let task = TaskHandle::post(scheduler, move |scheduler| {
                 scheduler.timers.time(Phase::Inflating, || {
-                    let mut bytes = Buffer::with_capacity(SEGMENT_LEN + EXTRA_ROOM)?;
+                    let mut bytes = Buffer::with_capacity(HEADROOM + SEGMENT_LEN + EXTRA_ROOM)?;
+                    bytes.append_spare(HEADROOM)?;
                     let is_valid = inflate_whole(&stream, &mut bytes, SEGMENT_LEN)?;
-                    let checksum = compression.checksum(compression.first_checksum(), &bytes);
+                    let checksum = compression.checksum(compression.first_checksum(), &bytes[HEADROOM..]);
                     Ok(is_valid.then_some(Segment { bytes, checksum }))
                 })
             });
@@ -90,14 +98,16 @@ impl Segments {
         }
         if let Some((start, task)) = self.pending.pop_front() {
             if let Some(segment) = task.wait(scheduler)? {
-                (self.taken, self.failures) = (self.taken + 1, 0);
+                let is_useful = segment.bytes.len() >= HEADROOM + MIN_USEFUL_LEN;
+                self.taken += 1;
+                self.failures = if is_useful { 0 } else { self.failures.saturating_add(1) };
                 return Ok(Some(segment));
             }
             self.pending.clear();
             input.seek(start);
         }
         // A file that starts without a segment has none, so zlib need not stop to look for markers.
-        self.failures = if self.taken == 0 { MAX_FAILURES_IN_A_ROW } else { self.failures + 1 };
+        self.failures = if self.taken == 0 { MAX_FAILURES_IN_A_ROW } else { self.failures.saturating_add(1) };
         Ok(None)
     }
 }
