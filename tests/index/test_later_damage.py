@@ -1,5 +1,6 @@
 """Files that were damaged after their index was saved, and `max_skipped`."""
 
+import functools
 import gzip
 import random
 
@@ -108,6 +109,53 @@ def test_a_zeroed_range_costs_only_its_own_records(offsets, path):
         path, "plain", lambda data: data[:start] + bytes(end - start) + data[end:], on_corrupt="skip"
     )
     assert ids(dataset.batches(64)) == [*range(100), *range(110, ROWS)] and dataset[110]["id"] == 110
+
+
+def test_scattered_flips_cost_only_their_own_records(offsets, path):
+    rng = random.Random(0)
+    places = {
+        record: offsets[record] + rng.choice([0, 9, 13, -1 - offsets[record] + offsets[record + 1]])
+        for record in [7, 8, *range(20, 1500, 37)]
+    }
+    dataset = damaged_since(
+        path, "plain", lambda frames: functools.reduce(flipped, places.values(), frames), on_corrupt="skip"
+    )
+    assert ids(dataset.batches(64)) == [record for record in range(ROWS) if record not in places]
+
+
+@pytest.mark.parametrize("shift", [0, 5])
+def test_valid_frames_in_the_wrong_place_are_never_used(shift, path):
+    rr.write(path, {"id": np.arange(1000, 3000)}, index=path.with_name("index"))
+    content = bytearray(flipped(path.read_bytes(), 100 * 32 + 14))
+    content[16384 + shift : 20480 + shift] = content[40960 + shift : 45056 + shift]
+    path.write_bytes(content)
+    batches, error = until_error(
+        rr.Dataset(path, ID, index=path.with_name("index"), on_corrupt="skip").batches(9, index_key="row")
+    )
+    assert ids(batches) == [1000 + row for row in ids(batches, "row")] and (error or len(ids(batches)) > 1000)
+
+
+@pytest.mark.parametrize("kind", ["synced gzip", "shared seek points"])
+def test_damage_stops_at_the_next_seek_point_at_any_world_size(kind, path):
+    blob = np.random.default_rng(0).bytes(2000)
+    repeated = gzip.compress(stored.frames_of({"id": np.arange(ROWS * 4), "blob": [blob] * ROWS * 4}))
+    path.write_bytes(content := stored.content(kind, ROWS * 4) if kind == "synced gzip" else repeated)
+    rr.Dataset(path).save_index(index := path.with_name("index"))
+    path.write_bytes(content[:9000] + bytes(512) + content[9512:])
+    dataset = rr.Dataset(path, ID, index=index, on_corrupt="skip")
+    alone = global_batches(dataset, 500, 1)
+    assert [each for each in global_batches(dataset, 500, 2) if each] == alone and sum(
+        map(len, alone)
+    ) > ROWS * 3
+
+
+def test_random_access_to_a_damaged_stream_skips(path):
+    path.write_bytes(content := stored.content("Snappy", ROWS))
+    rr.Dataset(path).save_index(index := path.with_name("index"))
+    path.write_bytes(content[:-90_000] + bytes(512) + content[-90_000 + 512 :])
+    dataset = rr.Dataset(path, ID, index=index, on_corrupt="skip")
+    taken = dataset.take(range(ROWS - 1, -1, -1))["id"].tolist()
+    assert taken[-5000:] == [*range(4999, -1, -1)] and len(taken) < ROWS and dataset.skipped
 
 
 def test_a_remote_row_that_is_damaged_raises(offsets, path):

@@ -32,6 +32,11 @@ pub(crate) fn payload_is_valid(bytes: &[u8], len: usize, upcoming: &[u8]) -> boo
     masked(Simd::best().crc32c(&bytes[..len], upcoming)) == bytes[len..len + FOOTER_LEN]
 }
 
+/// The footer that `payload` should have.
+pub(crate) fn footer_of(payload: &[u8]) -> [u8; FOOTER_LEN] {
+    masked(Simd::best().crc32c(payload, &[]))
+}
+
 /// The length that a header declares, without verifying its checksum.
 #[inline]
 pub(crate) fn declared_len(header: &[u8; HEADER_LEN]) -> u64 {
@@ -51,5 +56,5 @@ fn write_header_and_footer(frame: &mut [u8]) {
     let length = (payload.len() as u64).to_le_bytes();
     header[..8].copy_from_slice(&length);
     header[8..].copy_from_slice(&masked(Simd::best().crc32c_of_word(payload.len() as u64)));
-    footer.copy_from_slice(&masked(Simd::best().crc32c(payload, &[])));
+    footer.copy_from_slice(&footer_of(payload));
 }

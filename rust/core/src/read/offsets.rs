@@ -9,7 +9,7 @@ use crate::memory::{Buffer, Shared, Storage};
 use crate::pipeline::{Scheduler, lock};
 use crate::records::{BAD_HEADER, Chunk, Missing, Record, Records};
 use crate::source::{Compression, InflatedCache, Opened, PlainFile, ReadOptions, SourceFile};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// A file that is not mapped needs a descriptor. Only this many stay open; others are opened for each batch.
 const MAX_DESCRIPTORS: usize = 64;
@@ -208,9 +208,8 @@ impl RecordIndex {
         for copies in copies.chunk_by(|a, b| a.file == b.file) {
             let number = copies[0].file;
             let (source, plain) = (&self.files[number].source, self.open(number)?);
-            let mut frames = Buffer::with_capacity(
-                copies.iter().map(|copy| (copy.offsets.end - copy.offsets.start) as usize).sum(),
-            )?;
+            let len = copies.iter().map(|copy| (copy.offsets.end - copy.offsets.start) as usize).sum();
+            let mut frames = Buffer::with_capacity(len)?;
             let mut ranges =
                 copies.iter().map(|copy| scheduler.check_cancelled().map(|()| copy.offsets.clone()));
             let read = match plain.as_deref().map(|file| (file, file.download())) {
@@ -222,9 +221,16 @@ impl RecordIndex {
                     .and_then(|()| file.check_unchanged()),
                 None => {
                     let mut cache = lock(&self.inflated);
-                    ranges.try_for_each(|offsets| {
+                    let outcome = ranges.try_for_each(|offsets| {
                         cache.append_to(&mut frames, source, offsets?, self.options, scheduler)
-                    })
+                    });
+                    match outcome {
+                        // The stream was damaged after it was indexed. Frames of zeros fail one by one.
+                        Err(error) if self.options.skip && matches!(error.kind, ErrorKind::Corrupt) => {
+                            frames.append_spare(len - frames.len()).map(|rest| rest.fill(0))
+                        }
+                        outcome => outcome,
+                    }
                 }
             };
             read.map_err(|error| error.in_file(&source.path))?;

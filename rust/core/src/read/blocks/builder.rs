@@ -5,10 +5,10 @@
 
 use bytemuck::Zeroable;
 
+use super::digest::digest_of;
 use super::table::{BlockTable, Entry, MAX_BLOCK_LEN};
 use super::windows::{self, WindowStore, Windows};
 use crate::Result;
-use crate::framing::FOOTER_LEN;
 use crate::pipeline::lock;
 use crate::source::{Block, Compression, SeekLog, SeekPoint, SourceFile};
 
@@ -17,20 +17,6 @@ const BLOCK_LEN: u64 = 1 << 20;
 /// Windows and entries take at most one part in this many of the stored bytes.
 const STORED_BYTES_PER_INDEX_BYTE: u64 = 21;
 const STORED_ENTRY_LEN: u64 = 48;
-
-/// `digest`, continued over a frame that ends with `footer`.
-#[inline]
-fn add_to_digest(digest: u64, frame_len: usize, footer: &[u8]) -> u64 {
-    let word = (frame_len as u64) << 32 | u64::from(bytemuck::pod_read_unaligned::<u32>(footer));
-    (digest.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
-}
-
-/// The digest of the frames of `bytes` that start and end at `bounds`, continuing from `digest`.
-pub(super) fn digest_of(digest: u64, bytes: &[u8], bounds: &[usize]) -> u64 {
-    bounds.windows(2).fold(digest, |digest, frame| {
-        add_to_digest(digest, frame[1] - frame[0], &bytes[frame[1] - FOOTER_LEN..frame[1]])
-    })
-}
 
 pub(in crate::read) struct TableBuilder {
     log: SeekLog,

@@ -5,14 +5,15 @@
 
 use std::sync::Arc;
 
+use super::digest;
 use super::file::{BlockFile, Bytes};
 use super::table::{BlockTable, Entry};
-use crate::framing::{self, Check, Stop};
+use crate::framing::{self, Check, FOOTER_LEN, HEADER_LEN, OVERHEAD, Stop};
 use crate::memory::{Buffer, Storage};
 use crate::pipeline::Scheduler;
 use crate::records::{BAD_PAYLOAD, Chunk, Missing};
 use crate::source::{Block, Compression, PlainFile, ReadOptions};
-use crate::{Error, Result};
+use crate::{Error, Result, Skipped};
 
 const BAD_FRAME: &str = "the file has been damaged here since it was indexed. \
     Restore it, or get the valid records with on_corrupt=\"skip\" or `rapidrec repair`.";
@@ -67,7 +68,13 @@ pub(super) fn salvage(file: &BlockFile, entry: &Entry, bytes: Bytes, scheduler: 
     copy.extend(found)?;
     copy.append_spare(entry.len() as usize - found.len())?.fill(0);
     let chunk = Chunk { storage: Arc::new(Storage::Buffered(copy)), base: entry.offset, ..chunk };
-    let pieces = numbered(pieces_of(&chunk, scheduler)?, entry, is_plain);
+    let mut pieces = pieces_of(&chunk, scheduler)?;
+    match words_of(&pieces, &chunk.storage).filter(|(words, _)| words.len() as u64 == entry.records) {
+        Some((words, doubtful))
+            if entry.digest == 0 || digest::matches_but_for_one(entry.digest, &words, &doubtful) => {}
+        Some((_, doubtful)) if is_plain && doubtful.len() == 1 => return Err(other_data(file)),
+        _ => pieces = outer_frames(pieces, entry, is_plain),
+    }
     let reason = match (first_stop, failure) {
         (Stop::BadPayload, _) => BAD_PAYLOAD.to_owned(),
         (_, Some(failure)) if is_all_valid => failure.message.clone(),
@@ -102,31 +109,63 @@ fn has_other_ends(file: &BlockFile) -> Result<bool> {
     BlockTable::ends_of(&file.source).map(|now| now[0] != head && now[1] != tail)
 }
 
-/// The valid frames of `chunk` and the gaps between them, each with whether its bounds are certain.
-fn pieces_of(chunk: &Chunk, scheduler: &Scheduler) -> Result<Vec<(Piece, bool)>> {
+/// The valid frames of `chunk` and the gaps between them.
+fn pieces_of(chunk: &Chunk, scheduler: &Scheduler) -> Result<Vec<Piece>> {
     let file = PlainFile::in_memory(chunk.clone(), ReadOptions { skip: true, ..ReadOptions::default() });
     let scanned = file.scan(0..file.len, false, scheduler)?;
-    let gap = |skipped: crate::Skipped| {
-        let end = skipped.end.unwrap_or(file.len) as usize;
-        (Piece::Gap { end, records: skipped.records }, skipped.unframed_bytes == 0)
+    let gap = |skipped: Skipped| Piece::Gap {
+        end: skipped.end.unwrap_or(file.len) as usize,
+        records: skipped.records,
     };
     let mut pieces = Vec::new();
     for block in scanned.blocks {
         pieces.extend(block.skipped_before.map(gap));
-        pieces.push((Piece::Frames(block.bounds), true));
+        pieces.push(Piece::Frames(block.bounds));
     }
     pieces.extend(scanned.skipped.map(gap));
     Ok(pieces)
 }
 
-/// Pieces that cover the block, and have exactly its number of records.
-fn numbered(pieces: Vec<(Piece, bool)>, entry: &Entry, is_plain: bool) -> Vec<Piece> {
-    let is_certain = is_plain || pieces.iter().all(|(_, is_certain)| *is_certain);
-    let mut pieces: Vec<Piece> = pieces.into_iter().map(|(piece, _)| piece).collect();
-    let total = |pieces: &[Piece]| pieces.iter().map(Piece::records).sum::<u64>();
-    if is_certain && total(&pieces) == entry.records {
-        return pieces;
+/// What each frame probably added to the digest, and the places of the corrupt ones. It is `None` if the bounds of
+/// one of those are not known.
+fn words_of(pieces: &[Piece], bytes: &[u8]) -> Option<(Vec<u64>, Vec<usize>)> {
+    let (mut words, mut doubtful, mut start) = (Vec::new(), Vec::new(), 0);
+    for piece in pieces {
+        match piece {
+            Piece::Frames(bounds) => {
+                for end in &bounds[1..] {
+                    words.push(digest::word(end - start, &bytes[end - FOOTER_LEN..*end]));
+                    start = *end;
+                }
+            }
+            Piece::Gap { end, records } => {
+                for left in (0..*records).rev() {
+                    let rest = bytes.get(start..*end)?;
+                    let len = match left {
+                        0 => rest.len().checked_sub(OVERHEAD)?,
+                        _ => framing::recovered_len(rest.first_chunk()?)? as usize,
+                    };
+                    let (payload, stored) = rest.get(HEADER_LEN..len + OVERHEAD)?.split_at(len);
+                    // If the payload is what was damaged, nearly every byte of its checksum changes.
+                    let computed = framing::footer_of(payload);
+                    let is_footer_damaged = computed.iter().zip(stored).filter(|(a, b)| a != b).count() <= 2;
+                    doubtful.push(words.len());
+                    words.push(digest::word(
+                        len + OVERHEAD,
+                        if is_footer_damaged { &computed } else { stored },
+                    ));
+                    start += len + OVERHEAD;
+                }
+            }
+        }
     }
+    Some((words, doubtful))
+}
+
+/// The frames at the ends of the block, and one gap for all its other records. Frames between two gaps may have
+/// been written there by mistake.
+fn outer_frames(mut pieces: Vec<Piece>, entry: &Entry, is_plain: bool) -> Vec<Piece> {
+    let total = |pieces: &[Piece]| pieces.iter().map(Piece::records).sum::<u64>();
     // The frames before the first gap are counted from the start. In an uncompressed file, nothing has moved,
     // so those after the last gap are counted from the end.
     let is_gap = |piece: &Piece| matches!(piece, Piece::Gap { .. });

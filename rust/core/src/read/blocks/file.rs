@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::builder::digest_of;
 use super::damage;
+use super::digest::digest_of;
 use super::table::{BlockTable, Entry, MAX_BLOCK_LEN};
 use crate::framing::{self, Check, Stop};
 use crate::memory::{Buffer, Storage};
@@ -116,7 +116,10 @@ impl BlockFile {
     ) -> Result<Block> {
         let entry = self.entry(block);
         let load = || {
-            let mut open = match decompressor.take() {
+            // Starting again at each seek point keeps damage from reaching the blocks after it.
+            let continues =
+                self.is_stream() || (block > 0 && self.entry(block - 1).seek_bit == entry.seek_bit);
+            let mut open = match decompressor.take().filter(|_| continues) {
                 Some(open) => open,
                 None => self.open_at(block, scheduler)?,
             };
@@ -135,7 +138,9 @@ impl BlockFile {
             let source = self.source.downloading(0..self.source.identity().len);
             return Decompressor::new(source.open()?, self.table.compression);
         }
-        let range = self.seek_range(block..self.table.entries.len(), None)?;
+        let later = &self.table.entries[block..];
+        let sharing = later.iter().take_while(|entry| entry.seek_bit == later[0].seek_bit).count();
+        let range = self.seek_range(block..block + sharing, None)?;
         Decompressor::resume(
             self.source.downloading(range.stored()).open()?,
             range.compression,

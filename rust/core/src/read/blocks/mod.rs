@@ -6,6 +6,7 @@
 mod builder;
 mod cache;
 mod damage;
+mod digest;
 mod file;
 mod index;
 mod scanner;

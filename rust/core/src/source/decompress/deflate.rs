@@ -203,8 +203,14 @@ impl Deflate {
             return Ok(());
         };
         let mut window = self.zlib.window();
-        if is_flush && !window.is_empty() && needs_no_window(stream.input.peek(2 * WINDOW_LEN, scheduler)?)? {
-            window = Vec::new();
+        if is_flush && !window.is_empty() {
+            let input = stream.input.peek(2 * WINDOW_LEN, scheduler)?;
+            if needs_no_window(&input[..input.len().min(2 * WINDOW_LEN)])? {
+                window = Vec::new();
+            } else if !recorder.wants(stream.offset, false) {
+                // pigz's blocks refer back across its many sync markers, so those are no better than other places.
+                return Ok(());
+            }
         }
         let bit = 8 * stream.input.position() - u64::from(unused_bits);
         recorder.add_point(SeekPoint { bit, offset: stream.offset, window });
