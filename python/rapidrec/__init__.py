@@ -5,8 +5,9 @@ import typing as _typing
 
 from . import _native
 from ._columns import BytesArray, Masked, Ragged
+from ._columns.concatenate import concatenate
 from ._columns.pytrees import register_with_jax as _register_with_jax
-from ._read.dataset import Dataset, infer_schema
+from ._read.dataset import Dataset, infer_schema, mix
 from ._read.loader import Loader
 from ._read.parse import parse
 from ._schema.media import Image, Raw, Tensor
@@ -67,8 +68,10 @@ __all__ = [
     "Tensor",
     "VarLen",
     "Writer",
+    "concatenate",
     "infer_schema",
     "map_files",
+    "mix",
     "parse",
     "serialize",
     "write",

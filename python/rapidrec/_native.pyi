@@ -4,10 +4,11 @@ from typing import Any, Self, TypeAlias, TypedDict, final, type_check_only
 import numpy as np
 
 from ._columns import Array, Batch
-from ._read.orders import Shuffle
+from ._read.orders import Shuffle, ViewOptions
 from ._read.plan import Sharding
 from ._read.reader import NativePlan
-from ._read.rows import SelectedRows
+from ._read.views.lists import EpisodeNames, ListColumn
+from ._read.views.steps import Excerpts, Output
 from ._schema.fields import Field
 from ._schema.media import Image
 from ._storage.remote.location import ConnectedObject
@@ -19,29 +20,36 @@ __all__ = [
     "IS_RELEASE_BUILD",
     "OPT_LEVEL",
     "VERSION",
+    "Bitmap",
     "BlockTable",
     "Codec",
     "Cursor",
     "Decoder",
     "Files",
     "Order",
+    "Packing",
     "Position",
     "ReadBatch",
     "Reader",
     "RecordIndex",
     "Rule",
     "SeekRange",
+    "Stage",
     "Store",
     "Strings",
     "Timers",
     "Uploads",
+    "View",
+    "Vocabulary",
     "WindowStore",
     "Writer",
     "decoding_seed",
     "default_memory",
     "default_threads",
+    "fetch_rows",
     "find_offsets",
     "frame",
+    "mix_draws",
     "prepare_for_exit",
     "row_seeds",
     "salts_of_selection",
@@ -53,6 +61,7 @@ __all__ = [
 
 # A file's size, modification time and inode.
 _Identity: TypeAlias = tuple[int, int, int]
+_Selection: TypeAlias = Bitmap | tuple[Array, Array | None]
 _Pairs: TypeAlias = Sequence[tuple[str, str]]
 
 @type_check_only
@@ -106,6 +115,12 @@ def decoding_seed(seed: int, epoch: int) -> int: ...
 def default_memory(threads: int) -> int: ...
 def default_threads() -> int: ...
 def find_offsets(files: Files, places: Sequence[int], threads: int, wanted: str) -> list[_FoundRecords]: ...
+def fetch_rows(
+    view: View, options: ViewOptions, seed: int, decoder: Decoder
+) -> tuple[Batch, list[_SkippedRange]]: ...
+def mix_draws(
+    weights: Sequence[int], length: int, options: ViewOptions, position: int
+) -> list[list[int]]: ...
 def frame(payload: bytes) -> bytes: ...
 def prepare_for_exit() -> None: ...
 def row_seeds(seed: int, epoch: int, row_ids: Array) -> Array: ...
@@ -129,8 +144,58 @@ class Strings:
     def view(self, index: int) -> memoryview: ...
     def take(self, indices: Array) -> Strings: ...
     def chain(self, other: Strings) -> Strings: ...
+    def equal(self, other: bytes) -> Array: ...
+    def hash(self, buckets: int) -> Array: ...
+    def lookup(self, vocabulary: Vocabulary, default: int) -> Array: ...
+    @staticmethod
+    def join(parts: Sequence[Strings]) -> Strings: ...
     def tolist(self) -> list[bytes]: ...
     def decode(self) -> list[str]: ...
+
+@final
+class Vocabulary:
+    def __new__(cls, words: Strings) -> Self: ...
+
+@final
+class Bitmap:
+    def __new__(cls, words: Array) -> Self: ...
+    @property
+    def count(self) -> int: ...
+    def at(self, places: Array) -> Array: ...
+
+@final
+class Packing:
+    def __new__(cls, lengths: Array, row_len: int, has_eos: bool, split: bool) -> Self: ...
+    @property
+    def rows(self) -> int: ...
+
+@final
+class View:
+    @staticmethod
+    def records(index: RecordIndex, rows: _Selection | None, decoder: Decoder | None, skip: bool) -> View: ...
+    @staticmethod
+    def mix(
+        sources: Sequence[View], weights: Sequence[int], length: int, source_column: int | None
+    ) -> View: ...
+    def select(self, rows: _Selection) -> View: ...
+    def pack(
+        self, packing: Packing, columns: Sequence[tuple[int | None, bytes, bytes]], outputs: Sequence[int]
+    ) -> View: ...
+    def steps(
+        self,
+        rows: tuple[Array, Array, int],
+        lists: Sequence[ListColumn],
+        outputs: Sequence[Output],
+        excerpts: Excerpts | None,
+    ) -> View: ...
+
+@final
+class Stage:
+    @staticmethod
+    def of_decoder(decoder: Decoder) -> Stage: ...
+    @staticmethod
+    def of_view(view: View) -> Stage: ...
+    def lengths(self, lists: Sequence[ListColumn], advice: str, episodes: EpisodeNames | None) -> Stage: ...
 
 @final
 class Codec:
@@ -268,9 +333,11 @@ class Order:
         seeks: Mapping[tuple[int, int], SeekRange] | None = None,
     ) -> Order: ...
     @staticmethod
+    def of_view(view: View, options: ViewOptions) -> Order: ...
+    @staticmethod
     def lanes(
         files: Files,
-        rows: SelectedRows | None,
+        rows: _Selection | None,
         shuffle: Shuffle,
         lanes: int,
         batch_size: int,
@@ -278,11 +345,11 @@ class Order:
     ) -> Order: ...
     @staticmethod
     def indexed(
-        files: Files, index: RecordIndex, rows: SelectedRows | None, shuffle: Shuffle | None
+        files: Files, index: RecordIndex, rows: _Selection | None, shuffle: Shuffle | None
     ) -> Order: ...
     @staticmethod
     def buffer_shuffle(
-        files: Files, index: RecordIndex | None, rows: SelectedRows | None, shuffle: Shuffle
+        files: Files, index: RecordIndex | None, rows: _Selection | None, shuffle: Shuffle
     ) -> Order: ...
 
 @final
@@ -313,7 +380,12 @@ class Timers:
 @final
 class Reader:
     def __new__(
-        cls, order: Order, plan: NativePlan, decoder: Decoder | None, timers: Timers | None
+        cls,
+        order: Order,
+        plan: NativePlan,
+        decoder: Decoder | None,
+        timers: Timers | None,
+        stage: Stage | None,
     ) -> Self: ...
     @property
     def seen(self) -> list[bool]: ...

@@ -70,9 +70,9 @@ class TFRecordDataset(torch.utils.data.IterableDataset[Any]):
         # The schema is inferred here once, instead of in every worker.
         plan_of(dataset).projection()
         plan = resolved_plan(self._template)
-        if isinstance(plan.order, Blocks):
+        for files in plan.file_sets() if isinstance(plan.order, Blocks) else ():
             # So is the index: forked workers inherit it, and others find it in the cache.
-            plan.files.index(plan.files.snapshot(), plan.budget.threads, "blocks")
+            files.index(files.snapshot(), plan.budget.threads, "blocks")
         self._is_random = differs_by_epoch(plan, options_of(self._template))
         self._shared = SharedValues(
             epoch=0,
@@ -151,9 +151,15 @@ class TFRecordDataset(torch.utils.data.IterableDataset[Any]):
                 f"the state was saved by worker {theirs[0]} of {theirs[1]}, not {ours[0]} of {ours[1]}. "
                 "Resume with the same num_workers."
             )
+        if (origin := resolved_plan(restored).mix_origin) and worker is not None:
+            raise ValueError(
+                "DataLoader workers cannot continue a mix whose weights have changed. "
+                "Use rapidrec.torch.loader."
+            )
         if worker is None:
             shared.detach()
             shared["main_has_state"], shared["workers_read_last"] = True, False
+            self._template = derive_loader(self._template, options_of(self._template), mix_origin=origin)
         # Later epochs must use the state's seed too, and they may run in new workers.
         self._restored, shared["seed"] = restored, state["seed"]
         if not shared["epoch_was_set"]:

@@ -112,7 +112,7 @@ def test_other_python_threads_run_meanwhile(big):
     dataset, is_reading, seen = rr.Dataset([big] * 5, {"tokens": rr.VarLen("int64")}), threading.Event(), []
     plan = replace(plan_of(dataset), batching=Batching(2**62))
     # The native reader is made beforehand, because opening the files releases the GIL too.
-    reader = rr._native.Reader(native_order(plan, plan.files.snapshot()), plan, None, None)
+    reader = rr._native.Reader(native_order(plan, plan.files.snapshot()), plan, None, None, None)
     watcher = threading.Thread(target=lambda: is_reading.wait() and seen.append(is_reading.is_set()))
     interval = sys.getswitchinterval()
     # The watcher now runs only if the reader lets go of the GIL of its own accord.

@@ -32,7 +32,7 @@ def test_a_plan_is_frozen_and_refuses_what_cannot_be_combined(dataset):
     plan = plan_of(dataset)
     with pytest.raises(dataclasses.FrozenInstanceError):
         plan.seed = 1
-    with pytest.raises(ValueError, match="selection of rows cannot be split"):
+    with pytest.raises(ValueError, match="selection of rows or a view cannot be split"):
         replace(plan_of(dataset.select([1])), order=Ranges((FileRange(0),)))
     with pytest.raises(ValueError, match="batch size"):
         replace(plan, sharding=Sharding(0, 2, "keep"))

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import builtins
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .. import _native
+from .._util.arguments import whole_number
 from .base import Array, BaseColumn, is_scalar_index, row_number
+from .vocabulary import table_of
+
+
+def _as_bytes(value: Any) -> Any:
+    return value.encode() if isinstance(value, str) else value
 
 
 class BytesArray(BaseColumn):
@@ -23,6 +29,8 @@ class BytesArray(BaseColumn):
     """
 
     __slots__ = ("_is_whole", "_places", "_shape", "_strings")
+    # NumPy then leaves a comparison with an array to this class.
+    __array_priority__ = 1
     _strings: _native.Strings
     _shape: tuple[int, ...]
     # Each element's index in `_strings`. If `_is_whole`, the indices are 0, 1, 2... and are built lazily.
@@ -110,11 +118,33 @@ class BytesArray(BaseColumn):
         return array if dtype is None else array.astype(dtype)
 
     def __eq__(self, other: object) -> Any:
-        """Compares element by element, as NumPy does, so that the result can select rows."""
-        return np.asarray(self) == np.asarray(other, dtype=object)
+        """Compares element by element, as NumPy does, so that the result can select rows. Text is UTF-8."""
+        if isinstance(other, str | bytes):
+            return self._flat().equal(_as_bytes(other)).reshape(self._shape)
+        if getattr(other, "__array_priority__", 0) > self.__array_priority__:
+            return NotImplemented
+        return np.asarray(self) == np.frompyfunc(_as_bytes, 1, 1)(np.asarray(other, dtype=object))
 
     def __ne__(self, other: object) -> Any:
-        return ~(self == other)
+        equal = self.__eq__(other)
+        return equal if equal is NotImplemented else ~equal
+
+    def hash(self, buckets: int) -> Array:
+        """Each element's bucket as int64, the same as TensorFlow's `to_hash_bucket_fast` gives."""
+        return self._flat().hash(whole_number("buckets", buckets)).reshape(self._shape)
+
+    def lookup(self, vocabulary: Sequence[str | bytes] | Array | BytesArray, default: int = -1) -> Array:
+        """Each element's first place in `vocabulary` as int64, or `default` if it is not there.
+
+        The vocabulary's hash table is kept for the next call. A tuple or a `BytesArray` is fastest, because a
+        list or an array must be checked for changes each time.
+        """
+        table = table_of(vocabulary, vocabulary._flat if isinstance(vocabulary, BytesArray) else None)
+        return (
+            self._flat()
+            .lookup(table, whole_number("default", default, minimum=-(2**63)))
+            .reshape(self._shape)
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (), (*self._flat().pack(), self._shape)

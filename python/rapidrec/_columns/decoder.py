@@ -17,9 +17,16 @@ from .nested import Column, Masked, Ragged
 
 
 def decoder(
-    schema: Schema, inferred: Collection[str] = (), closed: bool = False, text_as_bytes: bool = False
+    schema: Schema,
+    inferred: Collection[str] = (),
+    closed: bool = False,
+    text_as_bytes: bool = False,
+    left_encoded: Collection[str] = (),
 ) -> _native.Decoder:
-    """The specs of the `inferred` keys are checked strictly. With `closed`, any other key is an error."""
+    """The specs of the `inferred` keys are checked strictly. With `closed`, any other key is an error.
+
+    The arrays of the keys `left_encoded` stay strings, which a view decodes later.
+    """
     fields = []
     for key, spec in stored_specs(schema).items():
         field = flatten(key, spec, key in inferred)
@@ -27,7 +34,7 @@ def decoder(
             field = field._replace(default=_encoded_default(field.media))
         if field.steps or field.arity == "items" or field.absence == "null" or field.dtype in STRING_DTYPES:
             field = field._replace(assemble=_assembler(field, text_as_bytes))
-        fields.append(field)
+        fields.append(field._replace(codec=None) if key in left_encoded else field)
     has_composites = any(isinstance(spec, Composite) for spec in schema.values())
     return _native.Decoder(fields, closed, partial(_join_composites, schema) if has_composites else None)
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,7 +16,37 @@ from .base import Array, BaseColumn, is_scalar_index, row_number, row_numbers
 from .bytes_array import BytesArray
 
 
-class Ragged(BaseColumn):
+class _Compared(BaseColumn):
+    """Sends every comparison to `_compare`. Python's default would compare identities, and give False."""
+
+    __slots__ = ()
+    # NumPy and `BytesArray` then leave a comparison to this class.
+    __array_priority__ = 2
+    __hash__ = object.__hash__
+
+    def _compare(self, compare: Callable[[Any, Any], Any], other: Any) -> Any:
+        raise NotImplementedError
+
+    def __eq__(self, other: object) -> Any:
+        return self._compare(operator.eq, other)
+
+    def __ne__(self, other: object) -> Any:
+        return self._compare(operator.ne, other)
+
+    def __lt__(self, other: object) -> Any:
+        return self._compare(operator.lt, other)
+
+    def __le__(self, other: object) -> Any:
+        return self._compare(operator.le, other)
+
+    def __gt__(self, other: object) -> Any:
+        return self._compare(operator.gt, other)
+
+    def __ge__(self, other: object) -> Any:
+        return self._compare(operator.ge, other)
+
+
+class Ragged(_Compared):
     """A list of any length for each row: row `i` is `values[row_splits[i]:row_splits[i + 1]]`.
 
     Args:
@@ -114,11 +145,17 @@ class Ragged(BaseColumn):
             items = items[(self.row_splits[:-1, None] + np.arange(mask.shape[1]))[mask]]
         return _scatter(items, mask, fill)
 
+    def _compare(self, compare: Callable[[Any, Any], Any], other: Any) -> Any:
+        raise TypeError(
+            "a Ragged column has a list in each row, so it cannot be compared. Compare its .values, "
+            "its .lengths, its .pad() or its .tolist()."
+        )
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.values, self.row_splits), (None, {"_is_steps": self._is_steps})
 
 
-class Masked(BaseColumn):
+class Masked(_Compared):
     """A column in which some rows are missing.
 
     Args:
@@ -173,6 +210,22 @@ class Masked(BaseColumn):
             return _scatter(self.values[self.present], self.present, value)
         rows = np.where(self.present, np.arange(len(self)), len(self))
         return _with_rows(self.values, [value])[rows]
+
+    def _compare(self, compare: Callable[[Any, Any], Any], other: Any) -> Any:
+        """A missing value gives False, whatever the comparison."""
+        if other is None:
+            raise TypeError(
+                "no comparison with a missing value is true. To find the missing rows, use ~column.present"
+            )
+        if isinstance(self.values, ArrayList):
+            raise TypeError("the arrays differ in shape, so they cannot be compared as one column")
+        theirs, present = (
+            (other.values, self.present & other.present)
+            if isinstance(other, Masked)
+            else (other, self.present)
+        )
+        result = np.asarray(compare(self.values, theirs))
+        return result & present.reshape(-1, *[1] * (result.ndim - 1))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.values, self.present), (None, {"_keeps_key": self._keeps_key})

@@ -1,8 +1,8 @@
 """The index file, version 1. `tests/data/index-v1` pins it.
 
 In order, it holds a header, the windows of each file, the block table of each file, the statistics of a
-sample, and the directory. Opening reads only the header and the directory. The core defines windows and
-tables, and the last two sections are JSON in zlib.
+sample, the arrays of views, and the directory. Opening reads only the header and the directory. The core
+defines windows and tables, and the other sections are uint32 arrays or JSON, in zlib.
 """
 
 from __future__ import annotations
@@ -11,10 +11,13 @@ import json
 import os
 import struct
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from .. import _native
+from .._columns import Array
 from .._storage.snapshots import snapshot_of
 from .._util.errors import Error
 
@@ -56,10 +59,16 @@ class Entry(NamedTuple):
     skipped: list[_native._SkippedRange]
 
 
-def write_index(path: str, files: Iterable[IndexedFile], sample: Any = None, note: Any = None) -> None:
+def write_index(
+    path: str,
+    files: Iterable[IndexedFile],
+    sample: Any = None,
+    note: Any = None,
+    views: Mapping[str, Sequence[Array]] | None = None,
+) -> None:
     """Writes the local file `path`. `sample` and `note` are anything that JSON can hold."""
-    with open(path, "wb") as output:
-        output.write(bytes(_HEADER.size))
+    with open(path, "wb") as empty:
+        empty.write(bytes(_HEADER.size))
     tables, entries = [], []
     for file in files:
         windows_start = os.path.getsize(path)
@@ -72,11 +81,21 @@ def write_index(path: str, files: Iterable[IndexedFile], sample: Any = None, not
     with open(path, "r+b") as output:
         tables_start = output.seek(0, os.SEEK_END)
         output.writelines(tables)
-        stored = b"" if sample is None else _packed(sample)
-        sample_section = [output.tell(), output.tell() + output.write(stored), zlib.crc32(stored)]
-        directory = _packed(
-            {"files": entries, "tables": tables_start, "sample": sample_section, "note": note}
-        )
+
+        def add(stored: bytes) -> Section:
+            return Section(start := output.tell(), start + output.write(stored), zlib.crc32(stored))
+
+        facts = {
+            "files": entries,
+            "tables": tables_start,
+            "sample": add(b"" if sample is None else _packed(sample)),
+            "note": note,
+        }
+        if views:
+            facts["views"] = {
+                key: [add(zlib.compress(each.data, 1)) for each in arrays] for key, arrays in views.items()
+            }
+        directory = _packed(facts)
         header = _HEADER.pack(MAGIC, _VERSION, zlib.crc32(directory), output.tell(), len(directory))
         output.write(directory)
         output.seek(0)
@@ -95,6 +114,8 @@ class IndexFile(NamedTuple):
     entries: Sequence[Entry] = ()
     sample: Section | None = None
     note: Any = None
+    views: Mapping[str, Sequence[Section]] = {}
+    """What the first passes of views found."""
 
     @classmethod
     def open(cls, path: str, remote: Object | None = None) -> IndexFile:
@@ -120,7 +141,12 @@ class IndexFile(NamedTuple):
             table = Section(end, end := end + table_len, table_checksum)
             entries.append(Entry(name, size, records, windows_start, table, skipped))
         sample = Section(*directory["sample"])
-        return cls(path, remote, entries, sample if sample.end > sample.start else None, directory["note"])
+        views = {
+            key: [Section(*each) for each in sections] for key, sections in directory.get("views", {}).items()
+        }
+        return cls(
+            path, remote, entries, sample if sample.end > sample.start else None, directory["note"], views
+        )
 
     def snapshot(self) -> _native.Files:
         return snapshot_of([self.path], [self.remote])
@@ -145,8 +171,16 @@ class IndexFile(NamedTuple):
     def load_sample(self) -> Any:
         return self.sample and self._load_json(self.snapshot(), self.sample)
 
+    def load_arrays(self, key: str) -> list[Array]:
+        """The arrays of a view, or none if they were not saved."""
+        sections = self.views.get(key, ())
+        return [np.frombuffer(self._load(self.snapshot(), each), "<u4").copy() for each in sections]
+
     def _load_json(self, file: _native.Files, section: Section) -> Any:
-        return json.loads(zlib.decompress(self._checked(file.read(section.start, section.end), section)))
+        return json.loads(self._load(file, section))
+
+    def _load(self, file: _native.Files, section: Section) -> bytes:
+        return zlib.decompress(self._checked(file.read(section.start, section.end), section))
 
     def _checked(self, stored: bytes, section: Section) -> bytes:
         if not stored or zlib.crc32(stored) != section.checksum:

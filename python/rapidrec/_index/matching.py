@@ -43,10 +43,9 @@ def for_files(index: IndexFile, paths: Sequence[str]) -> IndexFile:
         raise Error(
             f"{index.path} lists {name}, which is not among the dataset's files. {_REMEDY}", index.path
         )
-    # Which records are in the sample depends on the order of the files.
-    return index._replace(
-        entries=[entries[name] for name in names], sample=index.sample if names == listed else None
-    )
+    index = index._replace(entries=[entries[name] for name in names])
+    # The sample and the rows of views depend on the order of the files.
+    return index if names == listed else index._replace(sample=None, views={})
 
 
 def check_sizes(index: IndexFile, paths: Sequence[str], sizes: Sequence[int]) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from .. import _native
+from .._columns import Array
 from .._schema.inference import DEFAULT_SAMPLE_BYTES
 from .._storage.discovery import find_files
 from .._storage.names import PathLike, is_url
@@ -68,7 +69,13 @@ class IndexTarget:
         if resolved(self.path) in map(resolved, data):
             raise ValueError(f"the index would replace the data file {self.path}. Choose another path.")
 
-    def save(self, paths: Sequence[str], files: Iterable[IndexedFile], sample: Any) -> None:
+    def save(
+        self,
+        paths: Sequence[str],
+        files: Iterable[IndexedFile],
+        sample: Any,
+        views: Mapping[str, Sequence[Array]] | None = None,
+    ) -> None:
         """Saves `files`, which describe the data files `paths`."""
         self._check_apart_from(paths)
 
@@ -77,4 +84,4 @@ class IndexTarget:
                 yield file._replace(name=name)
 
         with atomic_file(self.path, True, self._storage_options) as draft:
-            write_index(draft, named(), sample)
+            write_index(draft, named(), sample, views=views)

@@ -7,7 +7,7 @@ from .._schema.inference import listing
 from .._schema.projection import Projection
 from .._schema.specs import stored_specs
 from .._util.errors import Error, SchemaError, suggestion, warn
-from .plan import ReadPlan
+from .plan import ReadPlan, ViewRows
 
 _SAMPLE_BYTES = 1 << 20
 _MAX_SUGGESTIONS = 3
@@ -18,6 +18,9 @@ def warn_of_absent_keys(plan: ReadPlan, projection: Projection, seen: Iterable[b
 
     Until the pass is over, a key may only be rare, so there must be another sign of a mistake.
     """
+    if isinstance(plan.rows, ViewRows):
+        # A view checks the keys of its sources when it is made.
+        return
     specs, settled = stored_specs(projection.schema), plan.files.settled_keys
     unseen = {
         key: bool(flatten(key, spec).steps)

@@ -4,9 +4,13 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from .. import _native
+from .._columns import BytesArray
 from .._columns.arrow import arrow_compatible, pa, record_batch, table_schema
+from .._schema.fields import flatten
 from .._schema.projection import Projection
-from .plan import ReadPlan
+from .._util.errors import SchemaError
+from .plan import ReadPlan, ViewRows
 from .reader import read_batches
 
 
@@ -23,6 +27,26 @@ def arrow_stream(plan: ReadPlan) -> Any:
     projection = for_arrow(plan.projection())
     schema = table_schema(projection.schema)
     batches = read_batches(replace(plan, columns=projection), text_as_bytes=True)
-    return pa.RecordBatchReader.from_batches(
-        schema, (record_batch(batch.data, batch.rows, schema) for batch in batches)
-    )
+    # The stage of a view decodes strings as bytes, and so does not check them.
+    unchecked = [
+        key
+        for key, spec in projection.schema.items()
+        if isinstance(plan.rows, ViewRows) and flatten(key, spec).dtype == "str"
+    ]
+
+    def convert(batch: _native.ReadBatch) -> Any:
+        for key in unchecked:
+            _check_text(key, batch.data[key])
+        return record_batch(batch.data, batch.rows, schema)
+
+    return pa.RecordBatchReader.from_batches(schema, map(convert, batches))
+
+
+def _check_text(key: str, column: Any) -> None:
+    if not isinstance(column, BytesArray):
+        _check_text(key, column.values)
+    elif column._flat().first_not_utf8() is not None:
+        raise SchemaError(
+            f"feature {key!r} has a value that is not UTF-8. Give it the dtype 'bytes' in overrides.",
+            feature=key,
+        )

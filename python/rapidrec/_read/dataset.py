@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import copy
-import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -13,25 +12,35 @@ import numpy as np
 
 from .. import _native
 from .._columns import Batch
-from .._columns.base import row_number, row_numbers
+from .._columns.base import row_numbers
 from .._columns.rows import rows_of
 from .._schema.inference import DEFAULT_SAMPLE_BYTES
-from .._schema.projection import Projection, projection_of
+from .._schema.projection import projection_of
 from .._schema.specs import Schema
 from .._storage.names import PathLike, Source
 from .._storage.sampling import sample_stats
 from .._storage.snapshots import ReadOptions
 from .._util.arguments import compression_name, seed_number, thread_count, whole_number
-from .._util.errors import Error
+from .._util.errors import warn
 from . import pickles
-from .absent_keys import required_keys, warn_of_absent_keys
 from .epochs import LoaderOptions, differs_by_epoch, shared_epoch
 from .files import FileSet
 from .loader import Loader
-from .plan import DEFAULT_LANES, Batching, Budget, ReadPlan, Sharding, order_of_arguments
-from .reader import decoder_of, read_batches, read_payloads, read_whole, with_widening
-from .rows import SelectedRows
+from .plan import (
+    DEFAULT_LANES,
+    Batching,
+    Budget,
+    MixRows,
+    ReadPlan,
+    Sharding,
+    Shuffled,
+    ViewRows,
+    order_of_arguments,
+)
+from .reader import read_batches, read_payloads, read_whole, with_widening
+from .row_reader import RowReader
 from .skipped import Skipped
+from .view_rows import has_payloads
 
 if TYPE_CHECKING:
     from .._write.sources import WriteSource
@@ -84,23 +93,23 @@ class Dataset:
         limit = None if max_skipped is None else whole_number("max_skipped", max_skipped, minimum=0)
         if limit is not None and not skip:
             raise ValueError("max_skipped applies only to on_corrupt='skip'")
-        self._plan = ReadPlan(
-            FileSet.find(source, options, index, limit, storage_options), projection, budget=budget
+        self._start(
+            ReadPlan(FileSet.find(source, options, index, limit, storage_options), projection, budget=budget)
         )
-        self._epoch = shared_epoch(projection)
-        # Making a decoder takes longer than reading one row, so `__getitems__` keeps its latest.
-        self._row_decoder: tuple[Projection, _native.Decoder] | None = None
+
+    def _start(self, plan: ReadPlan) -> None:
+        self._plan, self._epoch, self._row_reader = plan, shared_epoch(plan.columns), RowReader()
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickles.with_version(self.__dict__ | {"_row_decoder": None})
+        return pickles.with_version(self.__dict__ | {"_row_reader": None})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(pickles.dataset_attributes(state))
+        self.__dict__.update(pickles.dataset_attributes(state), _row_reader=RowReader())
 
     def __copy__(self) -> Self:
         """A copy has its own epoch and its own inferred schema, and shares the files and their index."""
         copied = object.__new__(type(self))
-        copied.__dict__.update(self.__dict__, _epoch=copy.copy(self._epoch))
+        copied.__dict__.update(self.__dict__, _epoch=copy.copy(self._epoch), _row_reader=RowReader())
         copied._plan = replace(self._plan, columns=copy.copy(self._plan.columns))
         return copied
 
@@ -117,7 +126,10 @@ class Dataset:
     @property
     def skipped(self) -> list[Skipped]:
         """What `on_corrupt="skip"` has left out so far, in all passes, ordered by path and offset."""
-        return self._plan.files.skipped.sorted()
+        return sorted(
+            {each for files in self._plan.file_sets() for each in files.skipped.sorted()},
+            key=lambda each: (each.path, each.offset),
+        )
 
     def __len__(self) -> int:
         """The number of rows. Calling it builds the index, unless one was given."""
@@ -134,6 +146,7 @@ class Dataset:
         seed: int | None = 0,
         shuffle_buffer: int | None = None,
         lanes: int = DEFAULT_LANES,
+        bucket_by: str | None = None,
         repeat: bool = False,
         rank: int = 0,
         world_size: int = 1,
@@ -157,6 +170,8 @@ class Dataset:
                 None draws a fresh seed, which the loader's state records. It needs `world_size=1`.
             shuffle_buffer: Shuffle within a buffer of this many records, which makes reads more sequential.
             lanes: With "blocks", the most ranks that can read without overlap. It is part of the order.
+            bucket_by: The key of a column of lists. Rows of like length then share a global batch. This call
+                reads the lengths.
             repeat: Continue from epoch to epoch without end.
             rank: Which of `world_size` readers this is. Each gets its own rows of every global batch.
             world_size: How many readers share the data.
@@ -193,6 +208,11 @@ class Dataset:
             seed=seed_number(seed),
             has_fresh_seed=seed is None,
         )
+        if bucket_by is not None:
+            from .views.buckets import bucketed
+
+            plan = bucketed(plan, bucket_by)
+        _warn_of_costly_shuffle(plan)
         options = LoaderOptions(repeat, index_key, seed_key, transform, random_transform, progress)
         if not differs_by_epoch(plan, options):
             return Loader(plan, options, self)
@@ -214,7 +234,8 @@ class Dataset:
     def save_index(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Reads all the files, and saves their index for `Dataset(index=path)`.
 
-        The index knows files by name, size and content, so they may be moved or copied.
+        The index knows files by name, size and content, so they may be moved or copied. That of a packed or
+        stepped view also holds what the view has read, so making it again reads nothing.
 
         Args:
             path: A local path, or a URL that the dataset's `storage_options` give access to. End the name in
@@ -223,12 +244,70 @@ class Dataset:
         """
         from .save_index import scan_and_save, target_for
 
-        files = self._plan.files
-        scan_and_save(files, target_for(files, path, overwrite), self._plan.budget.thread_count)
+        files, rows = self._plan.files, self._plan.rows
+        if isinstance(rows, MixRows):
+            raise ValueError("a mix has no index of its own. Save one for each of its sources.")
+        view = rows if isinstance(rows, ViewRows) else None
+        scan_and_save(files, target_for(files, path, overwrite), self._plan.budget.thread_count, view)
 
     def select(self, rows: Any) -> Dataset:
         """A lazy dataset of the rows that a slice, a list of indices or a boolean mask names, in order."""
+        from .views.base import check_is_no_mix
+
+        check_is_no_mix(self._plan, "select")
         return with_plan(self, self._plan_of_rows(rows))
+
+    def filter(self, predicate: Callable[[Batch], Any], columns: Iterable[str] | None = None) -> Dataset:
+        """A dataset of the rows for which `predicate` is true. This call reads all the rows.
+
+        Args:
+            predicate: Takes a batch, and gives a boolean array with an entry for each row.
+            columns: The columns that `predicate` needs, even ones that this dataset leaves out. By default,
+                all of this dataset's.
+        """
+        from .views.select import filtered
+
+        return with_plan(self, filtered(plan_of(self), predicate, columns))
+
+    def pack(
+        self, keys: str | Iterable[str], length: int, *, split: bool = True, eos: Any = None, fill: Any = 0
+    ) -> Dataset:
+        """A dataset whose rows are `length` tokens of this one's. This call reads the lengths.
+
+        Its columns are `KEY`, `KEY_segment_ids` and `KEY_positions`. Segments count from 1, and 0 is padding.
+        Positions count from 0 in each segment.
+
+        Args:
+            keys: The key of a column of tokens, or several keys whose lengths are equal in each row.
+            length: The tokens in a row.
+            split: Whether to join all the records and cut the result. With False, a record is kept whole
+                unless it is longer than a row.
+            eos: A token to append to each record that is not empty. A dict gives each key its own.
+            fill: The token for padding. A dict gives each key its own.
+        """
+        from .views.pack import packed
+
+        return with_plan(self, packed(plan_of(self), keys, length, split, eos, fill))
+
+    def steps(
+        self,
+        windows: Mapping[str, Iterable[int]] | None = None,
+        *,
+        keys: Iterable[str] | None = None,
+        edge: str = "repeat",
+    ) -> Dataset:
+        """A dataset with a row for each step of each of this one's rows. This call counts the steps.
+
+        Args:
+            windows: For some step columns, the offsets of the steps to give instead of the current one. Each
+                adds a boolean column `KEY_valid`, which says whether those steps exist.
+            keys: The step columns. By default, the `Steps` columns and those under `steps/`. Others repeat.
+            edge: For a window that passes an end of its episode, "repeat" gives the first or last step, and
+                "drop" leaves the row out.
+        """
+        from .views.steps import stepped
+
+        return with_plan(self, stepped(plan_of(self), windows, keys, edge))
 
     def take(self, indices: Any) -> Batch:
         """The rows that `select` would choose, as one batch."""
@@ -246,33 +325,7 @@ class Dataset:
 
     def __getitems__(self, indices: Iterable[int]) -> list[dict[str, Any]]:
         """Several rows at once, which is how PyTorch's `DataLoader` asks for them."""
-        plan = plan_of(self)
-        index, projection = plan.files.latest_index(plan.budget.threads), plan.projection()
-        plan.rows.check_files(index.identities)
-        selected = plan.rows if isinstance(plan.rows, SelectedRows) else None
-        length = index.records if selected is None else len(selected.record_ids)
-        rows = [row_number(operator.index(each), length) for each in indices]
-        if plan.files.has_remote or (plan.files.given_index and plan.files.given_index.remote):
-            # With a reader, other threads wait for the network, and this one can answer Ctrl-C.
-            whole = read_whole(self._plan_of_rows(rows, snapshot := plan.files.snapshot()), snapshot)
-            if whole.rows == len(rows):
-                return list(rows_of(whole.data, whole.rows))
-            # A row was skipped. The way below raises its error.
-        if self._row_decoder is None or self._row_decoder[0] is not projection:
-            self._row_decoder = (projection, decoder_of(projection))
-            warn_of_absent_keys(plan, projection, required_keys(projection), is_final=False)
-        record_ids = rows if selected is None else selected.record_ids[rows].tolist()
-        salts = [] if selected is None or selected.salts is None else selected.salts[rows].tolist()
-        # Epoch 0 keeps the draws that were released before there were epochs here.
-        seed = _native.decoding_seed(plan.seed, plan.epoch) if plan.epoch else 0
-        arguments = (record_ids, salts, seed, self._row_decoder[1])
-        try:
-            batch = index.random_access.fetch(*arguments)
-        except Error:
-            if (renewed := plan.files.index_after_touch(index, plan.budget.threads)) is None:
-                raise
-            batch = renewed.random_access.fetch(*arguments)
-        return list(rows_of(batch, len(rows)))
+        return self._row_reader.read(plan_of(self), indices)
 
     def read(self) -> Batch:
         """Every row, as one batch. An inferred schema is widened if its sample was not enough."""
@@ -313,7 +366,12 @@ class Dataset:
             yield from rows_of(batch.data, batch.rows)
 
     def records(self) -> Iterator[bytes]:
-        """Each record's payload, undecoded, whatever it holds."""
+        """Each record's payload, undecoded, whatever it holds. A packed or stepped row is serialized."""
+        if not has_payloads(self._plan):
+            from .rewrite import serialized_rows
+
+            yield from serialized_rows(plan_of(self))
+            return
         with closing(read_payloads(self._plan)) as batches:
             for batch in batches:
                 yield from batch.data.tolist()
@@ -326,8 +384,56 @@ class Dataset:
     def _plan_of_rows(self, rows: Any, snapshot: _native.Files | None = None) -> ReadPlan:
         plan = plan_of(self)
         row_ids = row_numbers(rows, plan.rows.count(plan.files, plan.budget.threads, snapshot))
+        if isinstance(plan.rows, MixRows):
+            return replace(plan, rows=replace(plan.rows, positions=row_ids.astype(np.uint64)))
+        if isinstance(plan.rows, ViewRows):
+            from .views.select import select_of_view
+
+            return select_of_view(plan, row_ids)
         selected = plan.rows.select(row_ids, plan.files, plan.budget.threads, plan.columns.is_random)
         return replace(plan, rows=selected)
+
+
+def _warn_of_costly_shuffle(plan: ReadPlan) -> None:
+    if isinstance(plan.rows, ViewRows) and isinstance(plan.order, Shuffled) and not plan.order.buffer:
+        for files in (files for files in plan.file_sets() if files.are_streams(files.snapshot())):
+            return warn(
+                f"{files.paths[0]}: shuffle=True permutes all the rows of a view, so on compressed or remote "
+                'files each row costs a whole block. Use shuffle="blocks".'
+            )
+
+
+def mix(
+    datasets: Iterable[Dataset] | Mapping[str, Dataset],
+    weights: Sequence[float] | Mapping[str, float] | None = None,
+    *,
+    length: int | None = None,
+    source_key: str | None = None,
+) -> Dataset:
+    """A dataset that takes rows from several others in turn, in proportion to their weights.
+
+    Each source runs through its own epochs, and continues from one epoch of the mix to the next. A shuffle
+    permutes each source, but never changes whose turn it is.
+
+    Args:
+        datasets: A list of datasets that have the same columns, or a dict of them by name.
+        weights: Each source's share of the rows. By default, its length.
+        length: The rows of an epoch. By default, the sum of the lengths.
+        source_key: The key of an added column that has the number of each row's source.
+    """
+    from .views.mix import mixed
+
+    if isinstance(datasets, Dataset) or not isinstance(datasets, Iterable):
+        raise TypeError(f"datasets must be a list or a dict of datasets, not {type(datasets).__name__}")
+    named: dict[Any, Dataset] = dict(datasets) if isinstance(datasets, Mapping) else dict(enumerate(datasets))
+    if not named:
+        raise ValueError("there are no datasets to mix")
+    for name, dataset in named.items():
+        if not isinstance(dataset, Dataset):
+            raise TypeError(f"source {name!r} must be a Dataset, not {type(dataset).__name__}")
+    result = object.__new__(Dataset)
+    result._start(mixed({name: plan_of(each) for name, each in named.items()}, weights, length, source_key))
+    return result
 
 
 def plan_of(dataset: Dataset) -> ReadPlan:

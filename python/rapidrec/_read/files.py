@@ -92,7 +92,9 @@ class FileSet:
         )
         subset.skipped.max_lost = self.skipped.max_lost
         if given := self.given_index:
-            subset.given_index = given._replace(entries=[given.entries[n] for n in places], sample=None)
+            subset.given_index = given._replace(
+                entries=[given.entries[n] for n in places], sample=None, views={}
+            )
         return subset
 
     def _use_index(self, index: IndexFile) -> None:

@@ -61,9 +61,17 @@ class Index(NamedTuple):
         ]
         return self._replace(found=both, native=None)
 
-    def opened(self, snapshot: _native.Files) -> Index:
+    def mapped(self, snapshot: _native.Files) -> _native.RecordIndex:
+        """As `random_access`, but uncompressed files are mapped however large they are."""
+        return (
+            self.random_access
+            if _fits_in_memory(snapshot)
+            else self.opened(snapshot, always_maps=True).random_access
+        )
+
+    def opened(self, snapshot: _native.Files, *, always_maps: bool = False) -> Index:
         """The same index with `native`, unless a file is a stream whose offsets are not known."""
-        native, mmap = None, _fits_in_memory(snapshot)
+        native, mmap = None, always_maps or _fits_in_memory(snapshot)
         if self.has_offsets:
             offsets: list[Array] = [each["offsets"] for each in self.found if each["offsets"] is not None]
             skipped = [(place, n) for place, each in enumerate(self.found) for n in each["skipped_numbers"]]

@@ -121,15 +121,18 @@ class Loader:
 
         Args:
             state: What `state_dict` returned.
-            strict: With False, the global batch size may differ from that of the state. The epoch continues
-                at the same row, so no row is lost or repeated. With `shuffle="blocks"`, that is allowed only
-                between epochs.
+            strict: With False, the global batch size and the weights of a mix may differ from those of the
+                state. The epoch continues at the same row, so no row is lost or repeated. With
+                `shuffle="blocks"` or `bucket_by`, the batch size can change only between epochs.
         """
         restored = restore_state(resolved_plan(self), self._digest(), state, strict=strict)
         batches = restored.count_batches() if "trainer" in state else 0
         is_between_epochs = batches > 1 and restored.batches_before_start in (0, batches)
         self._trainer_epochs = TrainerEpochs.of_state(state, is_between_epochs)
-        self._plan, self._latest_plan = replace(self._plan, seed=restored.seed), restored
+        self._plan, self._latest_plan = (
+            replace(self._plan, seed=restored.seed, mix_origin=restored.mix_origin),
+            restored,
+        )
         self._call_site = None
         self._move_to(restored.epoch, restored.start)
 

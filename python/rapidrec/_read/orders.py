@@ -6,9 +6,9 @@ Saved loader states depend on which order is picked, so a released choice must n
 from typing import NamedTuple
 
 from .. import _native
+from .._columns import Array
 from .indexing import Need
-from .plan import Blocks, Ranges, ReadPlan, Shuffled
-from .rows import SelectedRows
+from .plan import Blocks, MixOrigin, MixRows, Ranges, ReadPlan, Sharding, Shuffled, ViewRows
 
 
 class Shuffle(NamedTuple):
@@ -19,12 +19,40 @@ class Shuffle(NamedTuple):
     buffer: int | None
 
 
-def native_order(plan: ReadPlan, snapshot: _native.Files) -> _native.Order:
-    files, order, threads = plan.files, plan.order, plan.budget.threads
-    selected, is_sharded = (
-        plan.rows if isinstance(plan.rows, SelectedRows) else None,
-        plan.sharding.has_other_readers,
+class ViewOptions(NamedTuple):
+    """The order of a plan that is read as a view. `rapidrec_core::read::ViewOptions` documents the fields."""
+
+    epoch: int
+    shuffle: Shuffle | None
+    lanes: int | None
+    batch_size: int | None
+    sharding: Sharding
+    bucket_lengths: list[Array] | None
+    origin: MixOrigin | None
+    positions: Array | None
+
+
+def view_options(plan: ReadPlan) -> ViewOptions:
+    order, batch_size = plan.order, plan.batching.batch_size
+    buffer = order.buffer if isinstance(order, Shuffled) else None
+    return ViewOptions(
+        # Outside a loader, the epoch changes only random crops.
+        plan.epoch if batch_size else 0,
+        Shuffle(plan.seed, plan.epoch, buffer) if isinstance(order, Shuffled | Blocks) else None,
+        order.lanes if isinstance(order, Blocks) else None,
+        batch_size,
+        plan.sharding,
+        plan.buckets and plan.buckets.lengths,
+        plan.mix_origin,
+        plan.rows.positions if isinstance(plan.rows, MixRows) else None,
     )
+
+
+def native_order(plan: ReadPlan, snapshot: _native.Files) -> _native.Order:
+    """The order of a plan that is not read as a view."""
+    files, order, threads = plan.files, plan.order, plan.budget.threads
+    assert not isinstance(plan.rows, ViewRows)
+    selected, is_sharded = plan.rows.native, plan.sharding.has_other_readers
 
     def index(need: Need = "records") -> _native.RecordIndex:
         return files.index(snapshot, threads, need).random_access

@@ -82,6 +82,7 @@ def _without_version(state: dict[str, Any]) -> tuple[int, dict[str, Any]]:
 def dataset_attributes(state: dict[str, Any]) -> dict[str, Any]:
     """The attributes of a `Dataset`, from a pickle of any version. Those of a subclass are kept."""
     version, attributes = _without_version(state)
+    attributes.pop("_row_decoder", None)
     if version == 1:
         request, projection = attributes.pop("_request"), attributes.pop("_selection")
         if projection is None or projection.sampled:

@@ -6,18 +6,22 @@ here, so see `pickles.py` before moving one, and give any new field a default.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
+from .. import _native
+from .._columns import Array
 from .._native import Position, SeekRange, default_memory
 from .._schema.inference import DEFAULT_SAMPLE_BYTES, SchemaStats
 from .._schema.projection import InferredProjection, Projection
+from .._schema.specs import Schema
 from .._storage.sampling import sample_stats
 from .._storage.snapshots import FileRange
 from .._util.arguments import thread_count, whole_number
 from .._util.errors import warn
 from .files import FileSet
-from .rows import AllRows, Rows
+from .rows import AllRows, Rows, check_sizes
 
 _MAX_PADDED_BATCH = 1 << 24
 _MAX_MEMORY = 1 << 48
@@ -126,13 +130,87 @@ class Budget(NamedTuple):
         return min(self.memory or default_memory(self.thread_count), _MAX_MEMORY)
 
 
+class Buckets(NamedTuple):
+    """Rows of like length share a global batch."""
+
+    key: str
+    lengths: list[Array]
+    """For each view of a mix, or for the plan alone: the uint32 length of `key` in each row."""
+
+
+class MixOrigin(NamedTuple):
+    """Where a mix got its present weights."""
+
+    epoch: int
+    rows: int
+    draws: list[list[int]]
+    """For each lane, how many rows each source had given by then."""
+
+
+@dataclass(frozen=True, eq=False)
+class ViewRows:
+    """Rows that are made from the rows of other plans. `views/` has the kinds."""
+
+    length: int
+    schema: Schema
+    """The columns. A plan may ask for fewer, for text as "str", and for some arrays undecoded."""
+    digest: str
+    """Stands for everything that decides which rows there are, apart from the files and a mix's weights."""
+    file_sizes: list[int]
+    """The sizes of the plan's files when the view was made."""
+
+    @property
+    def is_mix(self) -> bool:
+        return isinstance(self, MixRows)
+
+    @property
+    def sources(self) -> Sequence[ReadPlan]:
+        raise NotImplementedError
+
+    def open(self, wanted: Schema | None, opening: Any) -> _native.View:
+        """See `view_rows.open_view`."""
+        raise NotImplementedError
+
+    def can_copy(self, key: str) -> bool:
+        """See `view_rows.can_copy`."""
+        return False
+
+    def first_passes(self) -> dict[str, list[Array]]:
+        """What a saved index keeps, so that the view can be made again without reading."""
+        views = (source.rows for source in self.sources if isinstance(source.rows, ViewRows))
+        return {key: arrays for view in views for key, arrays in view.first_passes().items()}
+
+    def count(self, files: FileSet, threads: int | None, snapshot: _native.Files | None = None) -> int:
+        return self.length
+
+    def check_files(self, identities: Sequence[_native._Identity]) -> None:
+        check_sizes(identities, self.file_sizes)
+
+    def fingerprint(self) -> bytes:
+        return self.digest.encode()
+
+
+@dataclass(frozen=True, eq=False)
+class MixRows(ViewRows):
+    """Rows of several plans in turn. The files of its own plan are all of theirs, and are never read."""
+
+    mixed: Sequence[ReadPlan]
+    weights: list[int]
+    positions: Array | None = None
+    """The uint64 positions of the only rows to read."""
+
+    @property
+    def sources(self) -> Sequence[ReadPlan]:
+        return self.mixed
+
+
 @dataclass(frozen=True)
 class ReadPlan:
     """Describes one pass. Derive others with `dataclasses.replace`, and open them with `reader.py`."""
 
     files: FileSet
     columns: Projection | InferredProjection
-    rows: Rows = AllRows()
+    rows: Rows | ViewRows = AllRows()
     order: Order = Sequential()
     sharding: Sharding = Sharding()
     batching: Batching = Batching()
@@ -143,12 +221,14 @@ class ReadPlan:
     start: Position = Position()
     has_fresh_seed: bool = False
     """Whether the seed was drawn for `seed=None`. A loaded state then replaces it."""
+    buckets: Buckets | None = None
+    mix_origin: MixOrigin | None = None
 
     def __post_init__(self) -> None:
         batch_size = self.batching.batch_size
         if isinstance(self.order, Ranges) and not isinstance(self.rows, AllRows):
             raise ValueError(
-                "a selection of rows cannot be split by file. Write it out, or filter in the job."
+                "a selection of rows or a view cannot be split by file. Write it out, or filter in the job."
             )
         if isinstance(self.order, Blocks) and batch_size is None:
             raise ValueError("the order of blocks depends on the batch size, so the plan needs one")
@@ -164,6 +244,16 @@ class ReadPlan:
         whole_number("batch_size * world_size", self.global_batch_size)
         if self.sharding.remainder == "pad" and batch_size > _MAX_PADDED_BATCH:
             raise ValueError(f"with remainder='pad', batch_size must be at most 2**24, not {batch_size}")
+
+    @property
+    def is_read_as_view(self) -> bool:
+        return isinstance(self.rows, ViewRows) or self.buckets is not None
+
+    def file_sets(self) -> list[FileSet]:
+        """The files that records are read from. A mix has several sets."""
+        if not isinstance(self.rows, ViewRows):
+            return [self.files]
+        return list(dict.fromkeys(files for source in self.rows.sources for files in source.file_sets()))
 
     @property
     def global_batch_size(self) -> int:

@@ -1,7 +1,7 @@
 """Opens a read plan. Every pass over a dataset's rows starts here."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
@@ -9,11 +9,13 @@ from typing import NamedTuple, TypeVar
 from .. import _native
 from .._columns.decoder import decoder
 from .._schema.projection import Projection
+from .._schema.specs import stored_specs
 from .._util.errors import SchemaError
 from .absent_keys import warn_of_absent_keys
-from .orders import native_order
-from .plan import Batching, ReadPlan, Sharding
+from .orders import native_order, view_options
+from .plan import Batching, Blocks, MixRows, ReadPlan, Sharding, Shuffled
 from .rows import AllRows
+from .view_rows import Opening, open_view
 
 _T = TypeVar("_T")
 
@@ -41,6 +43,11 @@ class NativePlan(NamedTuple):
     def of(cls, plan: ReadPlan) -> "NativePlan":
         budget = NativeBudget(plan.budget.thread_count, plan.budget.prefetch, plan.budget.memory_bytes)
         return cls(plan.start, plan.sharding, plan.batching, budget, plan.seed, plan.epoch)
+
+
+class _Extension(NamedTuple):
+    extend: Callable[[_native.Stage], _native.Stage]
+    converter: _native.Decoder
 
 
 def read_batches(
@@ -71,6 +78,20 @@ def read_batches(
 def read_payloads(plan: ReadPlan) -> Generator[_native.ReadBatch, None, None]:
     """Batches whose `data` is the undecoded payloads, as `_native.Strings`. The plan's columns are unused."""
     with _opened(plan, None) as reader:
+        yield from _batches_of(reader, plan)
+
+
+def read_through(
+    plan: ReadPlan,
+    decoder: _native.Decoder | None,
+    extend: Callable[[_native.Stage], _native.Stage],
+    converter: _native.Decoder,
+) -> Generator[_native.ReadBatch, None, None]:
+    """The batches of a stage that `extend` makes from the plan's own. `converter` has the schema of those.
+
+    `decoder` is for a plan of records, and is None for a view.
+    """
+    with _opened(plan, decoder, extension=_Extension(extend, converter)) as reader:
         yield from _batches_of(reader, plan)
 
 
@@ -110,29 +131,54 @@ def decoder_of(projection: Projection, text_as_bytes: bool = False) -> _native.D
     return decoder(projection.schema, projection.inferred, projection.closed, text_as_bytes)
 
 
+def log_skipped(plan: ReadPlan, ranges: Sequence["_native._SkippedRange"]) -> None:
+    if not isinstance(plan.rows, MixRows):
+        return plan.files.skipped.add(ranges)
+    for files in plan.file_sets() if ranges else ():
+        files.skipped.add(each for each in ranges if files.options.skip and each["path"] in files.paths)
+
+
+def check_skipped(plan: ReadPlan) -> None:
+    for files in plan.file_sets():
+        files.skipped.check_limit()
+
+
 @contextmanager
 def _opened(
     plan: ReadPlan,
     decoder: _native.Decoder | None,
     snapshot: _native.Files | None = None,
     timers: _native.Timers | None = None,
+    extension: _Extension | None = None,
 ) -> Iterator[_native.Reader]:
-    snapshot = snapshot or plan.files.snapshot()
-    plan.rows.check_files(snapshot.identities)
-    reader = _native.Reader(native_order(plan, snapshot), NativePlan.of(plan), decoder, timers)
+    snapshot, stage = snapshot or plan.files.snapshot(), None
+    if plan.is_read_as_view:
+        wanted = stored_specs(plan.projection().schema) if decoder or extension else None
+        is_dense = isinstance(plan.order, Shuffled)
+        view = open_view(plan, wanted, Opening(snapshot, isinstance(plan.order, Blocks), is_dense))
+        order, stage = _native.Order.of_view(view, view_options(plan)), _native.Stage.of_view(view)
+    else:
+        plan.rows.check_files(snapshot.identities)
+        order = native_order(plan, snapshot)
+    if extension:
+        stage = stage or (decoder and _native.Stage.of_decoder(decoder))
+        stage, decoder = stage and extension.extend(stage), extension.converter
+    reader = _native.Reader(order, NativePlan.of(plan), decoder, timers, stage)
     try:
         yield reader
     finally:
         reader.close()
-        plan.files.skipped.add(reader.take_skipped())
-    plan.files.skipped.check_limit()
+        log_skipped(plan, reader.take_skipped())
+    check_skipped(plan)
 
 
 def _batches_of(reader: _native.Reader, plan: ReadPlan) -> Iterator[_native.ReadBatch]:
     def logging_skipped() -> Iterator[_native.ReadBatch]:
+        check_skipped(plan)
         for batch in reader:
-            plan.files.skipped.add(reader.take_skipped())
-            plan.files.skipped.check_limit()
+            if ranges := reader.take_skipped():
+                log_skipped(plan, ranges)
+                check_skipped(plan)
             yield batch
 
-    return logging_skipped() if plan.files.options.skip else reader
+    return logging_skipped() if any(files.options.skip for files in plan.file_sets()) else reader

@@ -1,11 +1,22 @@
 """Reads a plan so that `write` can store its rows again."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from .._schema.specs import Schema, media_in, stored_specs, undecoded
 from .._write.sources import WriteSource
 from .plan import ReadPlan
 from .reader import read_batches
+from .view_rows import can_copy
+
+
+def serialized_rows(plan: ReadPlan) -> Iterator[bytes]:
+    """The payloads that `write` would store."""
+    from .._write import serialize
+
+    source = write_source(plan, {})
+    for batch in source.batches or ():
+        yield from serialize(batch, source.schema).tolist()
 
 
 def write_source(plan: ReadPlan, given: Schema) -> WriteSource:
@@ -15,7 +26,7 @@ def write_source(plan: ReadPlan, given: Schema) -> WriteSource:
     others = {key: spec for key, spec in projection.schema.items() if key not in given}
     for key, spec in stored_specs(others).items():
         # Only resized images need encoding again. Other bytes are copied, which is faster and exact.
-        if getattr(media_in(spec), "resize", None):
+        if getattr(media_in(spec), "resize", None) or (media_in(spec) and not can_copy(plan, key)):
             read[key] = written[key] = spec
         else:
             read[key] = undecoded(spec)

@@ -1,10 +1,11 @@
-"""Which rows a dataset has, and which records each row is made of."""
+"""Which records a dataset's rows are, if each is one whole record."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from .files import FileSet
 @dataclass(frozen=True)
 class AllRows:
     """One row for each record."""
+
+    native = None
 
     def count(self, files: FileSet, threads: int | None, snapshot: _native.Files | None = None) -> int:
         return files.count(snapshot, threads)
@@ -43,8 +46,19 @@ class SelectedRows:
     salts: Array | None = None
     """For each row, a uint64 that makes the random crops of a repeated record differ. None means all 0."""
 
-    def count(self, files: FileSet, threads: int | None, snapshot: _native.Files | None = None) -> int:
+    def __len__(self) -> int:
         return len(self.record_ids)
+
+    @property
+    def native(self) -> tuple[Array, Array | None]:
+        return self.record_ids, self.salts
+
+    def count(self, files: FileSet, threads: int | None, snapshot: _native.Files | None = None) -> int:
+        return len(self)
+
+    def records_at(self, row_ids: list[int]) -> tuple[list[int], list[int]]:
+        """The record id of each row, and its salt unless all are 0."""
+        return self.record_ids[row_ids].tolist(), [] if self.salts is None else self.salts[row_ids].tolist()
 
     def select(self, row_ids: Array, files: FileSet, threads: int | None, is_random: bool) -> SelectedRows:
         salts = salts_of(row_ids, self.salts) if is_random else None
@@ -52,15 +66,61 @@ class SelectedRows:
 
     def check_files(self, identities: Sequence[_native._Identity]) -> None:
         """Raises if the record ids may now name other records."""
-        if [size for size, _, _ in identities] != self.file_sizes:
-            raise Error("the files have changed since these rows were selected. Select them again.")
+        check_sizes(identities, self.file_sizes)
 
     def fingerprint(self) -> bytes:
         """What these rows add to the digest in a loader's state."""
         return b"rows" + self.record_ids.tobytes()
 
 
-Rows: TypeAlias = AllRows | SelectedRows
+@dataclass(frozen=True, eq=False)
+class FilteredRows:
+    """One row for each record in a set. It reads as the selection of those records does."""
+
+    words: Array
+    """As uint64. Bit `n % 64` of word `n // 64` says whether record `n` is in the set."""
+    file_sizes: list[int]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"words": self.words, "file_sizes": self.file_sizes}
+
+    @cached_property
+    def bitmap(self) -> _native.Bitmap:
+        return _native.Bitmap(self.words)
+
+    def __len__(self) -> int:
+        return self.bitmap.count
+
+    @property
+    def native(self) -> _native.Bitmap:
+        return self.bitmap
+
+    def count(self, files: FileSet, threads: int | None, snapshot: _native.Files | None = None) -> int:
+        return len(self)
+
+    def records_at(self, row_ids: list[int]) -> tuple[list[int], list[int]]:
+        return self.bitmap.at(np.array(row_ids, np.uint64)).tolist(), []
+
+    def select(self, row_ids: Array, files: FileSet, threads: int | None, is_random: bool) -> SelectedRows:
+        record_ids = self.bitmap.at(row_ids.astype(np.uint64))
+        return SelectedRows(record_ids, self.file_sizes, salts_of(row_ids) if is_random else None)
+
+    def check_files(self, identities: Sequence[_native._Identity]) -> None:
+        check_sizes(identities, self.file_sizes)
+
+    def fingerprint(self) -> bytes:
+        return b"bits" + self.words.tobytes()
+
+
+Rows: TypeAlias = AllRows | SelectedRows | FilteredRows
+
+
+def check_sizes(identities: Sequence[_native._Identity], sizes: list[int]) -> None:
+    if [size for size, _, _ in identities] != sizes:
+        raise Error(
+            "the files have changed since these rows were selected. "
+            "Select them again, or make the view again."
+        )
 
 
 def salts_of(row_ids: Array, parent_salts: Array | None = None) -> Array | None:

@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 
 from .. import _native
 from .._util.arguments import whole_number
-from .plan import Blocks, ReadPlan, Shuffled
+from .mix_state import restore_draws, save_draws, weights_digest
+from .plan import Blocks, MixRows, ReadPlan, Shuffled, ViewRows
 
 _VERSION = 1
+# The settings that `strict=False` lets differ.
+_LENIENT = ("global_batch_size", "weights")
 
 
 class Fingerprint(NamedTuple):
@@ -42,6 +45,7 @@ def save_state(plan: ReadPlan, digest: str) -> dict[str, Any]:
         "records": rows,
         "cursor": cursor and [cursor.file, cursor.offset, cursor.record],
         **_settings(plan, digest),
+        **(save_draws(plan, plan.rows) if isinstance(plan.rows, MixRows) else {}),
         **({"indexed_records": plan.files.latest_count(plan.budget.threads)} if _has_numbering(plan) else {}),
     }
 
@@ -54,13 +58,14 @@ def restore_state(plan: ReadPlan, digest: str, state: Mapping[str, Any], *, stri
         raise ValueError(f"the state has version {state['version']!r}, which needs a newer rapidrec")
     if plan.has_fresh_seed:
         plan = replace(plan, seed=whole_number("seed", state.get("seed"), minimum=0))
-    settings = _settings(plan, digest)
+    settings = {"bucket_by": None} | _settings(plan, digest)
     if not strict:
-        del settings["global_batch_size"]
+        settings = {name: value for name, value in settings.items() if name not in _LENIENT}
     for name, ours in settings.items():
         if state.get(name) != ours:
             difference = "other files or rows" if name == "data" else f"{name}={state.get(name)}, not {ours}"
-            advice = ". To allow that, pass strict=False" if name == "global_batch_size" else ""
+            difference = "other weights" if name == "weights" else difference
+            advice = ". To allow that, pass strict=False" if name in _LENIENT else ""
             raise ValueError(f"the state was saved with {difference}, so it cannot be resumed here{advice}")
     epoch, rows = (whole_number(name, state.get(name), minimum=0) for name in ("epoch", "records"))
     cursor = None if state.get("cursor") is None else _checked_cursor(plan, state["cursor"])
@@ -68,19 +73,36 @@ def restore_state(plan: ReadPlan, digest: str, state: Mapping[str, Any], *, stri
         raise ValueError(f"the state is damaged: it counts {rows} records, but the dataset has fewer")
     if rows:
         _check_numbering(plan, state.get("indexed_records"))
-        if isinstance(plan.order, Blocks) and state.get("global_batch_size") != plan.global_batch_size:
-            rows = _end_of_epoch(
-                plan, rows, whole_number("global_batch_size", state.get("global_batch_size"))
+    plan = replace(plan, epoch=epoch, start=_native.Position(rows, cursor))
+    saved_size = whole_number("global_batch_size", state.get("global_batch_size"))
+    is_resized = saved_size != plan.global_batch_size
+    if isinstance(plan.rows, MixRows):
+        if is_resized and isinstance(plan.order, Blocks):
+            raise ValueError(
+                'with shuffle="blocks", each lane of a mix keeps its own place in the sources, so the global '
+                f"batch size must stay {saved_size}."
             )
-    return replace(plan, epoch=epoch, start=_native.Position(rows, cursor))
+        if rows and plan.buckets and state.get("weights") != weights_digest(plan.rows):
+            _check_end_of_epoch(plan, saved_size, "with bucket_by, the weights")
+        plan = restore_draws(plan, plan.rows, state)
+    if rows and is_resized and (plan.buckets or isinstance(plan.order, Blocks)):
+        reason = "bucket_by" if plan.buckets else 'shuffle="blocks"'
+        _check_end_of_epoch(plan, saved_size, f"with {reason}, the global batch size")
+        plan = replace(plan, start=_native.Position(plan.count_rows()))
+    return plan
 
 
 def _has_numbering(plan: ReadPlan) -> bool:
-    return bool(plan.files.given_index) or isinstance(plan.order, Blocks)
+    # The digest of a view covers its number of rows.
+    return not isinstance(plan.rows, ViewRows) and (
+        bool(plan.files.given_index) or isinstance(plan.order, Blocks)
+    )
 
 
 def _check_numbering(plan: ReadPlan, saved: Any) -> None:
     """A given index counts records that were damaged after it was saved, and skipping without it does not."""
+    if isinstance(plan.rows, ViewRows):
+        return
     files, threads = plan.files, plan.budget.threads
     if saved is None and files.given_index and files.options.skip:
         saved = files.without_given_index().count(None, threads)
@@ -92,15 +114,10 @@ def _check_numbering(plan: ReadPlan, saved: Any) -> None:
         )
 
 
-def _end_of_epoch(plan: ReadPlan, rows: int, saved_batch_size: int) -> int:
-    """The order of blocks depends on the global batch size, so that can change only between epochs."""
-    total = plan.count_rows()
-    if total - rows >= (saved_batch_size if plan.sharding.remainder == "drop" else 1):
-        raise ValueError(
-            f'with shuffle="blocks", the global batch size can change only between epochs. Finish this one '
-            f"with global_batch_size={saved_batch_size}."
-        )
-    return total
+def _check_end_of_epoch(plan: ReadPlan, saved_size: int, changed: str) -> None:
+    """The order of the rest of an epoch would depend on what has changed."""
+    if plan.count_rows() - plan.start.rows >= (saved_size if plan.sharding.remainder == "drop" else 1):
+        raise ValueError(f"{changed} can change only between epochs. Finish this epoch as it was begun.")
 
 
 def _checked_cursor(plan: ReadPlan, saved: Any) -> _native.Cursor:
@@ -117,7 +134,7 @@ def _checked_cursor(plan: ReadPlan, saved: Any) -> _native.Cursor:
 def _settings(plan: ReadPlan, digest: str) -> dict[str, Any]:
     """Everything that decides which rows come before a position."""
     shuffled = plan.order if isinstance(plan.order, Shuffled) else None
-    return {
+    settings: dict[str, Any] = {
         "data": digest,
         "global_batch_size": plan.global_batch_size,
         "seed": plan.seed,
@@ -126,4 +143,11 @@ def _settings(plan: ReadPlan, digest: str) -> dict[str, Any]:
         # In file order, a position that was reached without skipping is before any corrupt data. It stays
         # valid when the user turns skipping on, so only a shuffle records this option.
         "on_corrupt": "skip" if shuffled and plan.files.options.skip else None,
-    } | ({"shuffle": "blocks", "lanes": plan.order.lanes} if isinstance(plan.order, Blocks) else {})
+    }
+    if isinstance(plan.order, Blocks):
+        settings |= {"shuffle": "blocks", "lanes": plan.order.lanes}
+    if plan.buckets:
+        settings["bucket_by"] = plan.buckets.key
+    if isinstance(plan.rows, MixRows):
+        settings["weights"] = weights_digest(plan.rows)
+    return settings

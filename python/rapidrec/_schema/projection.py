@@ -23,11 +23,15 @@ class Projection(NamedTuple):
     sampled: bool = False
     """Whether the schema was inferred from a sample. If so, other records may contradict it."""
     sparsity: Sparsity | None = None
+    left_out: Schema = {}  # noqa: RUF012
+    """The given specs of the keys that `columns` left out. A filter may still use them."""
+    has_random_sources: bool = False
+    """Whether the columns of a view are made from random ones."""
 
     @property
     def is_random(self) -> bool:
         """Whether any column is cropped or flipped at random."""
-        return has_random_specs(self.schema)
+        return self.has_random_sources or has_random_specs(self.schema)
 
 
 class InferredProjection:
@@ -42,6 +46,18 @@ class InferredProjection:
     def is_random(self) -> bool:
         """As for `Projection`. No inferred spec is random, so this reads no records."""
         return has_random_specs(self._overrides)
+
+    def of_columns(self, keys: list[str]) -> "InferredProjection":
+        """The projection of other keys of the same records."""
+        cached = self._cached
+        if cached and cached.schema.keys() >= set(keys):
+            schema, table_schema = _only(keys, cached.schema), _only(keys, cached.table_schema)
+            cached = Projection(schema, table_schema, cached.inferred & set(keys), sampled=cached.sampled)
+        else:
+            cached = None
+        return InferredProjection(
+            keys, {key: spec for key, spec in self._overrides.items() if key in keys}, cached
+        )
 
     def get(self, stats_of: _StatsOf, *, from_all_records: bool = False) -> Projection:
         if self._cached is None or (from_all_records and self._cached.sampled):
@@ -87,8 +103,8 @@ def projection_of(
                 raise unknown_key(key, list(specs), "the schema")
     elif keys is None or not all(key in replacements for key in keys):
         return InferredProjection(keys, replacements)
-    given = _only(keys, (specs or {}) | replacements)
-    return Projection(given, given)
+    given = _only(keys, known := (specs or {}) | replacements)
+    return Projection(given, given, left_out={key: spec for key, spec in known.items() if key not in given})
 
 
 def _only(columns: list[str] | None, schema: Schema) -> Schema:

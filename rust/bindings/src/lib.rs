@@ -16,10 +16,12 @@ mod position;
 mod random;
 mod reader;
 mod rows;
+mod selection;
 mod stats;
 mod storage;
 mod strings;
 mod timers;
+mod views;
 mod wait;
 mod writer;
 
@@ -34,10 +36,11 @@ mod _native {
     use super::{
         blocks::BlockTable, blocks::SeekRange, blocks::WindowStore, columns::serialize, decoder::Decoder,
         exit::prepare_for_exit, files::Files, index::RecordIndex, index::find_offsets, media::Codec,
-        order::Order, position::Cursor, position::Position, random::decoding_seed, random::row_seeds,
-        random::salts_of_selection, reader::ReadBatch, reader::Reader, rows::Rule, stats::stats_of_order,
-        stats::stats_of_payloads, storage::Store, storage::Uploads, strings::Strings, timers::Timers,
-        writer::Writer, writer::frame,
+        order::Order, order::fetch_rows, order::mix_draws, position::Cursor, position::Position,
+        random::decoding_seed, random::row_seeds, random::salts_of_selection, reader::ReadBatch,
+        reader::Reader, rows::Rule, selection::Bitmap, stats::stats_of_order, stats::stats_of_payloads,
+        storage::Store, storage::Uploads, strings::Strings, strings::Vocabulary, timers::Timers,
+        views::Packing, views::Stage, views::View, writer::Writer, writer::frame,
     };
 
     #[pymodule_export]

@@ -5,16 +5,21 @@ use std::sync::{Arc, Mutex};
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyDict;
 use rapidrec_core::pipeline::lock;
-use rapidrec_core::read::{self, BufferShuffle, Indexed, Lanes, Rows, Sequential};
+use rapidrec_core::read::{self, BufferShuffle, Indexed, Lanes, MixOrigin, Sequential, ViewOrder};
 use rapidrec_core::source::ReadOptions;
 
 use crate::arrays::borrow_array;
 use crate::blocks::SeekRange;
-use crate::errors::OrRaise;
+use crate::decoder::Decoder;
+use crate::errors::{OrRaise, SkippedRange};
 use crate::files::Files;
 use crate::index::RecordIndex;
 use crate::plan::Sharding;
+use crate::selection::{Selection, rows_of};
+use crate::views::View;
+use crate::wait::run_on_thread;
 
 /// `rapidrec._storage.snapshots.FileRange`.
 #[derive(FromPyObject)]
@@ -39,21 +44,62 @@ impl From<Shuffle> for read::Shuffle {
     }
 }
 
-/// `rapidrec._read.plan.SelectedRows`.
+/// `rapidrec._read.orders.ViewOptions`.
 #[derive(FromPyObject)]
-struct SelectedRows<'py> {
-    record_ids: Bound<'py, PyAny>,
-    salts: Option<Bound<'py, PyAny>>,
+pub struct ViewOptions<'py> {
+    epoch: u64,
+    shuffle: Option<Shuffle>,
+    lanes: Option<u64>,
+    batch_size: Option<u64>,
+    sharding: Sharding,
+    bucket_lengths: Option<Vec<Bound<'py, PyAny>>>,
+    origin: Option<(u64, u64, Vec<Vec<u64>>)>,
+    positions: Option<Bound<'py, PyAny>>,
 }
 
-fn rows_of(selected: Option<SelectedRows<'_>>) -> PyResult<Rows> {
-    match selected {
-        None => Ok(Rows::All),
-        Some(SelectedRows { record_ids, salts }) => Ok(Rows::Selected {
-            record_ids: borrow_array(&record_ids)?,
-            salts: salts.as_ref().map(borrow_array).transpose()?,
-        }),
+impl TryFrom<ViewOptions<'_>> for read::ViewOptions {
+    type Error = PyErr;
+
+    fn try_from(options: ViewOptions<'_>) -> PyResult<Self> {
+        Ok(Self {
+            epoch: options.epoch,
+            shuffle: options.shuffle.map(Into::into),
+            lanes: options.lanes,
+            batch_size: options.batch_size,
+            sharding: options.sharding.try_into()?,
+            bucket_lengths: options
+                .bucket_lengths
+                .map(|all| all.iter().map(borrow_array).collect())
+                .transpose()?,
+            origin: options.origin.map(|(epoch, position, draws)| MixOrigin { epoch, position, draws }),
+            positions: options.positions.as_ref().map(borrow_array).transpose()?,
+        })
     }
+}
+
+/// For each lane, how many rows each source of a mix has given before `position`.
+#[pyfunction]
+pub fn mix_draws(
+    weights: Vec<u64>,
+    length: u64,
+    options: ViewOptions<'_>,
+    position: u64,
+) -> PyResult<Vec<Vec<u64>>> {
+    Ok(read::mix_draws(&weights, length, &options.try_into()?, position))
+}
+
+/// Makes the rows at `options.positions` on one other thread. A row that would be skipped is an error.
+#[pyfunction]
+pub fn fetch_rows<'py>(
+    py: Python<'py>,
+    view: &View,
+    options: ViewOptions<'_>,
+    seed: u64,
+    decoder: &Decoder,
+) -> PyResult<(Bound<'py, PyDict>, Vec<SkippedRange>)> {
+    let order = ViewOrder::new(view.0.clone(), options.try_into()?).or_raise()?;
+    let (batch, skipped) = run_on_thread(py, move |scheduler| order.make_all(seed, scheduler))?;
+    Ok((decoder.to_dict(py, batch)?, skipped.into_iter().map(Into::into).collect()))
 }
 
 /// The rows of one pass. A `Reader` consumes it.
@@ -102,7 +148,7 @@ impl Order {
     fn indexed(
         files: &Files,
         index: &RecordIndex,
-        rows: Option<SelectedRows<'_>>,
+        rows: Option<Selection<'_>>,
         shuffle: Option<Shuffle>,
     ) -> PyResult<Self> {
         Ok(Self::new(Indexed::new(index.open(), rows_of(rows)?, shuffle.map(Into::into)), files.options))
@@ -112,7 +158,7 @@ impl Order {
     fn buffer_shuffle(
         files: &Files,
         index: Option<&RecordIndex>,
-        rows: Option<SelectedRows<'_>>,
+        rows: Option<Selection<'_>>,
         shuffle: Shuffle,
     ) -> PyResult<Self> {
         let (index, rows) = (index.map(RecordIndex::open), rows_of(rows)?);
@@ -120,11 +166,19 @@ impl Order {
         Ok(Self::new(order, files.options))
     }
 
+    /// The reader's stage must be that of `view`.
+    #[staticmethod]
+    fn of_view(view: &View, options: ViewOptions<'_>) -> PyResult<Self> {
+        let order = ViewOrder::new(view.0.clone(), options.try_into()?).or_raise()?;
+        // Each source of a view says itself whether its failures may be skipped.
+        Ok(Self::new(order, ReadOptions { skip: true, ..ReadOptions::default() }))
+    }
+
     /// `files` must have tables.
     #[staticmethod]
     fn lanes(
         files: &Files,
-        rows: Option<SelectedRows<'_>>,
+        rows: Option<Selection<'_>>,
         shuffle: Shuffle,
         lanes: u64,
         batch_size: u64,

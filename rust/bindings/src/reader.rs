@@ -17,6 +17,7 @@ use crate::plan::ReadPlan;
 use crate::position::Position;
 use crate::strings::Strings;
 use crate::timers::Timers;
+use crate::views;
 use crate::wait::{drain, wait_for};
 
 /// One batch, as a `Reader` gives it.
@@ -94,16 +95,19 @@ fn to_array(py: Python<'_>, values: &[i64]) -> PyResult<Py<PyAny>> {
 
 #[pymethods]
 impl Reader {
+    /// With a `stage`, `decoder` only converts the columns that the stage gives.
     #[new]
     fn new(
         order: &Order,
         plan: &Bound<'_, PyAny>,
         decoder: Option<Py<Decoder>>,
         timers: Option<&Timers>,
+        stage: Option<&views::Stage>,
     ) -> PyResult<Self> {
-        let stage: Arc<dyn Stage<Output = Batch>> = match &decoder {
-            Some(decoder) => decoder.get().stage.clone(),
-            None => Arc::new(Payloads),
+        let stage: Arc<dyn Stage<Output = Batch>> = match (stage, &decoder) {
+            (Some(stage), _) => Arc::clone(&stage.0),
+            (None, Some(decoder)) => decoder.get().stage.clone(),
+            (None, None) => Arc::new(Payloads),
         };
         let timers = timers.map(|timers| Arc::clone(&timers.0)).unwrap_or_default();
         let py = plan.py();

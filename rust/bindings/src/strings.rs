@@ -1,5 +1,7 @@
 //! The flat list of byte strings behind a `BytesArray`.
 
+use std::num::NonZeroU64;
+
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
@@ -14,6 +16,18 @@ use crate::exit::calling_python;
 /// An immutable list of byte strings.
 #[pyclass(frozen, module = "rapidrec._native")]
 pub struct Strings(pub column::Strings);
+
+/// Strings in which each is found quickly.
+#[pyclass(frozen, module = "rapidrec._native")]
+pub struct Vocabulary(column::Vocabulary);
+
+#[pymethods]
+impl Vocabulary {
+    #[new]
+    fn new(py: Python<'_>, words: &Strings) -> PyResult<Self> {
+        py.detach(|| column::Vocabulary::new(&words.0)).map(Self).or_raise()
+    }
+}
 
 /// `value` as `bytes`, if it is a `str`, `bytes`, `bytearray` or `memoryview`. Text becomes UTF-8.
 pub fn as_bytes<'py>(value: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyBytes>>> {
@@ -122,6 +136,32 @@ impl Strings {
         let mut both = self.0.try_clone().or_raise()?;
         other.0.try_clone().and_then(|more| both.append(more)).or_raise()?;
         Ok(Self(both))
+    }
+
+    /// Whether each string is `other`.
+    fn equal<'py>(&self, py: Python<'py>, other: &[u8]) -> PyResult<Bound<'py, PyArray1<bool>>> {
+        let flags = PyArray1::from_iter(py, self.0.iter().map(|string| string == other));
+        self.0.check_intact().or_raise().map(|()| flags)
+    }
+
+    fn hash<'py>(&self, py: Python<'py>, buckets: NonZeroU64) -> PyResult<Bound<'py, PyAny>> {
+        into_vector::<i64>(py, py.detach(|| self.0.hash(buckets)).or_raise()?)
+    }
+
+    fn lookup<'py>(
+        &self,
+        py: Python<'py>,
+        vocabulary: &Vocabulary,
+        default: i64,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        into_vector::<i64>(py, py.detach(|| self.0.lookup(&vocabulary.0, default)).or_raise()?)
+    }
+
+    /// The strings of all the `parts`, in order.
+    #[staticmethod]
+    fn join(parts: Vec<PyRef<'_, Self>>) -> PyResult<Self> {
+        let mut joined = column::Strings::copy_of(std::iter::empty()).or_raise()?;
+        parts.iter().try_for_each(|part| joined.append(part.0.try_clone()?)).or_raise().map(|()| Self(joined))
     }
 
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyList>> {

@@ -111,6 +111,19 @@ impl Error {
         self
     }
 
+    pub(crate) fn not_skippable(mut self) -> Self {
+        self.0.skippable = false;
+        self
+    }
+
+    /// A copy of a skippable error, which is never one of I/O.
+    pub(crate) fn duplicate(&self) -> Self {
+        let kind =
+            if matches!(self.kind, ErrorKind::Schema) { ErrorKind::Schema } else { ErrorKind::Corrupt };
+        let (message, path, feature) = (self.message.clone(), self.path.clone(), self.feature.clone());
+        Self(Box::new(Details { kind, message, path, feature, ..*self.0 }))
+    }
+
     pub(crate) fn foreign(mut self) -> Self {
         self.0.is_foreign = true;
         self

@@ -12,6 +12,7 @@
 //!    gathers the [`records::Records`] and passes them to a [`records::Stage`].
 //! 5. The usual stage is [`example::Decoder`], which verifies checksums and gives a [`column::Batch`].
 //!    [`media::WithMedia`] wraps it to decode images and arrays. [`read::Payloads`] decodes nothing.
+//! 6. For rows that are not whole records, the order is a [`read::ViewOrder`] and the stage a [`read::view::Tree`].
 //!
 //! ```
 //! use std::sync::Arc;

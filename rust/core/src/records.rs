@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use crate::framing::{self, HEADER_LEN};
 use crate::memory::Storage;
@@ -75,6 +75,24 @@ pub struct Record {
     pub number: u64,
 }
 
+/// A row of a view, which the view's stage will read.
+#[derive(Clone, Copy, Default)]
+pub struct ViewRow {
+    /// Its row id in the view.
+    pub id: u64,
+    /// If it is not 0, it also decides the row's random crops and flips.
+    pub salt: u64,
+    /// Which view of a mix it is from.
+    pub view: u32,
+}
+
+/// What the stage of a view met while it read records.
+#[derive(Default)]
+pub struct Report {
+    pub(crate) skipped: Vec<Skipped>,
+    pub(crate) bytes: u64,
+}
+
 /// The input of a [`Stage`].
 #[derive(Default)]
 pub struct Records {
@@ -96,6 +114,12 @@ pub struct Records {
     pub salts: Vec<u64>,
     /// The number of the pipeline's work item, for [`Scheduler::reserve`].
     pub work_item: Option<usize>,
+    /// The rows of a view. There are then no `items`.
+    pub view_rows: Vec<ViewRow>,
+    /// It is set if the rows are those of a view.
+    pub report: Option<Arc<Mutex<Report>>>,
+    /// Keeps the blocks that `view_rows` need in memory.
+    pub held: Vec<Arc<dyn Send + Sync>>,
 }
 
 /// A failure at one record of a batch. The records before it may still be valid.
@@ -105,6 +129,13 @@ pub struct Fault {
     pub row: usize,
     /// What is wrong with it.
     pub error: Error,
+}
+
+impl Fault {
+    /// The same failure, among the rows that were made from the failed ones.
+    pub(crate) fn among(self, row_of: impl FnOnce(usize) -> Option<usize>) -> Self {
+        Self { row: row_of(self.row).unwrap_or(0), ..self }
+    }
 }
 
 impl From<Error> for Fault {
@@ -139,6 +170,11 @@ pub trait Stage: Send + Sync + 'static {
 }
 
 impl Records {
+    /// The number of rows.
+    pub(crate) fn len(&self) -> usize {
+        self.items.len() + self.view_rows.len()
+    }
+
     /// Adds the ids of the rows that were just gathered, if the plan asks for them.
     #[inline]
     pub(crate) fn add_row_ids(&mut self, ids: impl IntoIterator<Item = u64>) {
@@ -169,6 +205,7 @@ impl Records {
     /// Keeps only the first `rows` rows.
     pub(crate) fn truncate(&mut self, rows: usize) {
         self.items.truncate(rows);
+        self.view_rows.truncate(rows);
         self.salts.truncate(rows);
         if let Some(row_ids) = &mut self.row_ids {
             row_ids.truncate(rows);
@@ -177,7 +214,8 @@ impl Records {
 
     /// Keeps only `rows`.
     pub(crate) fn keep(&mut self, rows: &[usize]) {
-        self.items = rows.iter().map(|row| self.items[*row]).collect();
+        self.items = rows.iter().filter_map(|row| self.items.get(*row).copied()).collect();
+        self.view_rows = rows.iter().filter_map(|row| self.view_rows.get(*row).copied()).collect();
         self.salts = rows.iter().filter_map(|row| self.salts.get(*row).copied()).collect();
         if let Some(row_ids) = &mut self.row_ids {
             *row_ids = rows.iter().map(|row| row_ids[*row]).collect();
@@ -250,18 +288,46 @@ impl Records {
         }
     }
 
-    /// A batch of `row` alone.
-    pub(crate) fn only(&self, row: usize) -> Self {
-        let record = self.items[row];
-        let chunks = vec![self.chunks[record.chunk as usize].clone()];
-        let salts = self.salts.get(row).copied().into_iter().collect();
-        Self { chunks, items: vec![Record { chunk: 0, ..record }], row_ids: None, salts, ..*self }
+    /// A batch of `rows`, without their ids.
+    pub(crate) fn picked(&self, rows: impl Iterator<Item = usize>) -> Self {
+        let (chunks, items, salts, view_rows, held) = Default::default();
+        let mut picked = Self {
+            chunks,
+            items,
+            salts,
+            view_rows,
+            held,
+            row_ids: None,
+            report: self.report.clone(),
+            ..*self
+        };
+        for row in rows {
+            if let Some(record) = self.items.get(row) {
+                picked.items.push(Record { chunk: picked.chunks.len() as u32, ..*record });
+                picked.chunks.push(self.chunks[record.chunk as usize].clone());
+            }
+            picked.salts.extend(self.salts.get(row));
+            picked.view_rows.extend(self.view_rows.get(row));
+        }
+        picked
+    }
+
+    /// Appends the records of `other` without their bytes. They still serve for errors and random draws.
+    pub(crate) fn append_locations(&mut self, other: &Self) {
+        let (storage, first) = (Arc::new(Storage::Owned(Vec::new())), self.chunks.len() as u32);
+        self.chunks.extend(
+            other.chunks.iter().map(|chunk| Chunk { storage: Arc::clone(&storage), ..chunk.clone() }),
+        );
+        self.items.extend(other.items.iter().map(|record| Record { chunk: first + record.chunk, ..*record }));
     }
 
     /// Adds the file, record number and offset of `row` to `error`.
     #[cold]
     pub(crate) fn fault(&self, row: usize, error: Error) -> Fault {
-        let record = &self.items[row];
+        let Some(record) = self.items.get(row) else {
+            let id = self.view_rows.get(row).map_or(0, |row| row.id);
+            return Fault { row, error: error.with_sentence(&format!("It is row {id} of the view.")) };
+        };
         let chunk = &self.chunks[record.chunk as usize];
         let mut error = error.at_record(record.number);
         if let Some(path) = &chunk.path {
@@ -272,6 +338,11 @@ impl Records {
 
     /// Runs `stage`, and discards its result if a mapped file shrank meanwhile.
     pub fn process<S: Stage + ?Sized>(&self, stage: &S, scheduler: &Scheduler) -> Result<S::Output, Fault> {
+        self.guarded(|| stage.process(self, scheduler))
+    }
+
+    /// Runs `read` unless a record is missing, and discards its result if a mapped file shrank meanwhile.
+    pub(crate) fn guarded<T>(&self, read: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
         if self.chunks.iter().any(|chunk| chunk.missing.is_some()) {
             for (row, record) in self.items.iter().enumerate() {
                 let chunk = &self.chunks[record.chunk as usize];
@@ -280,7 +351,7 @@ impl Records {
                 }
             }
         }
-        let result = stage.process(self, scheduler);
+        let result = read();
         if self.chunks.iter().all(|chunk| chunk.storage.is_intact()) {
             return result;
         }

@@ -1,10 +1,13 @@
 //! Columns: flat values with layers of offsets and presence. NumPy, Arrow and the writer share this layout.
 
 mod dtype;
+mod lookup;
 mod strings;
+mod take;
 
 pub(crate) use dtype::{Bool, Number, with_number_type};
 pub use dtype::{DType, Kind};
+pub use lookup::Vocabulary;
 pub use strings::{Span, Strings};
 
 use crate::Result;
@@ -68,6 +71,15 @@ impl Batch {
             Layer::Splits(list) | Layer::Presence(list) | Layer::Shapes(list) => list.len(),
         };
         self.columns.iter().map(|column| column.values.len()).chain(layers.map(layer_len)).sum()
+    }
+
+    /// The rows at `places`, in that order.
+    pub(crate) fn take(self, places: &[usize]) -> Result<Self> {
+        if places.iter().copied().eq(0..self.rows) {
+            return Ok(self);
+        }
+        let columns = self.columns.into_iter().map(|column| column.take(places.iter().copied()));
+        Ok(Self { rows: places.len(), columns: columns.collect::<Result<_>>()? })
     }
 
     /// Adds the rows of `other`, which has the same schema.

@@ -44,13 +44,14 @@ impl<S> WithMedia<S> {
         };
         Self { inner, media: codecs.into_iter().map(media).collect() }
     }
-}
 
-impl<S: Stage<Output = Batch>> Stage for WithMedia<S> {
-    type Output = Batch;
-
-    fn process(&self, records: &Records, scheduler: &Scheduler) -> Result<Batch, Fault> {
-        let mut batch = self.inner.process(records, scheduler)?;
+    /// Decodes the columns of `batch`. It needs only the locations of `records`, and not their bytes.
+    pub(crate) fn decode(
+        &self,
+        batch: &mut Batch,
+        records: &Records,
+        scheduler: &Scheduler,
+    ) -> Result<(), Fault> {
         for media in &self.media {
             let column = &mut batch.columns[media.column];
             let Values::Strings(strings) = &column.values else {
@@ -73,19 +74,34 @@ impl<S: Stage<Output = Batch>> Stage for WithMedia<S> {
                 column.entries = entries;
             }
         }
-        Ok(batch)
+        Ok(())
+    }
+
+    pub(crate) fn media_bytes_per_row(&self) -> usize {
+        let plain = self.media.iter().filter(|media| !media.codec.expands());
+        plain.map(|media| media.row_bytes.load(Relaxed)).fold(0, usize::saturating_add)
+    }
+
+    pub(crate) fn reserved_media_per_row(&self) -> Option<usize> {
+        let expanding = self.media.iter().filter(|media| media.codec.expands());
+        expanding.map(|media| media.row_bytes.load(Relaxed)).reduce(usize::saturating_add)
+    }
+}
+
+impl<S: Stage<Output = Batch>> Stage for WithMedia<S> {
+    type Output = Batch;
+
+    fn process(&self, records: &Records, scheduler: &Scheduler) -> Result<Batch, Fault> {
+        let mut batch = self.inner.process(records, scheduler)?;
+        self.decode(&mut batch, records, scheduler).map(|()| batch)
     }
 
     fn bytes_per_row(&self) -> usize {
-        let plain = self.media.iter().filter(|media| !media.codec.expands());
-        plain
-            .map(|media| media.row_bytes.load(Relaxed))
-            .fold(self.inner.bytes_per_row(), usize::saturating_add)
+        self.inner.bytes_per_row().saturating_add(self.media_bytes_per_row())
     }
 
     fn reserved_per_row(&self) -> Option<usize> {
-        let expanding = self.media.iter().filter(|media| media.codec.expands());
-        expanding.map(|media| media.row_bytes.load(Relaxed)).reduce(usize::saturating_add)
+        self.reserved_media_per_row()
     }
 
     fn output_bytes(&self, batch: &Batch) -> usize {

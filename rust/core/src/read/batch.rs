@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::index::Fetched;
 use super::order::{Position, Run};
 use crate::framing::OVERHEAD;
-use crate::pipeline::{Phase, Scheduler};
+use crate::pipeline::{Phase, Scheduler, lock};
 use crate::records::{Fault, Records, Stage};
 use crate::{Result, Skipped};
 
@@ -79,12 +79,19 @@ impl PlannedBatch {
             *padding = -1;
         }
         // How many of the planned rows come before the first failure.
-        let mut rows_before_failure = records.items.len();
+        let mut rows_before_failure = records.len();
         // Once corrupt records have been dropped, this holds the planned places of the others.
         let mut kept: Option<Vec<usize>> = None;
         // Ranks must get equal numbers of batches, so a rank whose rows were all skipped gets an empty one.
-        while !records.items.is_empty() || (kept.is_some() && outcome.is_ok() && !self.is_global) {
-            match scheduler.timers.time(Phase::Decoding, || records.process(stage, scheduler)) {
+        while records.len() > 0 || (kept.is_some() && outcome.is_ok() && !self.is_global) {
+            let result = scheduler.timers.time(Phase::Decoding, || records.process(stage, scheduler));
+            let report = records
+                .report
+                .as_deref()
+                .map(|report| std::mem::take(&mut *lock(report)))
+                .unwrap_or_default();
+            deliveries.skipped.extend(report.skipped);
+            match result {
                 Ok(output) => {
                     // Resuming after an error must meet the failed record again. With several ranks, the
                     // whole global batch is repeated, because the other ranks may not have failed.
@@ -95,8 +102,8 @@ impl PlannedBatch {
                         }
                         Err(_) => Position::after(self.start),
                     };
-                    let bytes =
-                        records.items.iter().map(|record| u64::from(record.len) + OVERHEAD as u64).sum();
+                    let frames = records.items.iter().map(|record| u64::from(record.len) + OVERHEAD as u64);
+                    let bytes = report.bytes + frames.sum::<u64>();
                     deliveries.batches.push_back(Ok(Delivery {
                         output_bytes: stage.output_bytes(&output),
                         output,
@@ -132,11 +139,16 @@ fn drop_corrupt<S: Stage + ?Sized>(
     skipped: &mut Vec<Skipped>,
 ) -> Vec<usize> {
     let mut kept = Vec::new();
-    for row in 0..records.items.len() {
-        match records.only(row).process(stage, scheduler) {
+    for row in 0..records.len() {
+        match records.picked(row..row + 1).process(stage, scheduler) {
+            // A view reports the record that it failed on.
+            Err(Fault { error, .. }) if error.skippable && records.report.is_some() => {}
             Err(Fault { error, .. }) if error.skippable => skipped.push(records.skipped(row, error)),
             _ => kept.push(row),
         }
+    }
+    if let Some(report) = &records.report {
+        skipped.extend(std::mem::take(&mut *lock(report)).skipped);
     }
     records.keep(&kept);
     kept

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::blocks::Slot;
+use super::blocks::{BlockIndex, Slot};
 use crate::Result;
 use crate::pipeline::Scheduler;
 use crate::records::Records;
@@ -24,6 +24,11 @@ pub trait Index: Send + Sync {
 
     /// Appends the records that have `ids`, in that order. After an error, it has appended none.
     fn gather(&self, ids: &[u64], records: &mut Records, scheduler: &Scheduler) -> Result<()>;
+
+    /// The index itself, if it lists blocks.
+    fn as_blocks(&self) -> Option<&BlockIndex> {
+        None
+    }
 
     /// Whether [`Self::fetch_ahead`] is of any use.
     fn downloads_blocks(&self) -> bool {

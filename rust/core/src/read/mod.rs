@@ -5,6 +5,7 @@
 //! threads, which gather and decode them. [`Reader`] delivers the results in order.
 
 mod batch;
+mod bitmap;
 mod blocks;
 mod global_batches;
 mod index;
@@ -19,13 +20,18 @@ mod rows;
 mod scan;
 mod scanner;
 mod sharding;
+pub mod view;
 
 pub use batch::Delivery;
+pub use bitmap::Bitmap;
 pub use blocks::{BlockFile, BlockIndex, BlockTable, WindowStore};
 pub use index::{Fetched, Index};
 pub use indexer::{IndexedFile, Layout, Wanted, index_files};
 pub use offsets::{OpenIndex, RecordIndex};
-pub use order::{BufferShuffle, Indexed, Lanes, Order, Position, Sequential, Shuffle};
+pub use order::{
+    BufferShuffle, Indexed, Lanes, MixOrigin, Order, Position, Sequential, Shuffle, ViewOptions, ViewOrder,
+    mix_draws,
+};
 pub use payloads::Payloads;
 pub use plan::ReadPlan;
 pub use reader::Reader;

@@ -118,6 +118,7 @@ impl<S: Stage + ?Sized> BatchProducer<S> {
                 }
             }
             let Some(mut batch) = sharding.batch_of(&global, batch_size) else { continue };
+            batch.runs.iter_mut().for_each(Run::resolve);
             if sharding.has_other_readers() {
                 batch.runs =
                     batch.runs.into_iter().map(|run| run.compacted(scheduler)).collect::<Result<_>>()?;

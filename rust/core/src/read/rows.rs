@@ -1,11 +1,12 @@
-//! Which rows a dataset has, and which records each row is made of.
+//! Which records a dataset's rows are.
 //!
-//! Orders, global batches and sharding count rows. Only this module maps a row to records, so a kind of row
-//! that spans several records, or a slice of one, is a new variant of [`Rows`].
+//! Orders, global batches and sharding count rows. A row that is not one whole record is a row of a view.
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::bitmap::Bitmap;
 use super::index::Index;
 use crate::Result;
 use crate::memory::Shared;
@@ -24,13 +25,33 @@ pub enum Rows {
         /// The salt of each row, if any is not 0: see [`crate::random::salts_of_selection`].
         salts: Option<Shared<u64>>,
     },
+    /// One row for each record in a set.
+    Filtered(Arc<Bitmap>),
 }
 
 impl Rows {
     pub(super) fn len(&self, index: &dyn Index) -> u64 {
+        self.len_among(index.records())
+    }
+
+    pub(super) fn len_among(&self, records: u64) -> u64 {
         match self {
-            Self::All => index.records(),
+            Self::All => records,
             Self::Selected { record_ids, .. } => (**record_ids).as_ref().len() as u64,
+            Self::Filtered(bitmap) => bitmap.count(),
+        }
+    }
+
+    /// Whether the record ids never fall.
+    pub(super) fn is_in_order(&self) -> bool {
+        if let Self::Selected { record_ids, .. } = self { (**record_ids).as_ref().is_sorted() } else { true }
+    }
+
+    pub(super) fn salt_of(&self, row_id: u64) -> u64 {
+        if let Self::Selected { salts: Some(salts), .. } = self {
+            (**salts).as_ref()[row_id as usize]
+        } else {
+            0
         }
     }
 
@@ -52,6 +73,7 @@ impl Rows {
     pub(super) fn record_ids<'a>(&self, row_ids: &'a [u64]) -> Cow<'a, [u64]> {
         match self {
             Self::All => row_ids.into(),
+            Self::Filtered(bitmap) => row_ids.iter().map(|row| bitmap.at(*row)).collect(),
             Self::Selected { record_ids, .. } => {
                 row_ids.iter().map(|row| (**record_ids).as_ref()[*row as usize]).collect()
             }
@@ -66,39 +88,51 @@ impl Rows {
     }
 
     pub(super) fn by_record(&self) -> RowsByRecord {
-        let Self::Selected { record_ids, .. } = self else { return RowsByRecord(None) };
-        let mut pairs: Vec<_> = (**record_ids).as_ref().iter().copied().zip(0..).collect();
-        pairs.sort_unstable();
-        RowsByRecord(Some(pairs))
+        match self {
+            Self::All => RowsByRecord::Equal,
+            Self::Filtered(bitmap) => RowsByRecord::Filtered(Arc::clone(bitmap)),
+            Self::Selected { record_ids, .. } => {
+                let mut pairs: Vec<_> = (**record_ids).as_ref().iter().copied().zip(0..).collect();
+                pairs.sort_unstable();
+                RowsByRecord::Pairs(pairs)
+            }
+        }
     }
 }
 
-/// Maps records to rows, for an order that meets the records a block at a time.
-///
-/// It holds sorted pairs of a record id and a row id, or `None` if the two are always equal.
-pub(super) struct RowsByRecord(Option<Vec<(u64, u64)>>);
+/// The rows sorted by record id, for an order that meets the records a block at a time.
+pub(super) enum RowsByRecord {
+    Equal,
+    Filtered(Arc<Bitmap>),
+    /// Each record id with a row id.
+    Pairs(Vec<(u64, u64)>),
+}
 
 impl RowsByRecord {
-    /// The places of the rows that are made of the records `ids`, among all the rows sorted by record id.
+    /// The places of the rows that are made of the records `ids`.
+    #[inline]
     pub fn places_of(&self, ids: Range<u64>) -> Range<u64> {
-        let Some(pairs) = &self.0 else { return ids };
-        let before = |id| pairs.partition_point(|pair| pair.0 < id) as u64;
+        let before = |id| match self {
+            Self::Equal => id,
+            Self::Filtered(bitmap) => bitmap.rank(id),
+            Self::Pairs(pairs) => pairs.partition_point(|pair| pair.0 < id) as u64,
+        };
         before(ids.start)..before(ids.end)
     }
 
     /// The record id and the row id at one of those places.
     #[inline]
     pub fn at(&self, place: u64) -> (u64, u64) {
-        self.0.as_ref().map_or((place, place), |pairs| pairs[place as usize])
+        match self {
+            Self::Equal => (place, place),
+            Self::Filtered(bitmap) => (bitmap.at(place), place),
+            Self::Pairs(pairs) => pairs[place as usize],
+        }
     }
 
     /// Calls `visit` with the id of each row that is made of the record `record_id`.
     #[inline]
     pub fn for_each(&self, record_id: u64, mut visit: impl FnMut(u64)) {
-        let Some(pairs) = &self.0 else { return visit(record_id) };
-        let first = pairs.partition_point(|pair| pair.0 < record_id);
-        for (_, row_id) in pairs[first..].iter().take_while(|pair| pair.0 == record_id) {
-            visit(*row_id);
-        }
+        self.places_of(record_id..record_id + 1).for_each(|place| visit(self.at(place).1));
     }
 }

@@ -1,6 +1,8 @@
 //! Random access to records through the blocks that hold them.
 
 use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::cache::{BlockId, Cache, Slot};
@@ -23,7 +25,7 @@ pub struct BlockIndex {
     starts: Vec<u64>,
     mean_frame_len: usize,
     cache: Mutex<Cache>,
-    cache_bytes: usize,
+    cache_bytes: AtomicUsize,
 }
 
 /// A record of a batch.
@@ -44,7 +46,7 @@ impl BlockIndex {
         }
         let mean_frame_len = (bytes / starts[files.len()].max(1)) as usize;
         let files = files.into_iter().map(Arc::new).collect();
-        Self { files, starts, mean_frame_len, cache: Mutex::default(), cache_bytes }
+        Self { files, starts, mean_frame_len, cache: Mutex::default(), cache_bytes: cache_bytes.into() }
     }
 
     /// Each block, with the id of its first record.
@@ -57,6 +59,27 @@ impl BlockIndex {
 
     pub(in crate::read) fn slot(&self, id: BlockId) -> Arc<Slot> {
         lock(&self.cache).slot(id, &self.files[id.0])
+    }
+
+    /// The slots of the blocks that hold any of the records `ids`.
+    pub(in crate::read) fn slots_of(&self, mut ids: Range<u64>) -> Vec<Arc<Slot>> {
+        let mut slots = Vec::new();
+        while !ids.is_empty()
+            && let Ok([Wanted { block, frame, .. }]) = self.locate(&[ids.start]).as_deref()
+        {
+            slots.push(self.slot(*block));
+            ids.start += self.files[block.0].entry(block.1).records - *frame as u64;
+        }
+        slots
+    }
+
+    pub(in crate::read) fn set_cache_bytes(&self, bytes: usize) {
+        self.cache_bytes.store(bytes, Relaxed);
+    }
+
+    /// Fails if the blocks cannot be read in any order.
+    pub(in crate::read) fn check_seekable(&self) -> Result<()> {
+        self.files.iter().try_for_each(|file| file.check_seekable())
     }
 
     /// The records of `ids`, sorted by block.
@@ -134,10 +157,14 @@ impl Index for BlockIndex {
             for (wanted, record) in group.iter().zip(found.items) {
                 items[wanted.item] = Record { chunk: first_chunk + record.chunk, ..record };
             }
-            lock(&self.cache).keep(group[0].block, slot, self.cache_bytes);
+            lock(&self.cache).keep(group[0].block, slot, self.cache_bytes.load(Relaxed));
         }
         records.items.extend(items);
         Ok(())
+    }
+
+    fn as_blocks(&self) -> Option<&BlockIndex> {
+        Some(self)
     }
 
     fn downloads_blocks(&self) -> bool {

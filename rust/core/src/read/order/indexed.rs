@@ -3,16 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::permutation::{Permutation, Shuffle};
+use super::permutation::Shuffle;
 use super::{Order, Position, RecordSource, Run};
 use crate::Result;
 use crate::pipeline::Scheduler;
 use crate::read::{Fetched, Index, Rows};
 use crate::records::Records;
 use crate::source::SourceFile;
-
-/// With a shuffle buffer, the rows in one buffer come from about this many groups of consecutive rows.
-const GROUPS_IN_BUFFER: u64 = 64;
 
 /// Rows in their own order, or permuted. Any position is restored at once, without reading anything.
 pub struct Indexed {
@@ -62,24 +59,10 @@ struct IndexedSource {
 impl IndexedSource {
     /// The id of the row at each of `positions`.
     fn row_ids(&self, positions: Range<u64>) -> Vec<u64> {
-        let Some(shuffle) = self.shuffle else { return positions.collect() };
-        let Some(buffer) = shuffle.buffer else {
-            return Permutation::new(self.len, shuffle.key(0)).all_at(positions);
-        };
-        // Groups of consecutive rows are permuted, and then the rows within each buffer.
-        let group_len = buffer.div_ceil(GROUPS_IN_BUFFER);
-        let whole_groups = self.len / group_len;
-        let groups = Permutation::new(whole_groups, shuffle.key(0));
-        let row_id = |position: u64| {
-            let start = position - position % buffer;
-            let place = start
-                + Permutation::new(buffer.min(self.len - start), shuffle.key(2 + start)).at(position - start);
-            let group =
-                if place / group_len < whole_groups { groups.at(place / group_len) } else { whole_groups };
-            // The rotation moves the group boundaries in each epoch, and so changes which rows come last.
-            (group * group_len + place % group_len + shuffle.key(1) % self.len) % self.len
-        };
-        positions.map(row_id).collect()
+        match self.shuffle {
+            Some(shuffle) => shuffle.permute(self.len, positions),
+            None => positions.collect(),
+        }
     }
 }
 

@@ -10,6 +10,7 @@ mod indexed;
 mod lanes;
 mod permutation;
 mod sequential;
+mod views;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -19,6 +20,7 @@ pub use indexed::Indexed;
 pub use lanes::Lanes;
 pub use permutation::Shuffle;
 pub use sequential::Sequential;
+pub use views::{MixOrigin, ViewOptions, ViewOrder, mix_draws};
 
 use super::index::Fetched;
 use crate::pipeline::Scheduler;
@@ -72,6 +74,12 @@ pub trait RecordSource: Send + Sync {
     /// Appends the records of `rows` to `records`.
     fn gather(&self, rows: Range<u64>, records: &mut Records, scheduler: &Scheduler) -> Result<()>;
 
+    /// The same rows in a form that is quicker to gather, if finding them is quicker in order. It is called for this
+    /// reader's rows, in order.
+    fn resolved(&self, _rows: Range<u64>) -> Option<Run> {
+        None
+    }
+
     /// Starts the downloads that `rows` need.
     fn fetch_ahead(&self, _rows: Range<u64>, _fetched: &mut Fetched) {}
 
@@ -121,6 +129,12 @@ impl Run {
 
     pub(super) fn gather(self, records: &mut Records, scheduler: &Scheduler) -> Result<()> {
         self.source.gather(self.rows, records, scheduler)
+    }
+
+    pub(super) fn resolve(&mut self) {
+        if let Some(resolved) = self.source.resolved(self.rows.clone()) {
+            *self = resolved;
+        }
     }
 
     pub(super) fn fetch_ahead(&self, fetched: &mut Fetched) {

@@ -7,6 +7,8 @@ use std::ops::Range;
 use crate::random::hash;
 
 const ROUNDS: usize = 3;
+/// With a shuffle buffer, the rows in one buffer come from about this many groups of consecutive rows.
+const GROUPS_IN_BUFFER: u64 = 64;
 
 /// How one epoch is shuffled.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +25,27 @@ impl Shuffle {
     /// A seed for one of the epoch's permutations. Each `purpose` gives an independent one.
     pub(super) fn key(self, purpose: u64) -> u64 {
         hash(hash(hash(self.seed, 0), self.epoch), purpose)
+    }
+
+    /// Of `len` rows, the one at each of `positions`.
+    pub(super) fn permute(self, len: u64, positions: Range<u64>) -> Vec<u64> {
+        let Some(buffer) = self.buffer else {
+            return Permutation::new(len, self.key(0)).all_at(positions);
+        };
+        // Groups of consecutive rows are permuted, and then the rows within each buffer.
+        let group_len = buffer.div_ceil(GROUPS_IN_BUFFER);
+        let whole_groups = len / group_len;
+        let groups = Permutation::new(whole_groups, self.key(0));
+        let row_id = |position: u64| {
+            let start = position - position % buffer;
+            let place =
+                start + Permutation::new(buffer.min(len - start), self.key(2 + start)).at(position - start);
+            let group =
+                if place / group_len < whole_groups { groups.at(place / group_len) } else { whole_groups };
+            // The rotation moves the group boundaries in each epoch, and so changes which rows come last.
+            (group * group_len + place % group_len + self.key(1) % len) % len
+        };
+        positions.map(row_id).collect()
     }
 }
 

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use super::{Holding, Shared};
 use crate::random::hash;
 use crate::read::blocks::{BlockId, Slot};
 use crate::read::order::permutation::{Permutation, Shuffle};
@@ -16,10 +15,11 @@ pub(super) const MAX_BLOCKS_IN_GROUP: usize = 64;
 
 /// The rows of a block that belong to one lane.
 #[derive(Clone)]
-pub(super) struct Piece {
+pub(in crate::read::order) struct Piece {
     pub block: BlockId,
     pub bytes: u64,
-    pub first_record_id: u64,
+    /// The records of `block`, and of any later blocks that belong with it.
+    pub record_ids: Range<u64>,
     /// The places of all the block's rows in [`RowsByRecord`].
     pub places: Range<u64>,
     /// Which of those rows. If it is not all, they are counted in a random order.
@@ -27,7 +27,7 @@ pub(super) struct Piece {
 }
 
 /// The pieces that a lane permutes together.
-pub(super) struct Group {
+pub(in crate::read::order) struct Group {
     /// Its rows, counted within the lane.
     pub rows: Range<u64>,
     pub key: u64,
@@ -59,9 +59,16 @@ impl Group {
                 .collect()
         })
     }
+
+    /// The place, among all the rows by record, of the group's row number `row`.
+    pub fn place_of(&self, shuffle: Shuffle, row: usize) -> u64 {
+        let (piece, place) = self.order(shuffle)[row];
+        self.pieces[piece as usize].places.start + u64::from(place)
+    }
 }
 
-pub(super) struct Lane {
+#[derive(Clone)]
+pub(in crate::read::order) struct Lane {
     pub number: u64,
     pub ungrouped: VecDeque<Piece>,
     pub grouped_rows: u64,
@@ -71,7 +78,12 @@ pub(super) struct Lane {
 
 impl Lane {
     /// The groups that have `rows` of the lane. Later calls must not ask for earlier rows.
-    pub fn groups_of(&mut self, rows: Range<u64>, shared: &Shared) -> Vec<Arc<Group>> {
+    pub fn groups_of(
+        &mut self,
+        rows: Range<u64>,
+        shuffle: Shuffle,
+        slots_of: impl Fn(&Piece) -> Vec<Arc<Slot>>,
+    ) -> Vec<Arc<Group>> {
         self.groups.retain(|group| group.rows.end > rows.start);
         while self.grouped_rows < rows.end {
             let first = self.grouped_rows;
@@ -86,11 +98,10 @@ impl Lane {
                 pieces.push(piece);
             }
             if self.grouped_rows > rows.start {
-                let held = if shared.holding == Holding::Cache { &[] } else { &pieces[..] };
                 self.groups.push(Arc::new(Group {
                     rows: first..self.grouped_rows,
-                    key: hash(shared.shuffle.key(2 + self.number), first),
-                    slots: held.iter().map(|piece| shared.index.slot(piece.block)).collect(),
+                    key: hash(shuffle.key(2 + self.number), first),
+                    slots: pieces.iter().flat_map(&slots_of).collect(),
                     pieces,
                     order: OnceLock::new(),
                 }));
@@ -100,18 +111,16 @@ impl Lane {
     }
 }
 
-/// Permutes the blocks, and gives each lane as many of their rows as its places take.
-pub(super) fn cut_into_lanes(shared: &Shared) -> Vec<Lane> {
-    let Shared { index, rows_by_record, layout, shuffle, .. } = shared;
-    let whole = index.blocks().map(|(block, first_record_id, entry)| {
-        let places = rows_by_record.places_of(first_record_id..first_record_id + entry.records);
-        Piece { block, bytes: entry.len(), first_record_id, part: 0..places.end - places.start, places }
-    });
-    let blocks: Vec<Piece> = whole.filter(|piece| !piece.part.is_empty()).collect();
+/// Permutes the blocks, and gives each lane its number of their rows.
+pub(in crate::read::order) fn cut_into_lanes(
+    blocks: &[Piece],
+    lane_rows: impl Iterator<Item = u64>,
+    shuffle: Shuffle,
+) -> Vec<Lane> {
     let permuted = Permutation::new(blocks.len() as u64, shuffle.key(0)).all_at(0..blocks.len() as u64);
     let mut pieces = permuted.into_iter().map(|place| blocks[place as usize].clone()).peekable();
-    let lane = |number| {
-        let (mut ungrouped, mut wanted) = (VecDeque::new(), layout.rows_in(number, u64::MAX));
+    let lane = |(number, mut wanted): (u64, u64)| {
+        let mut ungrouped = VecDeque::new();
         while wanted > 0 {
             let next = pieces.peek_mut().expect("the lanes have as many rows as the blocks");
             let part = next.part.start..next.part.end.min(next.part.start + wanted);
@@ -125,5 +134,5 @@ pub(super) fn cut_into_lanes(shared: &Shared) -> Vec<Lane> {
         }
         Lane { number, ungrouped, grouped_rows: 0, groups: Vec::new() }
     };
-    (0..layout.lanes).map(lane).collect()
+    (0..).zip(lane_rows).map(lane).collect()
 }

@@ -13,8 +13,8 @@ mod source;
 
 use std::sync::Arc;
 
-use groups::{Lane, cut_into_lanes};
-use layout::Layout;
+pub(super) use groups::{Group, Lane, Piece, cut_into_lanes};
+pub(super) use layout::Layout;
 use source::LaneRows;
 
 use super::{Order, Position, Run, Shuffle};
@@ -25,7 +25,7 @@ use crate::read::{BlockFile, BlockIndex, Index, Rows, Sharding};
 use crate::source::SourceFile;
 
 /// The cache has room for a lane's group twice, because it frees the oldest block and not the least used.
-const CACHE_BYTES_PER_LANE: usize = 6 << 20;
+pub(super) const CACHE_BYTES_PER_LANE: usize = 6 << 20;
 /// A run has about this many bytes, and at least one global batch.
 const RUN_BYTES: u64 = 4 << 20;
 
@@ -69,12 +69,12 @@ impl Lanes {
         batch_size: u64,
         sharding: Sharding,
     ) -> Result<Self> {
-        files.iter().try_for_each(BlockFile::check_seekable)?;
+        let index = Arc::new(BlockIndex::new(files, 0));
+        index.check_seekable()?;
         let global_batch_size = sharding.global_batch_size(batch_size).max(1);
         let lanes = lanes.clamp(1, global_batch_size);
-        let own_lanes = (lanes / sharding.world_size + 2).min(lanes) as usize;
-        let index = Arc::new(BlockIndex::new(files, own_lanes * CACHE_BYTES_PER_LANE));
         let layout = Layout { rows: rows.len(&*index), global_batch_size, lanes };
+        index.set_cache_bytes(layout.lanes_of_a_rank(sharding) * CACHE_BYTES_PER_LANE);
         let holding = if layout.rows < index.records() / 8 {
             Holding::Cache
         } else if sharding.world_size > lanes || sharding.workers > 1 || layout.rows < index.records() / 2 {
@@ -84,6 +84,17 @@ impl Lanes {
         };
         let shared = Shared { index, rows_by_record: rows.by_record(), rows, layout, shuffle, holding };
         Ok(Self { shared: Arc::new(shared), lanes: Vec::new(), position: 0 })
+    }
+
+    fn deal(&self) -> Vec<Lane> {
+        let Shared { index, rows_by_record, layout, shuffle, .. } = &*self.shared;
+        let whole = index.blocks().map(|(block, first, entry)| {
+            let record_ids = first..first + entry.records;
+            let places = rows_by_record.places_of(record_ids.clone());
+            Piece { block, bytes: entry.len(), record_ids, part: 0..places.end - places.start, places }
+        });
+        let blocks: Vec<Piece> = whole.filter(|piece| !piece.part.is_empty()).collect();
+        cut_into_lanes(&blocks, (0..layout.lanes).map(|lane| layout.rows_in(lane, u64::MAX)), *shuffle)
     }
 }
 
@@ -98,15 +109,23 @@ impl Order for Lanes {
             return Ok(None);
         }
         if self.lanes.is_empty() {
-            self.lanes = cut_into_lanes(&self.shared);
+            self.lanes = self.deal();
         }
         // A selection may have one row in each block, so a run's length follows from the blocks' bytes.
         let records_per_row = (self.shared.index.records() / layout.rows).max(1);
         let row_bytes = (self.shared.index.mean_frame_len() as u64).saturating_mul(records_per_row).max(1);
         let first = self.position / layout.global_batch_size;
         let end = first + (RUN_BYTES / row_bytes / layout.global_batch_size).max(1);
+        let Shared { index, shuffle, holding, .. } = &*self.shared;
+        let slots_of = |piece: &Piece| {
+            if *holding == Holding::Cache { Vec::new() } else { vec![index.slot(piece.block)] }
+        };
         let groups = self.lanes.iter_mut().map(|lane| {
-            lane.groups_of(layout.rows_in(lane.number, first)..layout.rows_in(lane.number, end), &self.shared)
+            lane.groups_of(
+                layout.rows_in(lane.number, first)..layout.rows_in(lane.number, end),
+                *shuffle,
+                slots_of,
+            )
         });
         let source = Arc::new(LaneRows { groups: groups.collect(), shared: Arc::clone(&self.shared) });
         let rows = self.position..end.saturating_mul(layout.global_batch_size).min(layout.rows);

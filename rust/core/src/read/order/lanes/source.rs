@@ -38,9 +38,7 @@ impl LaneRows {
     fn row_ids(&self, positions: Range<u64>) -> Vec<u64> {
         let (Shared { rows_by_record, shuffle, .. }, mut ids) = (&*self.shared, Vec::new());
         for (group, rows) in self.locate(positions) {
-            let place =
-                |(number, row): &(u32, u32)| group.pieces[*number as usize].places.start + u64::from(*row);
-            ids.extend(group.order(*shuffle)[rows].iter().map(|row| rows_by_record.at(place(row)).1));
+            ids.extend(rows.map(|row| rows_by_record.at(group.place_of(*shuffle, row)).1));
         }
         ids
     }
@@ -58,7 +56,7 @@ impl LaneRows {
             let (record_id, row_id) = shared.rows_by_record.at(piece.places.start + u64::from(*row));
             let block = slot.get(scheduler)?;
             let chunk = *chunks[*number as usize].get_or_insert_with(|| block.add_chunk_to(records));
-            block.push_records([(record_id - piece.first_record_id) as usize], chunk, records);
+            block.push_records([(record_id - piece.record_ids.start) as usize], chunk, records);
             shared.rows.add_salts(&[row_id], records);
             records.add_row_ids([row_id]);
         }
