@@ -46,7 +46,10 @@ def random_operation(rng, columns):
         )
     if "tokens_valid" in columns:
         return random_operation(rng, columns)
-    windows, edge = {"tokens": rng.choice([[0], [-1, 0], [0, 1, 2], [2, -2, 2]])}, rng.choice(["repeat", "drop"])
+    windows, edge = (
+        {"tokens": rng.choice([[0], [-1, 0], [0, 1, 2], [2, -2, 2]])},
+        rng.choice(["repeat", "drop"]),
+    )
     columns.add("tokens_valid")
     columns.discard("mask")
     return lambda dataset, rows: (
@@ -117,7 +120,10 @@ def test_a_mix_of_nestings_runs_through_each_source(seed, tmp_path, server):
     mixed = pickle.loads(pickle.dumps(mixed)) if seed % 2 else mixed
     first_epoch = check_ranks_and_resume(mixed, 24, rng)
     assert first_epoch == rows_of(mixed.read()) == mixed.to_arrow().to_pylist()
-    assert plain(mixed[-1]) == first_epoch[-1] and rows_of(mixed.take([0, -1])) == [first_epoch[0], first_epoch[-1]]
+    assert plain(mixed[-1]) == first_epoch[-1] and rows_of(mixed.take([0, -1])) == [
+        first_epoch[0],
+        first_epoch[-1],
+    ]
 
     schedules = []
     for shuffle in (False, True):
@@ -128,7 +134,9 @@ def test_a_mix_of_nestings_runs_through_each_source(seed, tmp_path, server):
         for count, row in enumerate(rows_of(*loader, *loader, *loader), 1):
             schedules[-1].append(source := row.pop("source"))
             drawn[source].append(row)
-            assert all(abs(len(n) - count * w / sum(weights)) <= 2 for n, w in zip(drawn, weights, strict=True))
+            assert all(
+                abs(len(n) - count * w / sum(weights)) <= 2 for n, w in zip(drawn, weights, strict=True)
+            )
         for found, rows in zip(drawn, sources, strict=True):
             for start in range(0, len(found), len(rows) or 1):
                 epoch = found[start : start + len(rows)]

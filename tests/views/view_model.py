@@ -22,7 +22,9 @@ def packed(rows, keys, length, split=True, eos=None, fill=0):
         padding, row = length - sum(map(len, segments)), {}
         for place, key in enumerate(keys):
             row[key] = [token[place] for each in segments for token in each] + [fill] * padding
-            row[f"{key}_segment_ids"] = [n for n, each in enumerate(segments, 1) for _ in each] + [0] * padding
+            row[f"{key}_segment_ids"] = [n for n, each in enumerate(segments, 1) for _ in each] + [
+                0
+            ] * padding
             row[f"{key}_positions"] = [n for each in segments for n in range(len(each))] + [0] * padding
         result.append(row)
     return result
@@ -121,7 +123,9 @@ def check_ranks_and_resume(dataset, size, rng, **options):
     assert global_rows(dataset, size, before, **options) == whole
     assert global_rows(dataset, size, after, remainder="drop", **options) == whole[: len(dataset) // size]
     steps = rng.randint(0, len(whole))
-    state = state_after(dataset.batches(size // before, world_size=before, remainder="keep", **options), steps)
+    state = state_after(
+        dataset.batches(size // before, world_size=before, remainder="keep", **options), steps
+    )
     assert global_rows(dataset, size, after, state, **options) == whole[steps:]
     assert len(json.dumps(state)) < 4096
     return flat(whole)

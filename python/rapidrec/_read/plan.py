@@ -287,7 +287,7 @@ class ReadPlan:
     def stats(self, sample_bytes: int | None) -> SchemaStats:
         """What a sample of the records holds. Corrupt data ends the sample, and is left to the reader."""
         given = self.files.given_index
-        if given and sample_bytes == DEFAULT_SAMPLE_BYTES and (saved := given.load_sample()):
+        if given and sample_bytes and sample_bytes <= DEFAULT_SAMPLE_BYTES and (saved := given.load_sample()):
             return SchemaStats(saved)
         return sample_stats(self.files.snapshot(), sample_bytes, self.budget.thread_count, allow_corrupt=True)
 

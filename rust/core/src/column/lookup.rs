@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 
 use super::Strings;
+use super::fingerprint::fingerprint64;
 use crate::Result;
 use crate::memory::Buffer;
 
@@ -18,7 +19,7 @@ impl Strings {
 
     /// The bucket of each string as an `i64`, as TensorFlow's `to_hash_bucket_fast` gives it.
     pub fn hash(&self, buckets: std::num::NonZeroU64) -> Result<Buffer> {
-        self.map_to_ids(|string| (farmhash::fingerprint64(string) % buckets) as i64)
+        self.map_to_ids(|string| (fingerprint64(string) % buckets) as i64)
     }
 
     /// The place of each string in `vocabulary` as an `i64`, or `default`.

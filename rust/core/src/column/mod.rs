@@ -1,6 +1,7 @@
 //! Columns: flat values with layers of offsets and presence. NumPy, Arrow and the writer share this layout.
 
 mod dtype;
+mod fingerprint;
 mod lookup;
 mod strings;
 mod take;

@@ -44,7 +44,9 @@ impl MixOrigin {
         let since =
             |origin: &Self| row.checked_sub(lane_rows_before(layout, lane, origin.epoch, origin.position));
         origin
-            .and_then(|origin| Some((since(origin)?, &origin.draws.get(lane as usize)?[..])))
+            .and_then(|origin| {
+                Some((since(origin)?, origin.draws.get(lane as usize).map_or(&[][..], Vec::as_slice)))
+            })
             .unwrap_or((row, &[]))
     }
 }
