@@ -85,11 +85,13 @@ def mix(rounds: int) -> None:
 
 def fullness(_: int) -> None:
     print_header("`split=False`", "Mean length", "Full")
-    for name in ("short", "web"):
+    for name, length in (("web", ROW), ("short", ROW // 4), ("short", ROW)):
         lengths = (dataset := opened(name)).read()["tokens"].lengths
-        view = dataset.select(lengths <= ROW).pack("tokens", ROW, split=False)
-        kept = lengths[lengths <= ROW]
-        print_row(name, f"{kept.mean():.0f}", f"{kept.sum() / len(view) / ROW:.1%}")
+        view, kept = (
+            dataset.select(lengths <= length).pack("tokens", length, split=False),
+            lengths[lengths <= length],
+        )
+        print_row(f"Rows of {length}", f"{kept.mean():.0f}", f"{kept.sum() / len(view) / length:.1%}")
 
 
 def steps(rounds: int) -> None:

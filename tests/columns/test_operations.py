@@ -94,6 +94,32 @@ def test_a_missing_value_compares_as_false(compare):
         compare(rr.Ragged(values, np.array([0, 5])), 2)
 
 
+@pytest.mark.parametrize(
+    "candidates", [["a", "é"], {b"a", "é"}, np.array(["a", "é"]), rr.BytesArray(["a", "é"])]
+)
+def test_numpys_functions_agree_with_the_operators(candidates):
+    column = rr.BytesArray(["a", "b", "é", "a"])
+    masked = rr.Masked(column, [True, True, True, False])
+    assert np.isin(column, candidates).tolist() == [True, False, True, True]
+    assert np.isin(masked, candidates).tolist() == [True, False, True, False]
+    assert np.isin(masked, candidates, invert=True).tolist() == [False, True, False, False]
+    assert (
+        np.equal(column, "a").tolist() == [True, False, False, True] and "é" in column and "c" not in column
+    )
+    assert np.not_equal("b", masked).tolist() == [True, False, True, False]
+    assert (column < "b").tolist() == [True, False, False, True] and (column == masked).tolist()[2:] == [
+        True,
+        False,
+    ]
+
+
+def test_numpys_other_functions_still_take_columns():
+    column, masked = rr.BytesArray(["b", "a", "b"]), rr.Masked([1, 2], [True, True])
+    assert np.unique(column).tolist() == [b"a", b"b"] and np.concatenate([column, column]).shape == (6,)
+    assert np.add(masked, 1).tolist() == [2, 3] == (np.ones(2, int) + masked).tolist() and np.sum(masked) == 3
+    assert np.isin(masked, [2]).tolist() == [False, True] and len({masked}) == 1
+
+
 @pytest.mark.parametrize("size", [1, 2, 5])
 def test_concatenated_batches_are_the_whole(size, path):
     columns = {

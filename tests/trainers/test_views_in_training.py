@@ -16,7 +16,7 @@ from conftest import CORPUS, unavailable
 from stored import state_after
 from support import ROOT, ids
 
-pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:'set_vital'")
 
 
 def mix_of(path, weights=(3, 1)):

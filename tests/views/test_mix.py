@@ -44,6 +44,13 @@ def test_one_dataset_may_be_two_sources_with_their_own_orders(sources):
     assert first != second and sorted(first) == sorted(second) == [*range(70)]
 
 
+def test_each_draw_has_its_own_crop(path):
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 64, 64, 3), np.uint8)
+    rr.write(path, {"image": pixels}, {"image": rr.Image()})
+    dataset = rr.Dataset(path, {"image": rr.Image(8, resize="random_crop")})
+    assert len({each.tobytes() for each in rr.mix([dataset] * 2, length=6).read()["image"]}) == 6
+
+
 @pytest.mark.parametrize("shuffle", [False, True, "blocks"])
 def test_a_mix_of_mixes(sources, shuffle):
     nested = rr.mix(
@@ -91,7 +98,7 @@ def test_new_weights_continue_each_source(sources, shuffle, steps):
     current.load_state_dict(state)
     seen += ids(current) + ids(current)
     assert all(found == order[: len(found)] for found, order in zip(by_source(seen), whole, strict=True))
-    with pytest.raises(ValueError, match="other weights.*strict=False"):
+    with pytest.raises(ValueError, match=r"other weights.*strict=False"):
         loader([1, 2, 1], 2).load_state_dict(state)
 
 
@@ -178,7 +185,7 @@ def test_an_empty_source_can_have_no_weight(sources):
     ids=repr,
 )
 def test_columns_must_agree(sources, schema):
-    with pytest.raises(rr.SchemaError, match="in source 'a' and .* in source 'b'") as caught:
+    with pytest.raises(rr.SchemaError, match=r"in source 'a' and .* in source 'b'") as caught:
         rr.mix({"a": sources[0], "b": rr.Dataset(sources[1].files, schema)})
     assert caught.value.feature == list(schema)[-1]
 

@@ -54,6 +54,8 @@ def test_each_key_may_have_its_own_eos_and_fill(path):
             np.float32([[[1, 2], [3, 4]], [[5, 6], [0, 0]]]),
         ),
         (rr.Steps(rr.Fixed("int64")), [[1, 2], [3]], np.int64([[1, 2], [3, 0]])),
+        (rr.Tensor("int8", [None]), [np.int8([1]), np.int8([]), np.int8([2, 3])], np.int8([[1, 2], [3, 0]])),
+        (rr.Nullable(rr.Tensor("int8", [None, 1])), [None, np.int8([[1], [2]])], np.int8([[[1], [2]]])),
         (rr.Raw("uint16", -1), [np.uint16([1]), np.uint16([2, 3])], np.uint16([[1, 2], [3, 0]])),
     ],
     ids=repr,
@@ -93,6 +95,16 @@ def test_bad_arguments(arguments, options, message, path):
     rows = [row | {"name": "a"} for row in model.documents(3)]
     with pytest.raises((ValueError, TypeError, rr.SchemaError), match=message):
         written(path, rows, DOCUMENTS | {"name": rr.Fixed("bytes")}).pack(*arguments, **options)
+
+
+def test_an_empty_file_has_no_keys(path):
+    with pytest.raises(rr.SchemaError, match="'t' is not in the dataset"):
+        rr.Dataset(save(path)).pack("t", 4)
+
+
+def test_padding_in_the_spec_gives_a_warning(path):
+    with pytest.warns(UserWarning, match="takes the padding of 't' for data"):
+        rr.Dataset(save(path, example(t=[1])), {"t": rr.VarLen("int64", pad_to=3)}).pack("t", 4)
 
 
 def test_a_key_that_no_record_has_gives_a_warning(path):

@@ -66,6 +66,7 @@ def test_a_record_whose_key_comes_twice_is_read_as_protobuf_merges_it(path):
     "spec",
     [
         rr.Raw("int16", (-1, 2)),
+        rr.Tensor("int16", (-1, 2)),
         rr.VarLen(rr.Raw("int16", 2)),
         rr.VarLen("int16", 2),
         rr.Fixed("int16", (3, 2)),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from .. import _native
 from .._util.arguments import whole_number
-from .base import Array, BaseColumn, is_scalar_index, row_number
+from .base import Array, is_scalar_index, row_number
+from .comparisons import ComparedColumn, Comparison
 from .vocabulary import table_of
 
 
@@ -19,7 +21,7 @@ def _as_bytes(value: Any) -> Any:
     return value.encode() if isinstance(value, str) else value
 
 
-class BytesArray(BaseColumn):
+class BytesArray(ComparedColumn):
     """An immutable array of byte strings, which point into the file or block they were read from.
 
     It is indexed like a NumPy array. A single element is `bytes`.
@@ -29,8 +31,6 @@ class BytesArray(BaseColumn):
     """
 
     __slots__ = ("_is_whole", "_places", "_shape", "_strings")
-    # NumPy then leaves a comparison with an array to this class.
-    __array_priority__ = 1
     _strings: _native.Strings
     _shape: tuple[int, ...]
     # Each element's index in `_strings`. If `_is_whole`, the indices are 0, 1, 2... and are built lazily.
@@ -117,17 +117,21 @@ class BytesArray(BaseColumn):
         array = self._objects(self._flat().tolist())
         return array if dtype is None else array.astype(dtype)
 
-    def __eq__(self, other: object) -> Any:
+    def _compare(self, compare: Comparison, other: Any) -> Any:
         """Compares element by element, as NumPy does, so that the result can select rows. Text is UTF-8."""
-        if isinstance(other, str | bytes):
-            return self._flat().equal(_as_bytes(other)).reshape(self._shape)
-        if getattr(other, "__array_priority__", 0) > self.__array_priority__:
-            return NotImplemented
-        return np.asarray(self) == np.frompyfunc(_as_bytes, 1, 1)(np.asarray(other, dtype=object))
+        if isinstance(other, str | bytes) and compare in (operator.eq, operator.ne):
+            return compare(self._flat().equal(_as_bytes(other)).reshape(self._shape), True)
+        if isinstance(other, ComparedColumn) and not isinstance(other, BytesArray):
+            return other._compare(lambda theirs, ours: compare(ours, theirs), self)
+        return compare(np.asarray(self), np.frompyfunc(_as_bytes, 1, 1)(np.asarray(other, dtype=object)))
 
-    def __ne__(self, other: object) -> Any:
-        equal = self.__eq__(other)
-        return equal if equal is NotImplemented else ~equal
+    def _is_in(self, candidates: Any, invert: bool) -> Any:
+        listed = np.asarray(candidates, dtype=object).ravel().tolist()
+        table = _native.Vocabulary(_native.Strings([each for each in listed if each is not None]))
+        return (self._flat().lookup(table, -1) >= 0).reshape(self._shape) != bool(invert)
+
+    def __contains__(self, value: object) -> bool:
+        return bool(np.any(self == value))
 
     def hash(self, buckets: int) -> Array:
         """Each element's bucket as int64, the same as TensorFlow's `to_hash_bucket_fast` gives."""

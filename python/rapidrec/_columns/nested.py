@@ -4,49 +4,20 @@ from __future__ import annotations
 
 import itertools
 import math
-import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._util.arguments import whole_number
 from .array_list import ArrayList
-from .base import Array, BaseColumn, is_scalar_index, row_number, row_numbers
+from .base import Array, is_scalar_index, row_number, row_numbers
 from .bytes_array import BytesArray
+from .comparisons import ComparedColumn, Comparison
 
 
-class _Compared(BaseColumn):
-    """Sends every comparison to `_compare`. Python's default would compare identities, and give False."""
-
-    __slots__ = ()
-    # NumPy and `BytesArray` then leave a comparison to this class.
-    __array_priority__ = 2
-    __hash__ = object.__hash__
-
-    def _compare(self, compare: Callable[[Any, Any], Any], other: Any) -> Any:
-        raise NotImplementedError
-
-    def __eq__(self, other: object) -> Any:
-        return self._compare(operator.eq, other)
-
-    def __ne__(self, other: object) -> Any:
-        return self._compare(operator.ne, other)
-
-    def __lt__(self, other: object) -> Any:
-        return self._compare(operator.lt, other)
-
-    def __le__(self, other: object) -> Any:
-        return self._compare(operator.le, other)
-
-    def __gt__(self, other: object) -> Any:
-        return self._compare(operator.gt, other)
-
-    def __ge__(self, other: object) -> Any:
-        return self._compare(operator.ge, other)
-
-
-class Ragged(_Compared):
+class Ragged(ComparedColumn):
     """A list of any length for each row: row `i` is `values[row_splits[i]:row_splits[i + 1]]`.
 
     Args:
@@ -55,6 +26,7 @@ class Ragged(_Compared):
     """
 
     __slots__ = ("_is_steps", "row_splits", "values")
+    __hash__ = object.__hash__
     values: Any
     row_splits: Array
     # Whether the column is written as a feature list. With None, `_holds_steps` decides from the values.
@@ -145,17 +117,20 @@ class Ragged(_Compared):
             items = items[(self.row_splits[:-1, None] + np.arange(mask.shape[1]))[mask]]
         return _scatter(items, mask, fill)
 
-    def _compare(self, compare: Callable[[Any, Any], Any], other: Any) -> Any:
+    def _compare(self, compare: Comparison, other: Any) -> Any:
         raise TypeError(
             "a Ragged column has a list in each row, so it cannot be compared. Compare its .values, "
             "its .lengths, its .pad() or its .tolist()."
         )
 
+    def _is_in(self, candidates: Any, invert: bool) -> Any:
+        return self._compare(np.isin, candidates)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.values, self.row_splits), (None, {"_is_steps": self._is_steps})
 
 
-class Masked(_Compared):
+class Masked(ComparedColumn):
     """A column in which some rows are missing.
 
     Args:
@@ -165,6 +140,7 @@ class Masked(_Compared):
     """
 
     __slots__ = ("_keeps_key", "present", "values")
+    __hash__ = object.__hash__
     values: Any
     present: Array
     # Whether missing rows were stored as a key with no kind. If so, they are written back the same way.
@@ -211,7 +187,7 @@ class Masked(_Compared):
         rows = np.where(self.present, np.arange(len(self)), len(self))
         return _with_rows(self.values, [value])[rows]
 
-    def _compare(self, compare: Callable[[Any, Any], Any], other: Any) -> Any:
+    def _compare(self, compare: Comparison, other: Any) -> Any:
         """A missing value gives False, whatever the comparison."""
         if other is None:
             raise TypeError(
@@ -226,6 +202,10 @@ class Masked(_Compared):
         )
         result = np.asarray(compare(self.values, theirs))
         return result & present.reshape(-1, *[1] * (result.ndim - 1))
+
+    def _is_in(self, candidates: Any, invert: bool) -> Any:
+        listed = candidates.values[candidates.present] if isinstance(candidates, Masked) else candidates
+        return self._compare(partial(np.isin, invert=invert), listed)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.values, self.present), (None, {"_keeps_key": self._keeps_key})

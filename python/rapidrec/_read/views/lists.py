@@ -12,10 +12,10 @@ import numpy as np
 from ... import _native
 from ..._columns import Array
 from ..._columns.decoder import decoder
-from ..._schema.media import Image, Raw
+from ..._schema.media import Raw, Tensor
 from ..._schema.projection import Projection
 from ..._schema.specs import Fixed, Media, Nullable, Schema, Spec, Steps, VarLen
-from ..._util.errors import SchemaError
+from ..._util.errors import SchemaError, warn
 from ..plan import Batching, ReadPlan, ViewRows
 from ..reader import read_through
 from ..view_rows import digest_of
@@ -58,16 +58,17 @@ def list_form(key: str, spec: Spec, purpose: str) -> ListForm:
     if isinstance(spec, VarLen):
         if isinstance(spec.dtype, Media):
             return ListForm(spec.dtype)
+        if spec.pad_to is not None:
+            warn(f"{purpose} takes the padding of {key!r} for data. Leave pad_to out of its spec.")
         return ListForm(Fixed(spec.dtype, spec.shape), spec.pad_to)
     if isinstance(spec, Fixed):
         return ListForm(Fixed(spec.dtype, spec.shape[1:]), (*spec.shape, 1)[0])
-    if isinstance(spec, Media) and not isinstance(spec, Image):
-        pattern = spec._pattern if isinstance(spec, Raw) else spec._shape
-        if pattern is not None:
-            return ListForm(dense_spec(spec._element, pattern[1:]), (*pattern, 1)[0], is_array=True)
+    pattern = spec._pattern if isinstance(spec, Raw | Tensor) else None
+    if isinstance(spec, Media) and pattern is not None and None not in pattern[1:]:
+        return ListForm(dense_spec(spec._element, pattern[1:]), (*pattern, 1)[0], is_array=True)
     raise SchemaError(
         f"{purpose} needs a list in each record, but {key!r} is {spec}. Describe it with VarLen or Steps, "
-        "or leave it out of the dataset's columns.",
+        "or with a shape in which only the first size is unknown.",
         feature=key,
     )
 

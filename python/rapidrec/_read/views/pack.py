@@ -12,6 +12,7 @@ import numpy as np
 from ... import _native
 from ..._columns import Array
 from ..._schema.fields import flatten
+from ..._schema.inference import unknown_key
 from ..._schema.specs import STRING_DTYPES, Fixed, Schema, constant
 from ..._util.arguments import whole_number
 from ..._util.errors import SchemaError, warn
@@ -60,6 +61,8 @@ def packed(
     source = as_source(plan, keys)
     source = replace(source, columns=with_any_lengths(source.projection(), keys))
     stored, columns, lists = source.projection().schema, [], []
+    for key in set(keys) - stored.keys():
+        raise unknown_key(key, list(stored), "the dataset")
     schema: Schema = {}
     for number, (key, spec) in enumerate(stored.items()):
         form = list_form(key, spec, "pack")

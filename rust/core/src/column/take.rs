@@ -32,11 +32,9 @@ impl Layer {
             }
             Self::Shapes(shapes) => {
                 // For each array, then for the end: where its shape and its values start.
-                let (words, mut starts) = (shapes.values::<u64>(), vec![(0, 0)]);
-                while let (word, value) = starts[starts.len() - 1]
-                    && let Some(rank) = words.get(word)
-                {
-                    let sizes = &words[word + 1..][..*rank as usize];
+                let mut starts = vec![(0, 0)];
+                for sizes in each_shape(shapes) {
+                    let (word, value) = starts[starts.len() - 1];
                     starts.push((word + 1 + sizes.len(), value + sizes.iter().product::<u64>() as usize));
                 }
                 let pick = |range: &Range<usize>| (starts[range.start], starts[range.end]);
@@ -46,6 +44,15 @@ impl Layer {
             }
         }
     }
+}
+
+/// The sizes of each array of a [`Layer::Shapes`].
+fn each_shape(shapes: &Buffer) -> impl Iterator<Item = &[u64]> {
+    let mut words = shapes.values::<u64>();
+    std::iter::from_fn(move || {
+        let rank = *words.split_off_first()?;
+        words.split_off(..rank as usize)
+    })
 }
 
 fn copy(bytes: &[u8], ranges: &[Range<usize>], width: usize) -> Result<Buffer> {
@@ -82,7 +89,7 @@ impl Column {
     }
 
     /// Makes this a column of the items of its rows' lists, and returns the items of each row. A missing list has
-    /// none. With `fixed_len`, each entry is a list of that many items.
+    /// none. With `fixed_len`, each entry is a list of that many items. Arrays may differ only in their first size.
     pub(crate) fn unnest(&mut self, fixed_len: Option<usize>) -> Vec<Range<usize>> {
         let present = self.layers.pop_if(|layer| matches!(layer, Layer::Presence(_)));
         let mut lists: Vec<Range<usize>> = match fixed_len {
@@ -91,12 +98,21 @@ impl Column {
                 self.entries *= len;
                 (0..rows).map(|row| row * len..(row + 1) * len).collect()
             }
-            None => {
-                let Some(Layer::Splits(splits)) = self.layers.pop() else {
-                    unreachable!("the column holds lists")
-                };
-                splits.values::<i64>().windows(2).map(|ends| ends[0] as usize..ends[1] as usize).collect()
-            }
+            None => match self.layers.pop() {
+                Some(Layer::Splits(splits)) => {
+                    splits.values::<i64>().windows(2).map(|ends| ends[0] as usize..ends[1] as usize).collect()
+                }
+                Some(Layer::Shapes(shapes)) => {
+                    self.entries = 0;
+                    let list = |sizes: &[u64]| {
+                        let start = self.entries;
+                        self.entries += sizes.first().map_or(0, |len| *len as usize);
+                        start..self.entries
+                    };
+                    each_shape(&shapes).map(list).collect()
+                }
+                _ => unreachable!("the column holds lists"),
+            },
         };
         if let Some(Layer::Presence(present)) = present {
             lists

@@ -25,7 +25,8 @@ pub use steps::{StepOutput, StepRows, StepsView};
 pub use tree::{Mix, Tree};
 
 use crate::Error;
-use crate::column::Batch;
+use crate::column::{Batch, Column};
+use crate::memory::Buffer;
 use crate::pipeline::Scheduler;
 use crate::records::{Fault, Report, ViewRow};
 
@@ -65,6 +66,11 @@ pub trait View: Send + Sync {
     /// A batch of `rows`. A failure names its place among them, and is skippable if the row should be left out.
     fn make(&self, rows: &[ViewRow], context: Context) -> Result<Batch, Fault>;
 
+    /// This view, if it can write its rows into columns that others share.
+    fn as_dense(&self) -> Option<&dyn DenseView> {
+        None
+    }
+
     /// The view at the bottom.
     fn records(&self) -> &RecordView;
 
@@ -79,6 +85,37 @@ pub trait View: Send + Sync {
 
     /// What a row costs.
     fn cost(&self) -> Cost;
+}
+
+/// A view whose columns are all numbers of fixed shapes. A mix of these copies no row.
+pub trait DenseView {
+    /// The bytes of a row in each column.
+    fn widths(&self) -> Vec<usize>;
+
+    /// Writes each of `rows` at its entry of `places` in all the `columns`. It fails as [`View::make`] does.
+    fn write(
+        &self,
+        rows: &[ViewRow],
+        places: &[usize],
+        columns: &mut [Buffer],
+        context: Context,
+    ) -> Result<(), Fault>;
+}
+
+/// A batch of `rows` rows of `view`'s columns. `write` must fill in all of them.
+fn dense_batch(
+    view: &dyn DenseView,
+    rows: usize,
+    write: impl FnOnce(&mut [Buffer]) -> Result<(), Fault>,
+) -> Result<Batch, Fault> {
+    let mut columns = Vec::new();
+    for len in view.widths().into_iter().map(|width| width.saturating_mul(rows)) {
+        let mut column = Buffer::with_capacity(len)?;
+        column.append_spare(len)?;
+        columns.push(column);
+    }
+    write(&mut columns)?;
+    Ok(Batch { rows, columns: columns.into_iter().map(|values| Column::of_numbers(values, rows)).collect() })
 }
 
 /// A batch of those of `rows` that need not be skipped, and their places in `rows`.

@@ -4,9 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::packing::{Packing, Segment};
-use super::{Context, Cost, Locality, RecordView, View, changed, make_valid};
-use crate::Result;
-use crate::column::{Batch, Column, Values};
+use super::{Context, Cost, DenseView, Locality, RecordView, View, changed, dense_batch, make_valid};
+use crate::column::{Batch, Values};
 use crate::memory::Buffer;
 use crate::records::{Fault, ViewRow};
 
@@ -38,18 +37,18 @@ struct Placed {
     row: usize,
     /// Its number in the row, from 1.
     number: i32,
-    /// Its places among all the tokens of the batch.
+    /// Its places among all the tokens of the columns.
     places: Range<usize>,
     /// Its row among the documents that were read.
     document: usize,
 }
 
 impl PackView {
-    fn place(&self, rows: &[ViewRow]) -> Vec<Placed> {
+    fn place(&self, rows: &[ViewRow], row_places: &[usize]) -> Vec<Placed> {
         let (mut placed, mut segments) = (Vec::new(), Vec::new());
         for (row, ViewRow { id, .. }) in rows.iter().enumerate() {
             self.packing.add_segments(*id, &mut segments);
-            let mut end = row * self.packing.row_len();
+            let mut end = row_places[row] * self.packing.row_len();
             for (number, segment) in (1..).zip(segments.drain(..)) {
                 let places = end..end + (segment.tokens.end - segment.tokens.start) as usize;
                 end = places.end;
@@ -80,37 +79,48 @@ impl PackView {
         Ok(batch)
     }
 
-    /// `total` tokens of `fill`'s length. `write` fills in those of a segment, and the others are `fill`.
+    /// Fills the rows at `row_places` of `column`. `write` gives the tokens of a segment, and the others are `fill`.
     fn lay_out(
+        &self,
         placed: &[Placed],
-        total: usize,
+        row_places: &[usize],
+        column: &mut [u8],
         fill: &[u8],
         write: impl Fn(&Placed, &mut [u8]),
-    ) -> Result<Buffer> {
-        let mut buffer = Buffer::with_capacity(total.saturating_mul(fill.len()))?;
-        let (tokens, mut end) = (buffer.append_spare(total * fill.len())?, 0);
+    ) {
+        let (row_bytes, mut placed) = (self.packing.row_len() * fill.len(), placed.iter().peekable());
         let pad = |tokens: &mut [u8]| match fill.iter().all(|byte| *byte == 0) {
             true => tokens.fill(0),
             false => tokens.chunks_exact_mut(fill.len()).for_each(|token| token.copy_from_slice(fill)),
         };
-        for each in placed {
-            let start = each.places.start * fill.len();
-            pad(&mut tokens[end..start]);
-            end = each.places.end * fill.len();
-            write(each, &mut tokens[start..end]);
+        for (row, place) in row_places.iter().enumerate() {
+            let mut end = place * row_bytes;
+            while let Some(each) = placed.next_if(|each| each.row == row) {
+                let start = each.places.start * fill.len();
+                pad(&mut column[end..start]);
+                end = each.places.end * fill.len();
+                write(each, &mut column[start..end]);
+            }
+            pad(&mut column[end..(place + 1) * row_bytes]);
         }
-        pad(&mut tokens[end..]);
-        Ok(buffer)
     }
 }
 
-impl View for PackView {
-    fn rows(&self) -> u64 {
-        self.packing.rows()
+impl DenseView for PackView {
+    fn widths(&self) -> Vec<usize> {
+        let token =
+            |output: &usize| if output.is_multiple_of(3) { self.columns[output / 3].fill.len() } else { 4 };
+        self.outputs.iter().map(|output| token(output).saturating_mul(self.packing.row_len())).collect()
     }
 
-    fn make(&self, rows: &[ViewRow], context: Context) -> Result<Batch, Fault> {
-        let mut placed = self.place(rows);
+    fn write(
+        &self,
+        rows: &[ViewRow],
+        places: &[usize],
+        columns: &mut [Buffer],
+        context: Context,
+    ) -> Result<(), Fault> {
+        let mut placed = self.place(rows, places);
         let mut documents = self.read_documents(&mut placed, context)?;
         let mut lists = Vec::new();
         for (column, key) in documents.columns.iter_mut().zip(&self.columns) {
@@ -123,35 +133,50 @@ impl View for PackView {
             }
             lists.push(tokens);
         }
-        let total = rows.len() * self.packing.row_len();
-        let output = |output: &usize| {
+        for (output, column) in self.outputs.iter().zip(columns) {
             let (PackedColumn { fill, eos, .. }, lists) = (&self.columns[output / 3], &lists[output / 3]);
             let Values::Numbers(values) = &documents.columns[output / 3].values else {
                 unreachable!("tokens are numbers")
             };
-            let values = match output % 3 {
-                0 => Self::lay_out(&placed, total, fill, |Placed { segment, document, .. }, target| {
-                    let list = &lists[*document];
-                    let stored = &values
-                        [(list.start + segment.tokens.start as usize) * fill.len()..list.end * fill.len()];
-                    let (tokens, last) = target.split_at_mut(stored.len().min(target.len()));
-                    tokens.copy_from_slice(&stored[..tokens.len()]);
-                    last.copy_from_slice(&eos[..last.len()]);
-                }),
-                1 => Self::lay_out(&placed, total, &[0; 4], |each, target| {
+            match output % 3 {
+                0 => {
+                    self.lay_out(&placed, places, column, fill, |Placed { segment, document, .. }, target| {
+                        let list = &lists[*document];
+                        let stored = &values[(list.start + segment.tokens.start as usize) * fill.len()
+                            ..list.end * fill.len()];
+                        let (tokens, last) = target.split_at_mut(stored.len().min(target.len()));
+                        tokens.copy_from_slice(&stored[..tokens.len()]);
+                        last.copy_from_slice(&eos[..last.len()]);
+                    })
+                }
+                1 => self.lay_out(&placed, places, column, &[0; 4], |each, target| {
                     bytemuck::cast_slice_mut(target).fill(each.number)
                 }),
-                _ => Self::lay_out(&placed, total, &[0; 4], |_, target| {
-                    for (place, position) in
-                        bytemuck::cast_slice_mut::<u8, i32>(target).iter_mut().enumerate()
-                    {
-                        *position = place as i32;
+                _ => self.lay_out(&placed, places, column, &[0; 4], |_, target| {
+                    let mut next = 0_i32;
+                    for position in bytemuck::cast_slice_mut(target) {
+                        *position = next;
+                        next = next.wrapping_add(1);
                     }
                 }),
-            };
-            Ok(Column::of_numbers(values?, rows.len()))
-        };
-        Ok(Batch { rows: rows.len(), columns: self.outputs.iter().map(output).collect::<Result<_>>()? })
+            }
+        }
+        Ok(())
+    }
+}
+
+impl View for PackView {
+    fn rows(&self) -> u64 {
+        self.packing.rows()
+    }
+
+    fn make(&self, rows: &[ViewRow], context: Context) -> Result<Batch, Fault> {
+        let places: Vec<usize> = (0..rows.len()).collect();
+        dense_batch(self, rows.len(), |columns| self.write(rows, &places, columns, context))
+    }
+
+    fn as_dense(&self) -> Option<&dyn DenseView> {
+        Some(self)
     }
 
     fn records(&self) -> &RecordView {
@@ -175,14 +200,9 @@ impl View for PackView {
     fn cost(&self) -> Cost {
         let (documents, source) =
             ((self.source.rows() / self.rows().max(1)) as usize + 1, self.source.cost());
-        let token_bytes: usize = self
-            .outputs
-            .iter()
-            .map(|output| if output % 3 == 0 { self.columns[output / 3].fill.len() } else { 4 })
-            .sum();
         Cost {
             stored: source.stored.saturating_mul(documents),
-            decoded: token_bytes.saturating_mul(self.packing.row_len()),
+            decoded: self.widths().into_iter().fold(0, usize::saturating_add),
             reserved: source.reserved.map(|bytes| bytes.saturating_mul(documents)),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::{Context, Cost, View};
+use super::{Context, Cost, DenseView, View, dense_batch};
 use crate::Error;
 use crate::column::{Batch, Column, Values};
 use crate::memory::Buffer;
@@ -31,6 +31,79 @@ pub struct Mix {
     pub source_column: Option<usize>,
 }
 
+/// The rows of a batch that one source gives.
+struct Share {
+    source: usize,
+    first_view: u32,
+    rows: Vec<ViewRow>,
+    /// Their places in the batch.
+    places: Vec<usize>,
+}
+
+impl Share {
+    fn in_batch(&self, fault: Fault) -> Fault {
+        fault.among(|row| self.places.get(row).copied())
+    }
+}
+
+impl Mix {
+    /// There is at least one, because a batch of no rows still needs its columns.
+    fn shares(&self, rows: &[ViewRow], mut first_view: u32) -> Vec<Share> {
+        let mut shares = Vec::new();
+        for (source, tree) in self.sources.iter().enumerate() {
+            let views = first_view..first_view + tree.view_count();
+            let own = rows.iter().copied().enumerate().filter(|(_, row)| views.contains(&row.view));
+            let (places, own): (Vec<_>, _) = own.unzip();
+            if !places.is_empty() || (rows.is_empty() && source == 0) {
+                shares.push(Share { source, first_view, rows: own, places });
+            }
+            first_view = views.end;
+        }
+        shares
+    }
+
+    fn make(&self, rows: &[ViewRow], first_view: u32, context: Context) -> Result<Batch, Fault> {
+        let shares = self.shares(rows, first_view);
+        let dense: Option<Vec<_>> =
+            shares.iter().map(|share| self.sources[share.source].as_dense()).collect();
+        let mut batch = match dense {
+            Some(views) => dense_batch(views[0], rows.len(), |columns| {
+                views.iter().zip(&shares).try_for_each(|(view, share)| {
+                    view.write(&share.rows, &share.places, columns, context)
+                        .map_err(|fault| share.in_batch(fault))
+                })
+            })?,
+            None => self.join(&shares, rows.len(), context)?,
+        };
+        if let Some(column) = self.source_column {
+            let mut values = Buffer::with_capacity(rows.len() * size_of::<i64>())?;
+            let numbers: &mut [i64] =
+                bytemuck::cast_slice_mut(values.append_spare(rows.len() * size_of::<i64>())?);
+            for share in &shares {
+                share.places.iter().for_each(|place| numbers[*place] = share.source as i64);
+            }
+            batch.columns.insert(column, Column::of_numbers(values, rows.len()));
+        }
+        Ok(batch)
+    }
+
+    /// Makes a batch of each share, and copies their rows into place.
+    fn join(&self, shares: &[Share], rows: usize, context: Context) -> Result<Batch, Fault> {
+        let make = |share: &Share| {
+            let batch = self.sources[share.source].make(&share.rows, share.first_view, context);
+            batch.map_err(|fault| share.in_batch(fault))
+        };
+        let (mut joined, mut order) = (make(&shares[0])?, vec![0; rows]);
+        for share in &shares[1..] {
+            joined.append(make(share)?)?;
+        }
+        for (row, place) in shares.iter().flat_map(|share| &share.places).enumerate() {
+            order[*place] = row;
+        }
+        Ok(joined.take(&order)?)
+    }
+}
+
 impl Tree {
     /// The rows of an epoch.
     pub fn rows(&self) -> u64 {
@@ -52,39 +125,15 @@ impl Tree {
     }
 
     /// `first_view` is the number of this tree's first view.
-    fn make(&self, rows: &[ViewRow], mut first_view: u32, context: Context) -> Result<Batch, Fault> {
-        let mix = match self {
-            Self::View(view) => return view.make(rows, context),
-            Self::Mix(mix) => mix,
-        };
-        let (mut joined, mut places, mut numbers) =
-            (None::<Batch>, vec![0; rows.len()], vec![0_i64; rows.len()]);
-        for (number, source) in (0..).zip(&mix.sources) {
-            let views = first_view..first_view + source.view_count();
-            first_view = views.end;
-            let own: Vec<usize> = (0..rows.len()).filter(|row| views.contains(&rows[*row].view)).collect();
-            // A batch of no rows still needs its columns.
-            if own.is_empty() && (joined.is_some() || !rows.is_empty()) {
-                continue;
-            }
-            let batch =
-                source.make(&own.iter().map(|row| rows[*row]).collect::<Vec<_>>(), views.start, context);
-            let batch = batch.map_err(|fault| fault.among(|row| own.get(row).copied()))?;
-            for (place, row) in (joined.as_ref().map_or(0, |joined| joined.rows)..).zip(own) {
-                (places[row], numbers[row]) = (place, number);
-            }
-            match &mut joined {
-                Some(joined) => joined.append(batch)?,
-                None => joined = Some(batch),
-            }
+    fn make(&self, rows: &[ViewRow], first_view: u32, context: Context) -> Result<Batch, Fault> {
+        match self {
+            Self::View(view) => view.make(rows, context),
+            Self::Mix(mix) => mix.make(rows, first_view, context),
         }
-        let mut batch = joined.expect("a mix has a source").take(&places)?;
-        if let Some(column) = mix.source_column {
-            let mut values = Buffer::with_capacity(size_of_val(&numbers[..]))?;
-            values.extend(bytemuck::cast_slice(&numbers))?;
-            batch.columns.insert(column, Column::of_numbers(values, rows.len()));
-        }
-        Ok(batch)
+    }
+
+    fn as_dense(&self) -> Option<&dyn DenseView> {
+        if let Self::View(view) = self { view.as_dense() } else { None }
     }
 
     /// Starts the downloads that `rows` need.

@@ -161,7 +161,7 @@ impl Node {
                 let place = draw.saturating_sub(before(lane, epoch)).min(rows - 1);
                 let (id, group) =
                     view.row_at(epoch, lane, place, |lane| before(lane, epoch + 1) - before(lane, epoch));
-                (ViewRow { id, salt: epoch, view: view.number }, group)
+                (ViewRow { id, salt: hash(epoch, view.number.into()), view: view.number }, group)
             }
         }
     }
