@@ -30,7 +30,7 @@ docs: .venv/lint.group dev
 	KERAS_BACKEND=torch $(BIN)/python docs/reference.py site
 
 BENCH ?= read
-bench: .venv/bench.group build $(if $(filter rivals,$(BENCH)),.venv/rivals)
+bench: .venv/bench.group build $(if $(filter rivals images,$(BENCH)),.venv/rivals)
 	tests/loopback $(BIN)/python benches/$(BENCH).py $(ARGS)
 
 build: .venv/build.group

@@ -81,6 +81,7 @@ CASES: dict[str, Callable[[], Callable[[], int]]] = {
     "batches-of-32": partial(reading, "clicks", 32),
     "transform": partial(reading, "clicks", 512, transform=dict),
     "jpeg": partial(images, "photos", rr.Image(224, resize="stretch"), 8),
+    "random-crop": partial(images, "photos", rr.Image(224, resize="random_crop", random_flip=True), 16),
     "raw": partial(images, "pixels", rr.Raw("uint8", (224, 224, 3)), 50),
     "rows": partial(rows, "tokens"),
     "dataset[i]": partial(random_rows, "clicks"),

@@ -1,7 +1,6 @@
 """Every other reader that we could run, on the same two cores. It also draws docs/rivals.svg."""
 
 import multiprocessing
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,6 @@ from read import read_batches
 from workloads import WORKLOADS, Workload
 
 ROOT = Path(__file__).parents[1]
-sys.path.append(str(ROOT / ".venv/rivals"))
 
 
 def _tfrecord_pass(files: list[str], workload: Workload, threads: int) -> int:

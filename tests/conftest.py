@@ -2,6 +2,7 @@ import importlib
 import json
 import os
 import signal
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ import servers
 from rapidrec._cli import main
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# Importing PyTorch's GPU compiler after TensorFlow aborts the process, because each has its own LLVM.
+sys.modules["triton"] = None
 # A shell starts background jobs with Ctrl-C ignored, and children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -18,7 +21,7 @@ CORPUS = Path(os.environ.get("RAPIDREC_CORPUS", Path(__file__).parents[2] / "sha
 
 
 # What `--quick` does without, because each takes long to install and to import.
-LARGE_PEERS = {"tensorflow", "torch", "jax", "ray", "pyspark"}
+LARGE_PEERS = {"tensorflow", "torch", "torchvision", "jax", "ray", "pyspark"}
 NEEDS_LARGE_PEERS = {"test_ray.py", "test_spark.py", "test_s3.py", "test_shared_mounts.py", "trainers"}
 is_quick = False
 

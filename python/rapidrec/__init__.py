@@ -10,7 +10,8 @@ from ._columns.pytrees import register_with_jax as _register_with_jax
 from ._read.dataset import Dataset, infer_schema, mix
 from ._read.loader import Loader
 from ._read.parse import parse
-from ._schema.media import Image, Raw, Tensor
+from ._schema.image import Image
+from ._schema.media import Audio, Raw, Tensor
 from ._schema.specs import Fixed, Nullable, Steps, VarLen
 from ._util import exit as _exit  # noqa: F401
 from ._util.errors import CorruptRecordError, Error, SchemaError
@@ -43,6 +44,7 @@ if _native.OPT_LEVEL == "0":
 _register_with_jax()
 
 __all__ = [
+    "Audio",
     "BytesArray",
     "BytesList",
     "CorruptRecordError",

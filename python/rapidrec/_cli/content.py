@@ -7,13 +7,11 @@ import numpy as np
 
 from .. import _native
 from .._columns.decoder import decode_arrays
-from .._columns.images import suffix_of
 from .._columns.text import as_text
 from .._schema.media import Tensor
 from .._util.errors import Error
 from .output import byte_size
 
-_IMAGE_FORMATS = {"jpg": "JPEG", "png": "PNG", "gif": "GIF"}
 # The keys are the values of TensorFlow's DataType enum.
 _TENSOR_DTYPES = {
     **dict(
@@ -42,10 +40,10 @@ def tensor_in(value: bytes) -> tuple[str, tuple[int, ...]] | None:
 
 
 def content_of(value: bytes) -> str:
-    """One of JPEG, PNG, GIF, tensor, text and binary."""
-    if suffix := suffix_of(value):
-        return _IMAGE_FORMATS[suffix]
-    return "tensor" if tensor_in(value) else "binary" if as_text(value) is None else "text"
+    """One of tensor, text and binary, or the name of a file format."""
+    if tensor_in(value):
+        return "tensor"
+    return "text" if as_text(value) is not None else _native.format_of(value) or "binary"
 
 
 def brief(value: Any, limit: int = _MAX_SHOWN) -> str:

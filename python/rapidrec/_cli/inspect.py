@@ -138,9 +138,13 @@ def _cells(feature: Feature, records: int) -> tuple[str, ...]:
 
     length, missing = span(feature.stats.lengths), feature.missing_fraction(records)
     number = "{:.4g}".format if feature.kind == "float32" else str
+    content, audio = feature.content, feature.headers.audio_facts()
+    if feature.headers.wavs:
+        rates, channels = ((values[0], values[-1]) for values in (audio["sample_rates"], audio["channels"]))
+        content = f"{content}, {span(rates)} Hz, {span(channels)} channel{'s' * (channels[1] > 1)}"
     return (
         feature.stats.key,
-        feature.kind + (f" ({feature.content})" if feature.content else ""),
+        feature.kind + (f" ({content})" if content else ""),
         f"{span(feature.steps) or 0} steps of {length or 0}" if feature.stats.is_list else length,
         "<0.1%" if 0 < missing < 0.001 else f"{missing:.1%}".replace(".0%", "%"),
         span(feature.range, byte_size if feature.kind == "bytes" else number)

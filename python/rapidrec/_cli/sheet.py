@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._columns.images import NO_IMAGES_MESSAGE, find_scalar, images_in
+from .._columns.images import NO_IMAGES_MESSAGE, SUFFIXES, find_scalar, images_in
 from .._columns.text import printable
 from .._read.dataset import Dataset
 from .._storage.target import atomic_file
@@ -61,7 +61,7 @@ def _tile(encoded: bytes, caption: str, boxes: list[Any]) -> Any:
     pen = drawing.Draw(tile)
     pen.rectangle((0, 0, _SIDE - 1, _SIDE - 1), "#e8e8e8")
     try:
-        with pillow.open(io.BytesIO(encoded), formats=["JPEG", "PNG", "GIF"]) as image:
+        with pillow.open(io.BytesIO(encoded), formats=[name.upper() for name in SUFFIXES]) as image:
             caption += f"  {image.width}x{image.height}"
             scale = _SIDE / max(image.size)
             size = np.maximum(np.round(np.multiply(image.size, scale)), 1).astype(int)

@@ -9,12 +9,14 @@ import numpy as np
 from .. import _native
 from .._columns import BytesArray, Masked, Ragged
 from .._columns.decoder import decoder
+from .._columns.images import SUFFIXES
 from .._columns.text import json_values
 from .._schema.inference import FeatureStats, SchemaStats
-from .._schema.media import Image, Tensor
+from .._schema.media import Tensor
 from .._schema.specs import Fixed, Nullable, Spec, Steps, VarLen
 from .._util.errors import SchemaError
 from .content import brief, content_of, tensor_in
+from .media import MediaHeaders
 
 _STRINGS_EXAMINED = 200
 
@@ -33,6 +35,7 @@ class Feature:
     has_nan: bool = False
     contents: Counter[str] = field(default_factory=Counter)
     tensors: set[tuple[str, tuple[int, ...]] | None] = field(default_factory=set)
+    headers: MediaHeaders = field(default_factory=MediaHeaders)
     sample: str = ""
 
     def merge(self, more: FeatureStats) -> None:
@@ -63,6 +66,7 @@ class Feature:
 
     def _observe_strings(self, strings: _native.Strings) -> Any:
         sizes = strings.lengths()
+        self.headers.add(strings)
         for place in np.flatnonzero(sizes)[: max(_STRINGS_EXAMINED - self.contents.total(), 2)].tolist():
             self.contents[content := content_of(value := strings.get(place))] += 1
             self.tensors |= {tensor_in(value)} if content == "tensor" else set()
@@ -90,16 +94,20 @@ class Feature:
             "steps": self.steps,
             "missing": self.missing_fraction(records),
             **({"sizes": extent, "content": self.content} if self.kind == "bytes" else {"range": extent}),
+            **({"audio": self.headers.audio_facts()} if self.headers.wavs else {}),
             "sample": self.sample,
         }
 
     def decoding_spec(self, spec: Spec) -> Spec:
-        """`spec`, changed to decode the strings if they hold images or tensors."""
+        """`spec`, changed to decode the strings if they hold images, audio or tensors."""
         if isinstance(spec, Nullable | Steps):
             return type(spec)(self.decoding_spec(spec.spec))
         dtypes, shapes = zip(*filter(None, self.tensors), strict=True) if self.tensors else ((), ())
-        if self.content in ("JPEG", "PNG", "JPEG and PNG") and self.range and self.range[0]:
-            item: Spec = Image()
+        formats = set(self.content.split(" and ")) if self.content and self.range and self.range[0] else set()
+        if formats and formats <= SUFFIXES.keys():
+            item: Spec = self.headers.image_spec(self.stats.key, formats)
+        elif formats == {"WAV"} and self.headers.has_only_wavs:
+            item = self.headers.audio_spec()
         elif self.content == "tensor" and len(set(dtypes)) == 1:
             item = Tensor(
                 dtypes[0],

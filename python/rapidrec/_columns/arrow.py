@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._schema.media import Raw
 from .._schema.specs import (
     STRING_DTYPES,
     Media,
@@ -39,7 +38,7 @@ def arrow_compatible(schema: Schema) -> Schema:
 def _has_type(spec: Spec) -> bool:
     media = media_in(spec)
     return media is None or (
-        (isinstance(media, Raw) or media._shape is not None)
+        (media._is_ragged or media._shape is not None)
         and not media._element.startswith(("bfloat", "complex"))
     )
 

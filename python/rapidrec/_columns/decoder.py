@@ -8,12 +8,12 @@ import numpy as np
 
 from .. import _native
 from .._schema.fields import Field, flatten
-from .._schema.media import numpy_dtype
+from .._schema.media import Audio, numpy_dtype
 from .._schema.specs import STRING_DTYPES, Composite, Media, Schema, Spec, stored_specs
 from .array_list import ArrayList
 from .base import Array, Batch
 from .bytes_array import BytesArray
-from .nested import Column, Masked, Ragged
+from .nested import Column, Masked, Ragged, splits_of
 
 
 def decoder(
@@ -83,8 +83,7 @@ def _assemble(
         column = strings.decode() if dtype == "str" and not text_as_bytes else strings
     if media and media._shape is None:
         sizes, *layers = layers
-        is_splits = sizes.dtype == np.int64
-        column = Ragged._of(column, sizes) if is_splits else ArrayList.cut(np.asarray(column), sizes.tolist())
+        column = Ragged._of(column, sizes) if media._is_ragged else _arrays(media, np.asarray(column), sizes)
     for depth, layer in enumerate(layers):
         if layer.dtype == np.bool_:
             column = Masked._of(column, layer, keeps_key=kindless and not field.steps)
@@ -93,6 +92,16 @@ def _assemble(
             if field.padding and depth == 0:
                 column = column.pad(*field.padding)
     return column  # type: ignore[no-any-return]
+
+
+def _arrays(media: Media, values: Array, shapes: Array) -> Column:
+    """For each array, `shapes` holds its rank and then its sizes."""
+    if isinstance(media, Audio):
+        _, frames, channels = shapes.astype(np.int64).reshape(-1, 3).T
+        # A missing value has no channels.
+        if len(counts := np.unique(channels[channels > 0])) <= 1:
+            return Ragged._of(values.reshape(-1, int(counts.max(initial=1))), splits_of(frames))
+    return ArrayList.cut(values, shapes.tolist())
 
 
 def _join_composites(schema: Schema, batch: Batch) -> None:

@@ -5,20 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from .._schema.media import Image
+from .. import _native
+from .._schema.image import Image
 from . import ArrayList, BytesArray, Masked, Ragged
 from .pack import Packer
 
-_SIGNATURES = {b"\xff\xd8\xff": "jpg", b"\x89PNG\r\n\x1a\n": "png", b"GIF87a": "gif", b"GIF89a": "gif"}
+SUFFIXES = {"JPEG": "jpg", "PNG": "png", "BMP": "bmp", "GIF": "gif", "WebP": "webp"}
 NO_IMAGES_MESSAGE = (
-    "no feature holds JPEG or PNG images, or raw uint8 pixels beside a height and a width. "
+    "no feature holds encoded images, or raw uint8 pixels beside a height and a width. "
     "`rapidrec inspect` shows what is there."
 )
 
 
 def suffix_of(value: bytes) -> str | None:
     """The file suffix for an encoded image, or None if `value` is not one."""
-    return next((suffix for start, suffix in _SIGNATURES.items() if value.startswith(start)), None)
+    return SUFFIXES.get(_native.format_of(value) or "")
 
 
 def find_scalar(row: Mapping[str, Any], *names: str) -> Any:

@@ -1,4 +1,4 @@
-"""Encodes arrays as the byte strings that a `Raw`, `Tensor` or `Image` stores."""
+"""Encodes arrays as the byte strings that a spec such as `Raw` or `Image` stores."""
 
 import itertools
 import math
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._schema.media import Image, Raw, numpy_dtype
+from .._schema.image import Image
+from .._schema.media import Audio, Raw, numpy_dtype
 from .._schema.specs import STRING_DTYPES, Media
 from .._util.errors import SchemaError
 from .array_list import ArrayList
@@ -38,12 +39,8 @@ class Packer:
     """Encodes the arrays of one spec. Bytes values count as already encoded, and are only checked."""
 
     def __init__(self, media: Media, threads: int = 1) -> None:
-        self._media, self._codec, self._dtype, self._threads = (
-            media,
-            media._codec(),
-            numpy_dtype(media),
-            threads,
-        )
+        self._media, self._codec, self._threads = media, media._codec(), threads
+        self._dtype = np.dtype(media.dtype) if isinstance(media, Image) else numpy_dtype(media)
         self._holds_strings = media._element in STRING_DTYPES
 
     def pack(self, column: Any, depth: int = 0) -> Column:
@@ -68,6 +65,7 @@ class Packer:
                 raise BadValue(*mismatch)
             return column._flat()
         if isinstance(column, np.ndarray) and column.dtype != object and len(column):
+            column = _as_pixels(self._media, column)
             shape = self._stored_shape(column.shape[1:])
             return self._encode(self._cast(column), np.tile([len(shape), *shape], len(column)))
         return self._from_items(list(column))
@@ -97,8 +95,11 @@ class Packer:
         return newly_encoded.chain(encoded).take(np.argsort(np.argsort(is_encoded, kind="stable")))
 
     def _as_array(self, item: Any) -> Array:
-        if hasattr(item, "getbands") and item.mode not in _DIRECT_MODES:
-            item = item.convert("RGBA" if item.has_transparency_data else "RGB")
+        if hasattr(item, "getbands"):
+            keeps_indices = isinstance(self._media, Image) and self._media.palette == "indices"
+            if item.mode not in _DIRECT_MODES and not (keeps_indices and item.mode in ("P", "1")):
+                item = item.convert("RGBA" if item.has_transparency_data else "RGB")
+            return np.asarray(item)
         if _has_mask(item):
             raise BadValue(0, _HAS_MASK)
         item = item.tolist() if isinstance(item, Ragged | Masked) else item
@@ -108,15 +109,14 @@ class Packer:
             raise BadValue(0, "its inner lists differ in length, so it is not an array.") from None
         # NumPy rounds a list that has integers on both sides of 2**63.
         is_rounded = isinstance(item, list | tuple) and array.dtype.kind == "f" and self._dtype.kind in "iu"
-        return np.array(item, dtype=object) if is_rounded else array
+        return _as_pixels(self._media, (np.array(item, dtype=object) if is_rounded else array)[None])[0, ...]
 
     def _stored_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         pattern = self._media._pattern
+        if isinstance(self._media, Audio):
+            raise BadValue(0, "an array has no sample rate, so Audio stores only the bytes of WAV files.")
         if isinstance(self._media, Image):
-            shape = (*shape, 1) if len(shape) == 2 else shape
-            if len(shape) == 3 and 1 <= shape[2] <= (1 if self._dtype.kind == "f" else 4):
-                return shape
-            raise BadValue(0, f"expected an image of shape (height, width, channels), found {shape}.")
+            return _image_shape(self._media, shape)
         if pattern is None or (
             len(pattern) == len(shape) and all(n in (None, m) for n, m in zip(pattern, shape, strict=True))
         ):
@@ -167,6 +167,31 @@ class Packer:
         if self._media._element == "str" and strings.first_not_utf8() is not None:
             raise BadValue(0, "a tensor in this or a later row is not UTF-8. Use the dtype 'bytes'.")
         return strings
+
+
+def _as_pixels(media: Media, arrays: Array) -> Array:
+    """Undoes the layout and the normalisation of a batch of images. Integers count as pixels already."""
+    if not isinstance(media, Image):
+        return arrays
+    if media.layout == "CHW" and arrays.ndim == 4:
+        arrays = np.moveaxis(arrays, 1, -1)
+    if media._mean_and_std is None or arrays.dtype.kind != "f":
+        return arrays
+    channels = arrays.shape[-1] if arrays.ndim == 4 else 1
+    mean, std = (np.resize(each, channels) for each in media._mean_and_std)
+    return np.rint((arrays * std + mean) * np.iinfo(media.dtype).max)
+
+
+def _image_shape(image: Image, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The height, width and channels."""
+    has_one_channel = image.dtype == "float32" or image.palette == "indices"
+    shape = (*shape, 1) if len(shape) == 2 else shape
+    if len(shape) == 3 and 1 <= shape[2] <= (1 if has_one_channel else 4):
+        return shape
+    names, channels = ["height", "width"], "1" if has_one_channel else "channels"
+    names.insert(0 if image.layout == "CHW" else 2, channels)
+    given = (shape[2], *shape[:2]) if image.layout == "CHW" and len(shape) == 3 else shape
+    raise BadValue(0, f"expected an image of shape ({', '.join(names)}), found {given}.")
 
 
 def _has_mask(item: Any) -> bool:

@@ -22,10 +22,11 @@ def warn_of_absent_keys(plan: ReadPlan, projection: Projection, seen: Iterable[b
         # A view checks the keys of its sources when it is made.
         return
     specs, settled = stored_specs(projection.schema), plan.files.settled_keys
+    missed = (flatten(*item) for item, was_seen in zip(specs.items(), seen, strict=False) if not was_seen)
     unseen = {
-        key: bool(flatten(key, spec).steps)
-        for (key, spec), was_seen in zip(specs.items(), seen, strict=False)
-        if not was_seen and key not in projection.inferred and settled.get(key, -1) < is_final
+        field.key: bool(field.steps)
+        for field in missed
+        if field.name not in projection.inferred and settled.get(field.key, -1) < is_final
     }
     if not unseen:
         return

@@ -6,6 +6,7 @@ from typing import Any
 from .. import _native
 from .._columns import Batch, BytesArray
 from .._columns.decoder import decoder
+from .._schema.derived import with_derived
 from .._schema.inference import SchemaStats
 from .._schema.specs import as_schema
 from .._util.arguments import seed_number
@@ -30,4 +31,4 @@ def parse(
         return decoder(SchemaStats(_native.stats_of_payloads(payloads)).schema()).parse(payloads)
     if not (specs := as_schema(schema)):
         raise ValueError("the schema is empty: name a feature, or pass None to infer all of them")
-    return decoder(specs).parse(payloads, number)
+    return decoder(with_derived(specs)).parse(payloads, number)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from .._schema.image import Image
 from .._schema.specs import Schema, media_in, stored_specs, undecoded
 from .._write.sources import WriteSource
 from .plan import ReadPlan
@@ -25,8 +26,10 @@ def write_source(plan: ReadPlan, given: Schema) -> WriteSource:
     read = {key: spec for key, spec in projection.schema.items() if key in given}
     others = {key: spec for key, spec in projection.schema.items() if key not in given}
     for key, spec in stored_specs(others).items():
-        # Only resized images need encoding again. Other bytes are copied, which is faster and exact.
-        if getattr(media_in(spec), "resize", None) or (media_in(spec) and not can_copy(plan, key)):
+        # An image is encoded again if it is resized, or if its region must fit it. Other bytes are copied,
+        # which is faster and exact.
+        is_changed = isinstance(media := media_in(spec), Image) and (media.resize or media.region_key)
+        if is_changed or (media and not can_copy(plan, key)):
             read[key] = written[key] = spec
         else:
             read[key] = undecoded(spec)

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from .. import _native
-from .specs import STRING_DTYPES, Fixed, Media, Nullable, Spec, Steps, VarLen
+from .specs import STRING_DTYPES, Derived, Fixed, Media, Nullable, Spec, Steps, VarLen
 
 Absence: TypeAlias = Literal["fail", "empty", "null", "default"]
 
@@ -15,7 +15,10 @@ Absence: TypeAlias = Literal["fail", "empty", "null", "default"]
 class Field(NamedTuple):
     """One spec without nesting."""
 
+    name: str
+    """The key of the column."""
     key: str
+    """The stored key."""
     dtype: str
     shape: tuple[int, ...]
     """The shape of one entry of the innermost values. For a padded list, it starts with the length."""
@@ -49,10 +52,13 @@ def flatten(key: str, spec: Spec, inferred: bool = False) -> Field:
         inner = flatten(key, spec.spec, inferred)
         return inner._replace(steps="fail" if inferred or inner.absence == "fail" else "empty")
     if isinstance(spec, Media):
-        field = Field(key, "bytes", (), "exactly", "fail", inferred, media=spec, codec=spec._codec())
+        stored_key = spec.source_key if isinstance(spec, Derived) else key
+        field = Field(
+            key, stored_key, "bytes", (), "exactly", "fail", inferred, media=spec, codec=spec._codec()
+        )
         return field if getattr(spec, "default", None) is None else field._replace(absence="default")
     if isinstance(spec, Fixed):
-        field = Field(key, spec.dtype, spec.shape, "exactly", "fail", inferred)
+        field = Field(key, key, spec.dtype, spec.shape, "exactly", "fail", inferred)
         if spec.default is None:
             return field
         return field._replace(absence="default", default=_as_bytes(spec.default, spec.dtype))
@@ -63,7 +69,7 @@ def flatten(key: str, spec: Spec, inferred: bool = False) -> Field:
     if isinstance(spec.dtype, Media):
         padding = None if spec.pad_to is None else (spec.fill, spec.pad_to)
         return flatten(key, spec.dtype)._replace(arity="items", absence=absence, padding=padding)
-    field = Field(key, spec.dtype, spec.shape, "items", absence, inferred)
+    field = Field(key, key, spec.dtype, spec.shape, "items", absence, inferred)
     if spec.pad_to is None:
         return field
     fill = () if spec.fill == 0 else _as_bytes(spec.fill, spec.dtype)

@@ -8,12 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import _native
-from .._util.arguments import whole_number
 from .._util.extras import require
 from .specs import STRING_DTYPES, Media, checked_shape, constant, dtype_name
-
-_RESIZES = (None, "stretch", "center_crop", "random_crop")
-_MAX_PIXELS = 2**27
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -22,7 +18,8 @@ class Raw(Media):
 
     Args:
         dtype: A NumPy numeric dtype or its name. For big-endian data, give a dtype such as ">f4".
-        shape: The shape of one array. Its first size may be None.
+        shape: The shape of one array. One size may be None or -1. If that is not the first, the column is a
+            list of arrays.
         default: A scalar or a full value, for when the key is absent or its Feature has no kind.
         zlib: Whether each array is stored as a zlib stream.
     """
@@ -36,7 +33,7 @@ class Raw(Media):
         self._set(dtype=_element_name(dtype), shape=_partial_shape(shape), zlib=bool(zlib))
         if self.dtype in STRING_DTYPES:
             raise TypeError(f"Raw holds numbers. For strings, write Fixed({self.dtype!r}).")
-        if None in self._pattern[1:] or (self._pattern[:1] == (None,) and 0 in self._pattern):
+        if self._pattern.count(None) > 1 or (None in self._pattern and 0 in self._pattern):
             raise ValueError(
                 f"the shape {self.shape} cannot be inferred from raw bytes. Tensor stores its shape."
             )
@@ -49,6 +46,10 @@ class Raw(Media):
     @property
     def _pattern(self) -> tuple[int | None, ...]:
         return (None,) if self.shape is None else self.shape
+
+    @property
+    def _is_ragged(self) -> bool:
+        return self._pattern[:1] == (None,)
 
     def _codec(self) -> _native.Codec:
         is_big_endian = self.dtype.startswith(">")
@@ -83,66 +84,28 @@ class Tensor(Media):
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
-class Image(Media):
-    """A JPEG or a PNG. Its column has the shape `(batch, height, width, channels)`, or is a list of arrays.
+class Audio(Media):
+    """A WAV file of PCM or floats. Its column is `Ragged`, and each row has the shape `(frames, channels)`.
+
+    If the rows of a batch differ in their number of channels, the column is a list of arrays.
 
     Args:
-        size: `(height, width)`, or one number for a square. With None, each image keeps its size.
-        channels: 1, 3 or 4. Images are converted if needed. With None, each image keeps its channels,
-            and `size` must be None too.
-        resize: "stretch", "center_crop" or "random_crop". Without it, an image of another size is an error.
-        random_flip: Whether to mirror half of the images.
-        fast: Whether to decode a JPEG at a smaller scale before shrinking it. This is inexact.
-        format: The format in which arrays are written: "png" or "jpeg".
-        dtype: "uint8"; "uint16" for the full depth of a PNG; or "float32", stored as an RGBA PNG.
+        dtype: "float32" or "float64", from -1 to 1; or "int16" or "int32", over their whole range.
     """
 
-    size: tuple[int, int] | None = None
-    channels: int | None = 3
-    resize: str | None = None
-    random_flip: bool = False
-    fast: bool = False
-    format: str = "png"
-    dtype: str = "uint8"
+    dtype: str = "float32"
 
-    def __init__(
-        self,
-        size: Any = None,
-        channels: int | None = 3,
-        resize: str | None = None,
-        *,
-        random_flip: bool = False,
-        fast: bool = False,
-        format: str = "png",
-        dtype: Any = "uint8",
-    ) -> None:
-        self._set(size=_image_size(size), resize=resize, random_flip=bool(random_flip), fast=bool(fast))
-        self._set(format=str(format).lower().replace("jpg", "jpeg"), dtype=dtype_name(dtype))
-        self._set(channels=None if channels is None else whole_number("channels", channels))
-        if self.channels not in (1, 3, 4) and (self.channels or self.size):
-            raise ValueError(f"channels must be 1, 3 or 4, or None if there is no size; not {channels}")
-        if resize not in _RESIZES:
-            raise ValueError(f"resize must be 'stretch', 'center_crop' or 'random_crop', not {resize!r}")
-        if resize and not self.size:
-            raise ValueError("resize needs a size")
-        if self.format not in ("png", "jpeg") or (self.format == "jpeg" and self.dtype != "uint8"):
-            raise ValueError(f"format must be 'png', or 'jpeg' if the dtype is uint8; not {format!r}")
-        if self.dtype not in ("uint8", "uint16") and (self.dtype, self.channels) != ("float32", 1):
-            raise ValueError(
-                f"an image holds uint8, uint16, or one channel of float32; not {channels} of {self.dtype}. "
-                "To get scaled floats, convert the batch in a transform."
-            )
+    def __init__(self, dtype: Any = "float32") -> None:
+        self._set(dtype=dtype_name(dtype))
+        if self.dtype not in ("float32", "float64", "int16", "int32"):
+            raise ValueError(f"audio is decoded to float32, float64, int16 or int32, not {self.dtype}")
 
     @property
     def _pattern(self) -> tuple[int | None, ...]:
-        return (*(self.size or (None, None)), self.channels)
-
-    @property
-    def _is_random(self) -> bool:
-        return self.random_flip or self.resize == "random_crop"
+        return (None, None)
 
     def _codec(self) -> _native.Codec:
-        return _native.Codec.image(self)
+        return _native.Codec.audio(self.dtype)
 
 
 def numpy_dtype(media: Media) -> np.dtype[Any]:
@@ -192,15 +155,3 @@ def _default(value: Any, element: str, pattern: tuple[int | None, ...] | None) -
     for _ in range(given.ndim if given.size == 1 else 0):
         checked = (checked,)
     return checked
-
-
-def _image_size(size: Any) -> tuple[int, int] | None:
-    if size is None:
-        return None
-    sizes = (size, size) if np.isscalar(size) else tuple(size)
-    if len(sizes) != 2:
-        raise ValueError(f"size must be (height, width), not {size!r}. Give the channels separately.")
-    height, width = (whole_number("each number in size", each) for each in sizes)
-    if height * width > _MAX_PIXELS:
-        raise ValueError(f"the size {size} is past the limit of 2**27 pixels")
-    return height, width

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from .derived import keys_with_derived, source_key_of, taken_key_error, with_derived
 from .inference import DEFAULT_SAMPLE_BYTES, SchemaStats, Sparsity, unknown_key
 from .specs import Schema, as_schema, has_random_specs
 
@@ -70,7 +71,13 @@ class InferredProjection:
         if not stats.records:
             return self._infer(stats_of, sampled=False) if sampled else Projection(overrides, overrides)
         seen = set(stats.keys)
-        if unseen := [key for key in [*(columns or ()), *overrides] if key not in seen]:
+        sources = {
+            key: source for key, spec in overrides.items() if (source := source_key_of(spec)) is not None
+        }
+        for key in seen & sources.keys():
+            raise taken_key_error(key, sources[key])
+        wanted = (sources.get(key, key) for key in [*(columns or ()), *overrides])
+        if unseen := [key for key in wanted if key not in seen]:
             error = unknown_key(unseen[0], stats.keys, "the sampled records" if sampled else "the data")
             # Reading all the records could take hours, so a likely typo is reported from the sample.
             if not sampled or "Did you mean" in str(error):
@@ -97,13 +104,15 @@ def projection_of(
     keys = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
     if keys is not None and not (keys and all(isinstance(key, str) for key in keys)):
         raise ValueError(f"columns must be a list of one or more keys, not {columns!r}")
+    known = with_derived((specs or {}) | replacements)
+    keys = keys and keys_with_derived(keys, known)
     if specs is not None:
-        for key in [*(keys or ()), *replacements]:
+        for key in [*(key for key in keys or () if key not in known), *replacements]:
             if key not in specs:
                 raise unknown_key(key, list(specs), "the schema")
-    elif keys is None or not all(key in replacements for key in keys):
-        return InferredProjection(keys, replacements)
-    given = _only(keys, known := (specs or {}) | replacements)
+    elif keys is None or not all(key in known for key in keys):
+        return InferredProjection(keys, known)
+    given = _only(keys, known)
     return Projection(given, given, left_out={key: spec for key, spec in known.items() if key not in given})
 
 

@@ -81,8 +81,24 @@ class Media(Spec):
         """Whether decoding depends on the seed and the epoch."""
         return False
 
+    @property
+    def _is_ragged(self) -> bool:
+        """Whether the column is always `Ragged` over the first dimension."""
+        return False
+
+    def _derived(self, key: str) -> dict[str, Derived]:
+        """The further columns that this spec adds, if its own is `key`."""
+        return {}
+
     def _codec(self) -> _native.Codec:
         raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Derived(Media):
+    """An array that is computed from the bytes value of another column."""
+
+    source_key: str
 
 
 class Composite(Spec):
@@ -119,7 +135,7 @@ class VarLen(Spec):
     """A list of any number of items. Its column is `Ragged`, and an absent key is an empty list.
 
     Args:
-        dtype: A NumPy numeric dtype or its name, "bytes" or "str"; or a `Raw`, `Tensor` or `Image`.
+        dtype: A NumPy numeric dtype or its name, "bytes" or "str"; or the spec of an array, such as `Image`.
         shape: The shape of one item.
         pad_to: Truncate or pad every list to this many items, which gives a dense column.
         fill: The padding value: a scalar or one item. For strings, 0 means the empty string.
@@ -244,6 +260,8 @@ def has_random_specs(schema: Schema) -> bool:
 
 def undecoded(spec: Spec) -> Spec:
     """`spec`, but with arrays left as the bytes that store them."""
+    if isinstance(media_in(spec), Derived):
+        return spec
     if isinstance(spec, Nullable | Steps):
         return type(spec)(undecoded(spec.spec))
     if isinstance(spec, Media):

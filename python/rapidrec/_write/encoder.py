@@ -12,6 +12,7 @@ from .._columns import ArrayList, BytesArray, Column, Masked, Ragged
 from .._columns.convert import BadValue, as_column, without_kind
 from .._columns.pack import Packer, sliceable
 from .._columns.tables import foreign_column
+from .._schema.derived import as_written
 from .._schema.fields import flatten
 from .._schema.specs import STRING_DTYPES, as_schema
 from .._util.errors import SchemaError, suggestion, warn
@@ -25,7 +26,7 @@ class Encoder:
     """Checks and converts values. Error messages name `path`."""
 
     def __init__(self, schema: Mapping[str, Any] | None, threads: int, path: str | None = None) -> None:
-        self.schema = {key: flatten(key, spec) for key, spec in as_schema(schema or {}).items()}
+        self.schema = {key: flatten(key, as_written(spec)) for key, spec in as_schema(schema or {}).items()}
         self.packers = {
             key: Packer(field.media, threads) for key, field in self.schema.items() if field.media
         }

@@ -9,7 +9,8 @@ import numpy as np
 from .. import _native
 from .._columns import Array
 from .._columns.decoder import decode_arrays
-from .._schema.media import Image
+from .._schema.image import Image
+from .._util.errors import CorruptRecordError
 from ._tensor import DType, Tensor, as_dtype, one_string, tensor
 
 _spec = functools.cache(Image)
@@ -33,7 +34,12 @@ def decode_image(
     stored, wanted = one_string(contents, "contents"), as_dtype(dtype)
     if wanted not in (DType.uint8, DType.uint16) and wanted.dtype.kind != "f":
         raise ValueError(f"an image is decoded to tf.uint8, tf.uint16 or floats, not {wanted!r}")
-    use_16_bits = wanted is not DType.uint8 and stored.startswith(b"\x89PNG")
+    # For these, TensorFlow's shapes and values follow rules of their own.
+    if (format := _native.format_of(stored)) in ("BMP", "GIF", "WebP"):
+        raise CorruptRecordError(
+            f"the value is not a JPEG or PNG, but a {format}. Read it with rapidrec.Image."
+        )
+    use_16_bits = wanted is not DType.uint8 and format == "PNG"
     spec = _spec(channels=int(channels or 0) or None, dtype="uint16" if use_16_bits else "uint8")
     pixels = decode_arrays(spec, _native.Strings([stored]))[0]
     if wanted.dtype.kind == "f":

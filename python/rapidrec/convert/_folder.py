@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from .._schema.media import Image
+from .._schema.image import Image
 from .._storage.names import PathLike
 from .._util.errors import warn
 from ._common import Converted, WriteOptions, bad_input

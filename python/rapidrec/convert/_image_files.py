@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, Unpack
 
 from .. import _native
 from .._columns.decoder import decode_arrays
-from .._schema.media import Image
+from .._schema.image import Image
 from .._storage.names import PathLike, local_path
 from .._storage.target import atomic_file, target_of
 from .._util.arguments import thread_count

@@ -12,7 +12,7 @@ from pathlib import PureWindowsPath
 from typing import Any, NamedTuple, Unpack
 from xml.etree import ElementTree
 
-from .._schema.media import Image
+from .._schema.image import Image
 from .._schema.specs import VarLen
 from .._storage.names import PathLike
 from .._util.errors import warn

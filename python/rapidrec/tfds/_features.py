@@ -5,7 +5,8 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from .._schema.media import Image, Raw
+from .._schema.image import Image
+from .._schema.media import Raw
 from .._schema.specs import Fixed, Media, Nullable, Schema, Spec, VarLen
 from ._composites import Nested, Reshaped, Shaped, Unsigned
 

@@ -23,6 +23,7 @@ use crate::wait::run_interruptibly;
 /// `rapidrec._schema.fields.Field`, which documents each attribute.
 #[derive(FromPyObject)]
 struct FieldArgument {
+    name: String,
     key: String,
     dtype: String,
     shape: Vec<usize>,
@@ -124,14 +125,14 @@ impl Decoder {
         });
         let stage = Arc::new(WithMedia::new(example::Decoder::new(resolved, closed, Simd::best()), codecs));
         let columns =
-            fields.into_iter().map(|FieldArgument { key, dtype, shape, codec, assemble, .. }| {
+            fields.into_iter().map(|FieldArgument { name, dtype, shape, codec, assemble, .. }| {
                 let converter = match codec {
                     Some(codec) => codec.get().converter(py, assemble),
                     None => {
                         ColumnConverter { dtype: PyArrayDescr::new(py, dtype)?.unbind(), shape, assemble }
                     }
                 };
-                Ok((PyString::new(py, &key).unbind(), converter))
+                Ok((PyString::new(py, &name).unbind(), converter))
             });
         let columns: Vec<_> = columns.collect::<PyResult<_>>()?;
         let blank = columns.iter().map(|(key, _)| (key, py.None())).into_py_dict(py)?.unbind();

@@ -36,11 +36,12 @@ mod _native {
     use super::{
         blocks::BlockTable, blocks::SeekRange, blocks::WindowStore, columns::serialize, decoder::Decoder,
         exit::prepare_for_exit, files::Files, index::RecordIndex, index::find_offsets, media::Codec,
-        order::Order, order::fetch_rows, order::mix_draws, position::Cursor, position::Position,
-        random::decoding_seed, random::row_seeds, random::salts_of_selection, reader::ReadBatch,
-        reader::Reader, rows::Rule, selection::Bitmap, stats::stats_of_order, stats::stats_of_payloads,
-        storage::Store, storage::Uploads, strings::Strings, strings::Vocabulary, timers::Timers,
-        views::Packing, views::Stage, views::View, writer::Writer, writer::frame,
+        media::format_of, media::image_headers, media::wav_headers, order::Order, order::fetch_rows,
+        order::mix_draws, position::Cursor, position::Position, random::decoding_seed, random::row_seeds,
+        random::salts_of_selection, reader::ReadBatch, reader::Reader, rows::Rule, selection::Bitmap,
+        stats::stats_of_order, stats::stats_of_payloads, storage::Store, storage::Uploads, strings::Strings,
+        strings::Vocabulary, timers::Timers, views::Packing, views::Stage, views::View, writer::Writer,
+        writer::frame,
     };
 
     #[pymodule_export]

@@ -11,7 +11,6 @@ from typing import Any
 
 from ... import _native
 from ..._schema.fields import flatten
-from ..._schema.media import Raw
 from ..._schema.projection import Projection
 from ..._schema.specs import Composite, Fixed, Schema, Spec, stored_specs
 from ..._storage.snapshots import ReadOptions
@@ -130,6 +129,6 @@ def _form(key: str, spec: Spec) -> object:
     element, shape = (
         (field.media._element, field.media._pattern) if field.media else (field.dtype, field.shape)
     )
-    is_ragged_array = isinstance(field.media, Raw) and field.media._shape is None
+    is_ragged_array = field.media is not None and field.media._is_ragged
     layers = (field.arity == "items", field.absence == "null", bool(field.steps), field.steps == "null")
     return element, shape, is_ragged_array, layers, field.padding

@@ -12,6 +12,7 @@ import numpy as np
 from ... import _native
 from ..._columns import Array
 from ..._columns.decoder import decoder
+from ..._schema.derived import keys_with_derived
 from ..._schema.fields import flatten
 from ..._schema.inference import unknown_key
 from ..._schema.media import Raw
@@ -82,7 +83,7 @@ class _Episodes(NamedTuple):
 
     @property
     def names(self) -> EpisodeNames:
-        named = [(key, bool(flatten(key, spec).steps)) for key, spec in self.stored.items()]
+        named = [(field.key, bool(field.steps)) for field in map(flatten, self.stored, self.stored.values())]
         return named[: len(named) - len(self.located)], named[len(named) - len(self.located) :]
 
     def is_decoded_late(self, key: str) -> bool:
@@ -155,7 +156,7 @@ def stepped(
     if edge not in ("repeat", "drop"):
         raise ValueError(f"edge must be 'repeat' or 'drop', not {edge!r}")
     source, sizes = as_source(plan), sizes_of(plan)
-    step_keys = _step_keys(source.projection().schema, keys)
+    step_keys = keys_with_derived(_step_keys(source.projection().schema, keys), source.projection().schema)
     offsets = _offsets_of(windows, step_keys, source.projection().schema)
     source = replace(source, columns=(projection := with_any_lengths(source.projection(), step_keys)))
     episodes = _Episodes.of(

@@ -34,6 +34,8 @@ pub struct Decoder {
     /// The bytes of default and padding strings. It is the first owner of every column of strings.
     constants: Arc<Storage>,
     locator: Locator,
+    /// For each column, its feature's place in the locator. Columns of one key share a place.
+    places: Vec<usize>,
     simd: Simd,
     /// Each column's value bytes per row in the latest batch. It is used to size the next batch's buffers.
     row_bytes: Vec<AtomicUsize>,
@@ -55,10 +57,18 @@ impl Decoder {
                 Vec::new()
             },
         });
+        let (mut distinct, mut known) = (Vec::new(), foldhash::HashMap::default());
+        let place_of = |field: &'_ Field| {
+            *known.entry((field.key.clone(), field.steps.is_some())).or_insert_with(|| {
+                distinct.push(field.clone());
+                distinct.len() - 1
+            })
+        };
         Self {
+            places: fields.iter().map(place_of).collect(),
             fillers: fillers.collect(),
             constants: Arc::new(Storage::Owned(constants)),
-            locator: Locator::new(&fields, closed, simd),
+            locator: Locator::new(&distinct, closed, simd),
             simd,
             row_bytes: fields.iter().map(|_| AtomicUsize::new(0)).collect(),
             fields,
@@ -176,7 +186,7 @@ struct BatchDecoder<'a> {
 struct Rewritten {
     storage: Arc<Storage>,
     owner: u32,
-    /// Where each column's value is in `storage`.
+    /// Where each feature's value is in `storage`.
     values: Vec<Option<Range<usize>>>,
 }
 
@@ -195,7 +205,7 @@ impl BatchDecoder<'_> {
         let rows = &tile.rows[places.clone()];
         let mut rewritten: Vec<Option<Rewritten>> = Vec::new();
         for column in (0..self.builders.len()).take_while(|_| !rows.is_empty()) {
-            let slots = &tile.columns[column].slots[places.clone()];
+            let slots = &tile.columns[self.decoder.places[column]].slots[places.clone()];
             let done = self.builders[column].push_tile(rows, slots, &mut self.scratch)?;
             for place in done..rows.len() {
                 rewritten.resize_with(rows.len(), || None);
@@ -215,8 +225,10 @@ impl BatchDecoder<'_> {
                 .try_for_each(|column| self.push_rewritten(number, &rewritten, column));
         };
         let mut rewritten = None;
-        let mut values = values.into_iter().enumerate();
-        values.try_for_each(|(column, stored)| self.push_value(number, row, column, stored, &mut rewritten))
+        let mut places = self.decoder.places.iter().enumerate();
+        places.try_for_each(|(column, place)| {
+            self.push_value(number, row, column, values[*place], &mut rewritten)
+        })
     }
 
     /// Adds one value. If that fails it falls back to prost, which handles unusual layouts and decides what
@@ -265,7 +277,7 @@ impl BatchDecoder<'_> {
             span: Span { start: 0, len: 0, owner: record.owner },
             upcoming: Upcoming::of(&[]),
         };
-        let stored = record.values[column].clone().map(|range| &row.bytes[range]);
+        let stored = record.values[self.decoder.places[column]].clone().map(|range| &row.bytes[range]);
         let Err((step, problem)) = self.builders[column].push(&row, stored, &mut self.scratch) else {
             return Ok(());
         };

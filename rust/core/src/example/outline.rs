@@ -70,5 +70,11 @@ pub(crate) fn string_ranges(payload: &[u8], names: &[FeatureName]) -> Option<Vec
         }
         Some(())
     })?;
+    // Several columns may have one name, and only the first of them was visited.
+    for (place, name) in names.iter().enumerate() {
+        if let Some(first) = names[..place].iter().position(|other| other == name) {
+            found[place] = found[first].clone();
+        }
+    }
     Some(found)
 }

@@ -91,6 +91,11 @@ impl Pattern {
         self.0.iter().try_fold(1_usize, |count, size| Some(count.saturating_mul((*size)?)))
     }
 
+    /// The shape, with `size` for each unknown size.
+    pub(super) fn completed(&self, size: usize) -> Vec<usize> {
+        self.0.iter().map(|known| known.unwrap_or(size)).collect()
+    }
+
     pub(super) fn fits(&self, shape: &[usize]) -> bool {
         self.0.len() == shape.len()
             && self.0.iter().zip(shape).all(|(wanted, size)| wanted.is_none_or(|wanted| wanted == *size))

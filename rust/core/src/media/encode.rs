@@ -30,6 +30,7 @@ impl Codec {
             (Arrays::Numbers(memory), Self::Raw(raw)) => (raw.element.size, memory.len()),
             (Arrays::Numbers(memory), Self::Tensor(tensor)) => (tensor.element.size, memory.len()),
             (Arrays::Numbers(memory), Self::Image(image)) => (image.sample.size(), memory.len()),
+            (Arrays::Numbers(memory), Self::Region(_) | Self::Audio(_)) => (1, memory.len()),
         };
         let (mut entries, mut end) = (Vec::new(), 0_usize);
         while let Some(ndim) = shapes.split_off_first() {
@@ -53,7 +54,7 @@ impl Codec {
         Ok(Strings::copy_of(stored.iter().map(Vec::as_slice))?)
     }
 
-    /// Fails if an already encoded value cannot be decoded. For an image, only the header is checked.
+    /// Fails if an already encoded value cannot be decoded. For an image or audio, only the header is checked.
     pub fn check(&self, stored: &[u8]) -> Result<()> {
         let scratch = || Buffer::with_capacity(0);
         match self {
@@ -61,7 +62,8 @@ impl Codec {
             Self::Tensor(tensor) => tensor
                 .decode(Bytes::copy_from_slice(stored), &mut scratch()?, &mut scratch()?, &mut 0)
                 .map(drop),
-            Self::Image(image) => image.check(stored),
+            Self::Image(image) | Self::Region(image) => image.check(stored),
+            Self::Audio(audio) => audio.open(stored).map(drop),
         }
     }
 
@@ -77,7 +79,7 @@ impl Codec {
                     tensor.encode(shape, &[], strings.spans()[range].iter().map(|span| strings.bytes(*span)));
                 strings.check_intact().map(|()| stored)
             }
-            (_, Arrays::Strings(_)) => Err(shape_mismatch()),
+            _ => Err(Error::usage("this codec cannot encode these values")),
         }
     }
 }

@@ -13,7 +13,7 @@ use crate::{Error, Result};
 pub struct Raw {
     /// The type of its elements.
     pub element: Element,
-    /// Only the first size may be unknown.
+    /// At most one size may be unknown.
     pub shape: Pattern,
     /// Whether it is stored big-endian.
     pub big_endian: bool,

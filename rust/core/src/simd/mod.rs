@@ -1,5 +1,6 @@
 //! SIMD routines. The instruction set is chosen once at run time, and each routine has a portable fallback.
 
+mod color;
 #[cfg(all(test, unix))]
 mod guarded;
 mod idct;
@@ -9,6 +10,7 @@ mod x86;
 
 use std::sync::OnceLock;
 
+pub(crate) use color::rgba;
 pub(crate) use idct::Block;
 pub(crate) use plain::{count_varints, put_varint, varint_len};
 
@@ -95,6 +97,16 @@ impl Simd {
             return cpu.inverse_dct(block, quant_table, pixels, stride);
         }
         idct::plain(block, quant_table, pixels, stride);
+    }
+
+    /// Fills `pixels` from JPEG's `rows` of luma, blue chroma and red chroma, which are at least as long.
+    #[inline(always)]
+    pub(crate) fn to_rgba(self, rows: [&[u8]; 3], pixels: &mut [[u8; 4]]) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(cpu) = self.avx2() {
+            return cpu.to_rgba(rows, pixels);
+        }
+        color::plain(rows, pixels);
     }
 
     /// The CRC-32C of `bytes`. Also prefetches about the same number of bytes of `upcoming`.

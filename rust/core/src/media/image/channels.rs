@@ -1,5 +1,17 @@
 //! Converts pixels between grey, RGB and RGBA, as Pillow does.
 
+use super::{Pixel, Sample};
+
+/// Converts 8-bit pixels of `from` channels. An index keeps its value, and a colour fills the range of its type.
+pub(super) fn from_bytes(source: &[u8], from: usize, target: &mut [u8], to: Pixel) {
+    if to.sample == Sample::Byte {
+        return convert(source, from, target, to.channels, u32::from);
+    }
+    let (target, scale): (&mut [u16], _) =
+        (bytemuck::cast_slice_mut(target), if to.is_index { 1 } else { 257 });
+    convert(source, from, target, to.channels, |byte| u32::from(byte) * scale);
+}
+
 /// Converts pixels of `from` channels to pixels of `to`. With 2 or 4 channels, the last one is alpha.
 /// An unwanted alpha is dropped without blending, and an added alpha is opaque.
 pub(super) fn convert<S: Copy, T: TryFrom<u32> + Default + Copy + std::ops::Not<Output = T>>(

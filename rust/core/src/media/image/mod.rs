@@ -1,42 +1,37 @@
-//! JPEG and PNG images, decoded and resized directly into a batch's memory.
+//! Images, decoded, resized and normalised directly into a batch's memory.
 
+mod bmp;
 mod channels;
 mod geometry;
+mod gif;
 mod jpeg;
+mod opened;
+mod output;
 mod png;
+mod resize;
+mod webp;
 
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use fast_image_resize::images::{Image as Canvas, ImageRef};
-use fast_image_resize::{FilterType, PixelType, ResizeAlg, ResizeOptions, Resizer};
-use geometry::{Region, Size};
+pub use geometry::Fit;
+use geometry::{Bounds, Placement, Size};
+pub use opened::Header;
+use opened::Opened;
+pub use output::{Normalization, Output};
+pub use resize::Interpolation;
+pub(super) use resize::Workspace;
 
-use self::jpeg::Jpeg;
-use self::png::Png;
 use crate::memory::Buffer;
-use crate::simd::Simd;
 use crate::{Error, Result};
 
 const MAX_PIXELS: usize = 1 << 27;
-/// With `fast`, a JPEG may be decoded below the wanted size, and then enlarged by at most this factor.
-const MAX_UPSCALE: f64 = 1.25;
-
-/// How an image is resized to the wanted size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fit {
-    /// The whole image is scaled, and its aspect ratio may change.
-    Stretch,
-    /// The largest centred region with the wanted aspect ratio is scaled.
-    CenterCrop,
-    /// A region of random area and aspect ratio is scaled.
-    RandomCrop,
-}
 
 /// The type of one channel of a pixel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Sample {
     /// `uint8`.
+    #[default]
     Byte,
     /// `uint16`.
     Word,
@@ -51,93 +46,80 @@ impl Sample {
 }
 
 /// The file format in which images are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum ImageFormat {
+    #[default]
     Png,
     Jpeg,
 }
 
-/// A JPEG or a PNG.
-#[derive(Clone, Debug)]
+/// How to decode a JPEG, PNG, BMP, GIF or WebP.
+#[derive(Clone, Debug, Default)]
 pub struct Image {
     /// Height and width, both positive. `None` keeps each image's stored size.
     pub size: Option<(usize, usize)>,
     /// 1, 3 or 4. `None` keeps each image's stored channels, and requires `size` to be `None` too.
     pub channels: Option<usize>,
-    /// The type of each channel.
+    /// The type of each channel, before any normalisation.
     pub sample: Sample,
+    /// Whether a pixel is its index in the palette, or its grey value. It requires one channel.
+    pub as_indices: bool,
     /// How to resize. With `None`, an image of another size is an error.
     pub fit: Option<Fit>,
+    /// The filter for resizing.
+    pub interpolation: Interpolation,
     /// Whether each image is mirrored with probability 0.5.
     pub random_flip: bool,
     /// Whether to decode faster, with slightly different pixels.
     pub fast: bool,
+    /// The layout and the scale of the result.
+    pub output: Output,
     /// The format for writing.
     pub format: ImageFormat,
 }
 
-/// Buffers that one thread reuses between images.
-#[derive(Default)]
-pub(super) struct Workspace(Resizer);
-
-/// An image whose header has been read.
-enum Opened<'a> {
-    Jpeg(Box<Jpeg<'a>>),
-    Png(Box<Png<'a>>),
+/// The pixels that a decoder must give.
+#[derive(Clone, Copy)]
+struct Pixel {
+    channels: usize,
+    sample: Sample,
+    is_index: bool,
 }
 
-impl<'a> Opened<'a> {
-    fn new(stored: &'a [u8], sample: Sample) -> Result<Self> {
-        if stored.starts_with(jpeg::SIGNATURE) {
-            let jpeg = Jpeg::open(stored)?;
-            check_size(jpeg.size()).and_then(|()| jpeg.check_length()).map(|()| Self::Jpeg(Box::new(jpeg)))
-        } else if stored.starts_with(png::SIGNATURE) {
-            Png::open(stored, sample, check_size).map(|png| Self::Png(Box::new(png)))
-        } else if stored.is_empty() {
-            Err(Error::corrupt("the value is empty, not a JPEG or PNG image. Check how it was written."))
-        } else {
-            Err(Error::corrupt(format!(
-                "the value is not a JPEG or PNG image: its {} bytes begin with \"{}\". For raw pixels, use Raw.",
-                stored.len(),
-                stored[..stored.len().min(8)].escape_ascii()
-            )))
-        }
-    }
-
-    fn size(&self) -> Size {
-        match self {
-            Self::Jpeg(jpeg) => jpeg.size(),
-            Self::Png(png) => png.size(),
-        }
-    }
-
-    fn channels(&self) -> usize {
-        match self {
-            Self::Jpeg(jpeg) => jpeg.channels(),
-            Self::Png(png) => png.channels(),
-        }
-    }
-
-    fn decode(self, channels: usize, sample: Sample, target: &mut [u8]) -> Result<()> {
-        match self {
-            Self::Jpeg(jpeg) => jpeg.decode(channels, sample, target),
-            Self::Png(png) => png.decode(channels, sample, target),
-        }
+impl Pixel {
+    fn len(self) -> usize {
+        self.channels * self.sample.size()
     }
 }
 
 impl Image {
     /// The shape of every decoded image, if it is fixed.
     pub fn shape(&self) -> Option<[usize; 3]> {
-        self.size.zip(self.channels).map(|((height, width), channels)| [height, width, channels])
+        self.wanted().zip(self.channels).map(|(size, channels)| self.output.shape(size, channels))
     }
 
-    /// The height, width and channels of `stored`, after channel conversion and before resizing.
+    /// The bytes of each element of a decoded image.
+    pub(super) fn element_len(&self) -> usize {
+        if self.output.normalization.is_some() { size_of::<f32>() } else { self.sample.size() }
+    }
+
+    /// The shape of a missing image, if shapes vary.
+    pub(super) fn empty_shape(&self) -> [usize; 3] {
+        self.output.shape(Size { height: 0, width: 0 }, self.channels.unwrap_or(0))
+    }
+
+    /// The shape of `stored` when it is decoded, if shapes vary.
     pub(super) fn measure(&self, stored: &[u8]) -> Result<[usize; 3]> {
-        catch_panic(|| {
-            let image = Opened::new(stored, self.sample)?;
-            Ok([image.size().height, image.size().width, self.channels.unwrap_or(image.channels())])
+        self.with_opened(stored, |image| Ok(self.output.shape(image.size(), self.pixel(&image).channels)))
+    }
+
+    /// The top, left, height and width of what [`Self::decode`] shows of `stored`, and 1 if it is mirrored.
+    pub(super) fn region(&self, stored: &[u8], seed: u64) -> Result<[f32; 5]> {
+        self.with_opened(stored, |image| {
+            let region = self.placement(image.size(), seed)?.with_padding();
+            let is_mirrored = f64::from(self.is_mirrored(seed));
+            Ok([region.top, region.left, region.height, region.width, is_mirrored].map(|each| each as f32))
         })
     }
 
@@ -149,102 +131,88 @@ impl Image {
         target: &mut [u8],
         workspace: &mut Workspace,
     ) -> Result<()> {
-        catch_panic(|| {
-            let image = Opened::new(stored, self.sample)?;
-            let (found, channels) = (image.size(), self.channels.unwrap_or(image.channels()));
-            let wanted = self.size.map_or(found, |(height, width)| Size { height, width });
-            let region = Region::chosen(self.fit.unwrap_or(Fit::Stretch), found, wanted, seed);
-            if found == wanted && region == Region::whole(found) {
-                image.decode(channels, self.sample, target)?;
-            } else if self.fit.is_some() {
-                self.resize(image, channels, region, wanted, target, workspace)?;
-            } else {
-                return Err(wrong_size(wanted, found));
+        self.with_opened(stored, |image| {
+            let (found, wanted) = (image.size(), self.pixel(&image));
+            let placement = self.placement(found, seed)?;
+            let is_resized = !placement.is_identity(found);
+            // Four channels are resized faster than three, and a JPEG decodes to four at no extra cost.
+            let is_widened =
+                wanted.channels == 3 && image.is_jpeg() && (is_resized || !self.output.is_plain());
+            let pixel = Pixel { channels: if is_widened { 4 } else { wanted.channels }, ..wanted };
+            let canvas = placement.canvas;
+            let fill = |pixels: &mut [u8]| {
+                if is_resized {
+                    self.resize(image, pixel, placement, pixels, workspace)?;
+                } else {
+                    image.decode(pixel, &Bounds::whole(found), pixels)?;
+                }
+                if self.is_mirrored(seed) {
+                    geometry::mirror(pixels, canvas.width, pixel.len());
+                }
+                Ok(())
+            };
+            if self.output.is_plain() && !is_widened {
+                return fill(target);
             }
-            if self.random_flip && geometry::is_mirrored(seed) {
-                geometry::mirror(target, wanted.width, channels * self.sample.size());
-            }
+            let pixels = filled(canvas.pixels() * pixel.len(), fill)?;
+            self.output.write(&pixels, pixel, wanted.channels, target);
             Ok(())
         })
     }
 
-    fn resize(
-        &self,
-        mut image: Opened,
-        channels: usize,
-        region: Region,
-        wanted: Size,
-        target: &mut [u8],
-        Workspace(resizer): &mut Workspace,
-    ) -> Result<()> {
-        let mut shrink_factor = 1;
-        if let (Opened::Jpeg(jpeg), true) = (&mut image, self.fast) {
-            let downscale = (region.width / wanted.width as f64).min(region.height / wanted.height as f64);
-            shrink_factor = jpeg.shrink(1 << ((downscale * MAX_UPSCALE) as usize).clamp(1, 8).ilog2());
-        }
-        // Four channels are resized faster than three, and a JPEG decodes to four at no extra cost.
-        let is_opaque = matches!(image, Opened::Jpeg(_));
-        let padded_len = if is_opaque && channels == 3 { 4 * wanted.pixels() } else { 0 };
-        let (size, channels) = (image.size(), if padded_len > 0 { 4 } else { channels });
-        let mut padded = Buffer::with_capacity(padded_len)?;
-        let resized = if padded_len > 0 { padded.append_spare(padded_len)? } else { &mut *target };
-        let len = size.pixels() * channels * self.sample.size();
-        let mut pixels = Buffer::with_capacity(len)?;
-        image.decode(channels, self.sample, pixels.append_spare(len)?)?;
-
-        let pixel_type = match (self.sample, channels) {
-            (Sample::Byte, 1) => PixelType::U8,
-            (Sample::Byte, 3) => PixelType::U8x3,
-            (Sample::Byte, _) => PixelType::U8x4,
-            (Sample::Word, 1) => PixelType::U16,
-            (Sample::Word, 3) => PixelType::U16x3,
-            (Sample::Word, _) => PixelType::U16x4,
-            (Sample::Float, _) => PixelType::F32,
-        };
-        let Region { left, top, width, height } = region.shrunk(shrink_factor, size);
-        let options = ResizeOptions::new()
-            .resize_alg(ResizeAlg::Convolution(FilterType::Bilinear))
-            .use_alpha(!is_opaque)
-            .crop(left, top, width, height);
-        let failed =
-            |error: &dyn Display| Error::other(format!("resizing failed ({error}). Please report it."));
-        let source = ImageRef::new(size.width as u32, size.height as u32, &pixels, pixel_type)
-            .map_err(|error| failed(&error))?;
-        let mut canvas =
-            Canvas::from_slice_u8(wanted.width as u32, wanted.height as u32, resized, pixel_type)
-                .map_err(|error| failed(&error))?;
-        resizer.resize(&source, &mut canvas, &options).map_err(|error| failed(&error))?;
-        Simd::best().vectorized(
-            #[inline(always)]
-            || channels::drop_alpha(padded.as_chunks().0, target),
-        );
-        Ok(())
-    }
-
     /// Fails unless `stored` has the header of an image that can be read back.
     pub(super) fn check(&self, stored: &[u8]) -> Result<()> {
-        self.measure(stored).and_then(|[height, width, _]| self.check_readable(Size { height, width }))
+        self.with_opened(stored, |image| self.placement(image.size(), 0).map(drop))
     }
 
-    fn check_readable(&self, found: Size) -> Result<()> {
-        match self.size.map(|(height, width)| Size { height, width }) {
-            Some(wanted) if wanted != found && self.fit.is_none() => Err(wrong_size(wanted, found)),
-            _ => Ok(()),
-        }
-    }
-
+    /// `shape` is the height, the width and the channels, whatever the layout.
     pub(super) fn encode(&self, shape: &[usize], pixels: &[u8]) -> Result<Vec<u8>> {
         let &[height, width, channels @ 1..=4] = shape else {
             return Err(Error::schema("an image has a height, a width and at most 4 channels."));
         };
         let size = Size { height, width };
-        check_size(size).and_then(|()| self.check_readable(size))?;
+        check_size(size).and_then(|()| self.placement(size, 0))?;
         match self.format {
             ImageFormat::Png => png::encode(pixels, size, channels, self.sample),
             ImageFormat::Jpeg if channels % 2 == 1 => jpeg::encode(pixels, size, channels),
             ImageFormat::Jpeg => Err(Error::schema("JPEG cannot hold an alpha channel. Use format=\"png\".")),
         }
     }
+
+    fn with_opened<T>(&self, stored: &[u8], work: impl FnOnce(Opened) -> Result<T>) -> Result<T> {
+        catch_panic(|| work(Opened::new(stored, self)?))
+    }
+
+    fn wanted(&self) -> Option<Size> {
+        self.size.map(|(height, width)| Size { height, width })
+    }
+
+    fn pixel(&self, image: &Opened) -> Pixel {
+        let channels = self.channels.unwrap_or_else(|| image.channels());
+        Pixel { channels, sample: self.sample, is_index: self.as_indices }
+    }
+
+    fn is_mirrored(&self, seed: u64) -> bool {
+        self.random_flip && geometry::is_mirrored(seed)
+    }
+
+    fn placement(&self, found: Size, seed: u64) -> Result<Placement> {
+        let wanted = self.wanted().unwrap_or(found);
+        if self.fit.is_none() && wanted != found {
+            return Err(Error::schema(format!(
+                "expected an image of size ({}, {}), found ({}, {}). Choose a `resize`, or leave out the size.",
+                wanted.height, wanted.width, found.height, found.width
+            )));
+        }
+        Ok(Placement::new(self.fit.unwrap_or(Fit::Stretch), found, wanted, seed))
+    }
+}
+
+/// A buffer of `len` bytes that `fill` has written.
+fn filled(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Buffer> {
+    let mut buffer = Buffer::with_capacity(len)?;
+    fill(buffer.append_spare(len)?)?;
+    Ok(buffer)
 }
 
 fn check_size(Size { height, width }: Size) -> Result<()> {
@@ -255,13 +223,6 @@ fn check_size(Size { height, width }: Size) -> Result<()> {
         "the image has the size ({height}, {width}), but must have from 1 to {MAX_PIXELS} pixels. \
          Keep it as \"bytes\"."
     )))
-}
-
-fn wrong_size(wanted: Size, found: Size) -> Error {
-    Error::schema(format!(
-        "expected an image of size ({}, {}), found ({}, {}). Choose a `resize`, or leave out the size.",
-        wanted.height, wanted.width, found.height, found.width
-    ))
 }
 
 fn undecodable(format: &str, cause: &dyn Display) -> Error {

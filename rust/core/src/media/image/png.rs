@@ -5,26 +5,30 @@ use std::io::Cursor;
 use png::{BitDepth, ColorType, DecodingError, Transformations};
 
 use super::geometry::Size;
-use super::{Sample, channels, undecodable};
-use crate::memory::Buffer;
+use super::{Pixel, Sample, channels, check_size, filled, undecodable};
 use crate::{Error, Result};
-
-pub(super) const SIGNATURE: &[u8] = b"\x89PNG\r\n\x1a\n";
 
 pub(super) struct Png<'a>(png::Reader<Cursor<&'a [u8]>>);
 
 impl<'a> Png<'a> {
-    /// Calls `check` with the image's size before any pixels are allocated.
-    pub fn open(stored: &'a [u8], sample: Sample, check: impl Fn(Size) -> Result<()>) -> Result<Self> {
+    pub fn open(stored: &'a [u8], sample: Sample, as_indices: bool) -> Result<Self> {
         let mut decoder = png::Decoder::new(Cursor::new(stored));
         decoder.set_ignore_text_chunk(true);
         decoder.set_ignore_iccp_chunk(true);
         decoder.set_transformations(match sample {
+            _ if as_indices => Transformations::IDENTITY,
             Sample::Word => Transformations::EXPAND,
             _ => Transformations::EXPAND | Transformations::STRIP_16,
         });
-        check(size_of(decoder.read_header_info().map_err(failed)?))?;
-        decoder.read_info().map(Self).map_err(failed)
+        // Reading the rest of the header allocates rows.
+        check_size(size_of(decoder.read_header_info().map_err(failed)?))?;
+        let png = decoder.read_info().map(Self).map_err(failed)?;
+        if as_indices && png.is_wide() && sample != Sample::Word {
+            return Err(Error::schema(
+                "the PNG has 16-bit values, which uint8 cannot hold. Use the dtype \"uint16\".",
+            ));
+        }
+        Ok(png)
     }
 
     pub fn size(&self) -> Size {
@@ -35,31 +39,57 @@ impl<'a> Png<'a> {
         self.0.output_color_type().0.samples()
     }
 
-    pub fn decode(mut self, channels: usize, sample: Sample, target: &mut [u8]) -> Result<()> {
-        let (stored, is_wide) = (self.channels(), self.0.output_color_type().1 == BitDepth::Sixteen);
-        if sample == Sample::Float && stored != 4 {
-            return Err(Error::schema(
-                "the image is not an RGBA PNG, so it holds no float32. Correct the dtype.",
-            ));
+    /// Whether the stored channels have 16 bits.
+    pub fn is_wide(&self) -> bool {
+        self.0.info().bit_depth == BitDepth::Sixteen
+    }
+
+    pub fn palette(&self) -> Option<&[u8]> {
+        // An image of colours may have a palette too, as a suggestion for displays.
+        self.0.info().palette.as_deref().filter(|_| self.0.info().color_type == ColorType::Indexed)
+    }
+
+    pub fn decode(mut self, pixel: Pixel, target: &mut [u8]) -> Result<()> {
+        let (stored, bits, size) = (self.channels(), self.0.output_color_type().1 as usize, self.size());
+        if pixel.sample == Sample::Float && stored != 4 {
+            return Err(holds_no_floats());
         }
-        if sample == Sample::Float || (sample == Sample::Byte && stored == channels) {
-            return self.0.next_frame(target).map(drop).map_err(failed);
+        let has_palette = self.palette().is_some();
+        let mut read = |pixels: &mut [u8]| self.0.next_frame(pixels).map(drop).map_err(failed);
+        if pixel.sample == Sample::Float || (pixel.sample, pixel.channels, 8) == (Sample::Byte, stored, bits)
+        {
+            return read(target);
         }
-        let len = self.size().pixels() * stored * (1 + usize::from(is_wide));
-        let mut pixels = Buffer::with_capacity(len)?;
-        self.0.next_frame(pixels.append_spare(len)?).map_err(failed)?;
-        if sample == Sample::Byte {
-            channels::convert(&pixels, stored, target, channels, u32::from);
-            return Ok(());
-        }
-        let target: &mut [u16] = bytemuck::cast_slice_mut(target);
-        if is_wide {
-            channels::convert(pixels.values(), stored, target, channels, |word| u16::from_be(word).into());
-        } else {
-            channels::convert(&pixels, stored, target, channels, |byte| u32::from(byte) * 257);
+        let pixels = filled(size.height * (size.width * stored * bits).div_ceil(8), read)?;
+        match bits {
+            16 => {
+                let target: &mut [u16] = bytemuck::cast_slice_mut(target);
+                channels::convert(pixels.values(), stored, target, pixel.channels, |word| {
+                    u16::from_be(word).into()
+                });
+            }
+            8 => channels::from_bytes(&pixels, stored, target, pixel),
+            _ => {
+                // Pillow stretches grey of 2 or 4 bits to the range of a byte.
+                let scale = if has_palette || bits == 1 { 1 } else { u8::MAX / ((1 << bits) - 1) };
+                channels::from_bytes(&unpacked(&pixels, size.width, bits, scale), 1, target, pixel);
+            }
         }
         Ok(())
     }
+}
+
+/// One byte for each value of `bits`, times `scale`. Each row of `width` values starts on a new byte.
+fn unpacked(packed: &[u8], width: usize, bits: usize, scale: u8) -> Vec<u8> {
+    let value = |row: &[u8], x: usize| (row[x * bits / 8] << (x * bits % 8) >> (8 - bits)) * scale;
+    packed
+        .chunks_exact((width * bits).div_ceil(8))
+        .flat_map(|row| (0..width).map(move |x| value(row, x)))
+        .collect()
+}
+
+pub(super) fn holds_no_floats() -> Error {
+    Error::schema("the image is not an RGBA PNG, so it holds no float32. Correct the dtype.")
 }
 
 pub(super) fn encode(pixels: &[u8], size: Size, channels: usize, sample: Sample) -> Result<Vec<u8>> {

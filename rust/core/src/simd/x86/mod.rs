@@ -1,6 +1,7 @@
 //! AVX2 and AVX-512 routines. Holding an [`Avx2`] or [`Avx512`] proves that the processor has them.
 #![allow(unsafe_code)]
 
+mod color;
 mod crc;
 mod idct;
 mod scalars;
@@ -52,6 +53,12 @@ impl Avx2 {
     pub(super) fn inverse_dct(self, block: &Block, quant_table: &Block, pixels: &mut [u8], stride: usize) {
         // SAFETY: `self` exists only if `detect` found AVX2.
         unsafe { idct::avx2(block, quant_table, pixels, stride) }
+    }
+
+    #[inline]
+    pub(super) fn to_rgba(self, rows: [&[u8]; 3], pixels: &mut [[u8; 4]]) {
+        // SAFETY: `self` exists only if `detect` found AVX2.
+        unsafe { color::avx2(rows, pixels) }
     }
 
     #[inline]

@@ -2,11 +2,15 @@
 //!
 //! `None` means that the file is of another type, or is corrupt. The caller then falls back to the library.
 //!
-//! An MCU (minimum coded unit) holds the blocks of every component for one rectangle of the image.
+//! An MCU (minimum coded unit) holds the blocks of every component for one rectangle of the image. The codes of
+//! all the MCUs are read, even below a crop, so that whether a file is corrupt does not depend on the crop.
 
-use super::huffman::{self, Bits, Table, ZIGZAG};
+use std::cell::OnceCell;
+use std::ops::Range;
+
+use super::huffman::{self, Bits, Skips, Table, ZIGZAG};
 use super::planes::Plane;
-use crate::media::image::geometry::Size;
+use crate::media::image::geometry::{Bounds, Size};
 use crate::simd::{Block, Simd};
 
 const END_OF_IMAGE: u8 = 0xd9;
@@ -19,6 +23,8 @@ struct Header<'a> {
     quant_tables: [Option<Block>; 4],
     /// The tables for DC coefficients, and the tables for AC coefficients.
     huffman_tables: [[Option<Table>; 4]; 2],
+    /// For each AC table, made if an MCU is skipped.
+    skips: [OnceCell<Skips>; 4],
     restart_interval: usize,
 }
 
@@ -29,21 +35,22 @@ struct Component<'a> {
     quant_table: &'a Block,
     dc: &'a Table,
     ac: &'a Table,
+    skips: &'a OnceCell<Skips>,
     previous_dc: i16,
     /// The blocks of one row of MCUs.
     blocks: Vec<Block>,
     plane: Plane,
 }
 
-/// The luma plane of an image of `size`, then any chroma planes.
-pub(super) fn decode(stored: &[u8], size: Size, simd: Simd) -> Option<Vec<Plane>> {
+/// The luma plane of an image of `size`, then any chroma planes. Only the MCUs that touch `needed` are filled.
+pub(super) fn decode(stored: &[u8], size: Size, needed: &Bounds, simd: Simd) -> Option<Vec<Plane>> {
     let (mut header, mut data) = (Header::default(), stored.get(2..)?);
     loop {
         let &[0xff, marker, high, low] = data.split_off(..4)? else { return None };
         let segment = data.split_off(..usize::from(u16::from_be_bytes([high, low])).checked_sub(2)?)?;
         if marker == 0xda {
             let mut components = header.components(segment, size)?;
-            read_scan(&mut components, data, header.restart_interval, simd)?;
+            read_scan(&mut components, data, header.restart_interval, needed, simd)?;
             return Some(components.into_iter().map(|component| component.plane).collect());
         }
         header.add(marker, segment)?;
@@ -102,6 +109,7 @@ impl<'a> Header<'a> {
                 quant_table: self.quant_tables.get(usize::from(*quant_id))?.as_ref()?,
                 dc: self.huffman_tables[0].get(usize::from(huffman_ids >> 4))?.as_ref()?,
                 ac: self.huffman_tables[1].get(usize::from(huffman_ids & 15))?.as_ref()?,
+                skips: self.skips.get(usize::from(huffman_ids & 15))?,
                 previous_dc: 0,
                 blocks: vec![[0; 64]; mcus_across * across * down],
                 plane: Plane::new(size, 8 * across * mcus_across, 8 * down * mcus_down)?,
@@ -115,11 +123,15 @@ fn read_scan(
     components: &mut [Component],
     mut data: &[u8],
     restart_interval: usize,
+    needed: &Bounds,
     simd: Simd,
 ) -> Option<()> {
     let Component { across, down, plane, .. } = &components[0];
     let mcus_across = plane.size.width.div_ceil(8 * across);
     let mcus = mcus_across * plane.size.height.div_ceil(8 * down);
+    let mcus_of =
+        |pixels: &Range<usize>, blocks: usize| pixels.start / (8 * blocks)..pixels.end.div_ceil(8 * blocks);
+    let (rows, columns) = (mcus_of(&needed.rows, *down), mcus_of(&needed.columns, *across));
     let interval = if restart_interval == 0 { mcus } else { restart_interval };
     let mut coded = Vec::with_capacity(data.len() + 16);
     for (number, first) in (0..mcus).step_by(interval).enumerate() {
@@ -135,12 +147,19 @@ fn read_scan(
         let mut bits = Bits::new(&coded)?;
         for mcu in first..end {
             let (row, column) = (mcu / mcus_across, mcu % mcus_across);
+            if !(rows.contains(&row) && columns.contains(&column)) {
+                bits = simd.vectorized(
+                    #[inline(always)]
+                    || skip_mcu(components, bits),
+                )?;
+                continue;
+            }
             bits = simd.vectorized(
                 #[inline(always)]
                 || read_mcu(components, column, bits),
             )?;
-            if column + 1 == mcus_across {
-                components.iter_mut().for_each(|component| component.transform_row(row, simd));
+            if column + 1 == columns.end {
+                components.iter_mut().for_each(|component| component.transform_row(row, &columns, simd));
             }
         }
         if !bits.is_at_end() {
@@ -162,12 +181,25 @@ fn read_mcu<'a>(components: &mut [Component], column: usize, mut bits: Bits<'a>)
     Some(bits)
 }
 
+#[inline(always)]
+fn skip_mcu<'a>(components: &mut [Component], mut bits: Bits<'a>) -> Option<Bits<'a>> {
+    for Component { across, down, dc, ac, skips, previous_dc, .. } in components {
+        let skips = skips.get_or_init(|| Skips::new(ac));
+        for _ in 0..*across * *down {
+            bits.skip_block(dc, ac, skips, previous_dc)?;
+        }
+    }
+    Some(bits)
+}
+
 impl Component<'_> {
-    fn transform_row(&mut self, row: usize, simd: Simd) {
+    /// `row` and `columns` count MCUs.
+    fn transform_row(&mut self, row: usize, columns: &Range<usize>, simd: Simd) {
         let stride = self.plane.stride;
         let strips = self.plane.samples[8 * self.down * row * stride..].chunks_exact_mut(8 * stride);
         for (blocks, strip) in self.blocks.chunks_exact_mut(stride / 8).zip(strips) {
-            for (column, block) in blocks.iter_mut().enumerate() {
+            let blocks = &mut blocks[columns.start * self.across..columns.end * self.across];
+            for (column, block) in (columns.start * self.across..).zip(&*blocks) {
                 simd.inverse_dct(block, self.quant_table, &mut strip[8 * column..], stride);
             }
             blocks.fill([0; 64]);

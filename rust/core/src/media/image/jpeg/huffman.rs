@@ -37,6 +37,63 @@ struct Symbol {
     zeros_before: u8,
 }
 
+/// As many AC symbols as have their codes within one index. It passes over them without their values.
+#[derive(Clone, Copy)]
+#[repr(align(4))]
+struct Skip {
+    total_len: u8,
+    /// What the symbols add to the index of the coefficient, with and without the last of them.
+    advance: u8,
+    advance_before_last: u8,
+}
+
+impl Skip {
+    /// No block has room for it, so the next symbol is read alone.
+    const NONE: Self = Self { total_len: 0, advance: 0, advance_before_last: 63 };
+
+    /// `first`, followed by these symbols if they can be in the same block.
+    fn after(self, first: Symbol) -> Self {
+        let (total_len, advance) = (first.total_len, first.zeros_before + 1);
+        match advance + self.advance_before_last {
+            advance_before_last @ ..63 => Self {
+                total_len: total_len + self.total_len,
+                advance: advance + self.advance,
+                advance_before_last,
+            },
+            _ => Self { total_len, advance, advance_before_last: 0 },
+        }
+    }
+}
+
+pub(super) struct Skips(Box<[Skip; 2 << INDEX_BITS]>);
+
+impl Skips {
+    /// The entries for indexes of `n` bits start at `1 << n`. Each is one symbol, then the entry for the rest.
+    pub fn new(table: &Table) -> Self {
+        let mut skips = Box::new([Skip::NONE; 2 << INDEX_BITS]);
+        for bits in 1..=INDEX_BITS {
+            let (shorter, mut unfilled) = skips.split_at_mut(1 << bits);
+            let mut index = 0;
+            // Codes are in order of their length, and each has a range of indexes.
+            while let Some(&symbol @ Symbol { total_len: 1.., .. }) = table.short.get(index)
+                && let Some(free_bits) = bits.checked_sub(symbol.code_len.into())
+            {
+                let rest_len = 1 << bits.saturating_sub(symbol.total_len.into());
+                let entries = unfilled.split_off_mut(..1 << free_bits).expect("the codes fit the index");
+                for (entry, rest) in entries.iter_mut().zip(&shorter[rest_len..2 * rest_len]) {
+                    *entry = rest.after(symbol);
+                }
+                // The bits of the value make no difference.
+                for filled in (rest_len.ilog2()..free_bits).map(|power| 1 << power) {
+                    entries.copy_within(..filled, filled);
+                }
+                index += 1 << (INDEX_BITS - u32::from(symbol.code_len));
+            }
+        }
+        Self(skips)
+    }
+}
+
 pub(super) struct Table {
     short: Box<[Symbol; 1 << INDEX_BITS]>,
     /// The codes longer than `INDEX_BITS`, each with the exclusive end of the 16-bit prefixes that match it.
@@ -120,6 +177,12 @@ impl<'a> Bits<'a> {
         Some(())
     }
 
+    #[inline(always)]
+    fn consume(&mut self, len: u8) {
+        self.word = self.word.wrapping_shl(len.into());
+        self.count -= u32::from(len);
+    }
+
     /// The next value, and the zeros before it.
     #[inline(always)]
     fn next(&mut self, table: &Table) -> Option<(i16, u8)> {
@@ -130,8 +193,7 @@ impl<'a> Bits<'a> {
             symbol = table.long_symbol((self.word >> 48) as u32)?;
         }
         let value = self.word.wrapping_shl(symbol.code_len.into());
-        self.word = self.word.wrapping_shl(symbol.total_len.into());
-        self.count -= u32::from(symbol.total_len);
+        self.consume(symbol.total_len);
         // A negative value is stored as the complement of its magnitude, and so starts with 0.
         let negative = !(value as i64 >> 63) as u64;
         let magnitude = ((value ^ negative) >> 1).wrapping_shr(symbol.value_shift.into());
@@ -155,6 +217,24 @@ impl<'a> Bits<'a> {
             block[usize::from(ZIGZAG[usize::from(index)] & 63)] = value;
         }
         block[0] = *previous_dc;
+        (index == 63 || index > END_RUN).then_some(())
+    }
+
+    /// Passes over a block. It fails exactly if [`Self::read_block`] would.
+    #[inline(always)]
+    pub fn skip_block(&mut self, dc: &Table, ac: &Table, skips: &Skips, previous_dc: &mut i16) -> Option<()> {
+        *previous_dc = previous_dc.wrapping_add(self.next(dc)?.0);
+        let mut index = 0_u8;
+        while index < 63 {
+            let skip = skips.0[(1 << INDEX_BITS) + (self.word >> (64 - INDEX_BITS)) as usize];
+            if index + skip.advance_before_last < 63 {
+                self.refill()?;
+                self.consume(skip.total_len);
+                index += skip.advance;
+            } else {
+                index += self.next(ac)?.1 + 1;
+            }
+        }
         (index == 63 || index > END_RUN).then_some(())
     }
 }

@@ -2,9 +2,12 @@
 //!
 //! The loops are inlined into a caller that lets the compiler vectorise them.
 
+use std::ops::Range;
+
 use crate::media::image::channels;
-use crate::media::image::geometry::Size;
+use crate::media::image::geometry::{Bounds, Size};
 use crate::memory::Buffer;
+use crate::simd::{Simd, rgba};
 
 /// One component of an image.
 pub(super) struct Plane {
@@ -59,21 +62,33 @@ impl Plane {
         }
     }
 
-    /// Row `y`, upsampled to an image of `size`. The nearest sample has weight 3/4, and the next one has 1/4.
+    /// `columns` of row `y`, upsampled to an image of `size`. They start at an even one.
+    ///
+    /// The nearest sample has weight 3/4, and the next one has 1/4.
     #[inline(always)]
-    fn upsampled<'a>(&'a self, y: usize, size: Size, sums: &mut [u16], wide: &'a mut [[u8; 2]]) -> &'a [u8] {
-        let width = self.size.width;
-        if width == size.width {
-            return self.row(y);
+    fn upsampled<'a>(
+        &'a self,
+        y: usize,
+        columns: &Range<usize>,
+        size: Size,
+        sums: &mut [u16],
+        wide: &'a mut [[u8; 2]],
+    ) -> &'a [u8] {
+        if self.size.width == size.width {
+            return &self.row(y)[columns.clone()];
         }
         let (near, far, biases) = match self.size.height < size.height {
             true => (y / 2, if y % 2 == 1 { y / 2 + 1 } else { (y / 2).saturating_sub(1) }, [8, 7]),
             false => (y, y, [4, 8]),
         };
-        for ((sum, near), far) in sums[1..].iter_mut().zip(self.row(near)).zip(self.row(far)) {
-            *sum = 3 * u16::from(*near) + u16::from(*far);
+        let (near, far, first, end) =
+            (self.row(near), self.row(far), columns.start / 2, columns.end.div_ceil(2));
+        let (width, sum_of) = (end - first, |near: u8, far: u8| 3 * u16::from(near) + u16::from(far));
+        for ((sum, near), far) in sums[1..].iter_mut().zip(&near[first..end]).zip(&far[first..end]) {
+            *sum = sum_of(*near, *far);
         }
-        (sums[0], sums[width + 1]) = (sums[1], sums[width]);
+        let (before, after) = (first.saturating_sub(1), end.min(near.len() - 1));
+        (sums[0], sums[width + 1]) = (sum_of(near[before], far[before]), sum_of(near[after], far[after]));
         for (((pair, left), middle), right) in
             wide.iter_mut().zip(&sums[..width]).zip(&sums[1..]).zip(&sums[2..])
         {
@@ -85,25 +100,26 @@ impl Plane {
     }
 }
 
-/// Fills `target` with pixels of 1, 3 or 4 `channels`, at the size of the first plane.
+/// Fills `needed` of `target`, which has pixels of 1, 3 or 4 `channels` and the size of the first plane.
 #[inline(always)]
-pub(super) fn to_pixels(planes: &[Plane], channels: usize, target: &mut [u8]) {
-    let size = planes[0].size;
+pub(super) fn to_pixels(planes: &[Plane], needed: &Bounds, channels: usize, target: &mut [u8], simd: Simd) {
+    let (size, start) = (planes[0].size, needed.columns.start & !1);
+    // Whole vectors are faster than a loop's last few pixels, so some more columns are converted.
+    let columns = start..size.width.min(start + (needed.columns.end - start).next_multiple_of(32));
     let (mut sums, mut line) = (vec![0; size.width + 2], vec![[0; 4]; size.width]);
     let [mut wide_blue, mut wide_red] = [(); 2].map(|()| vec![[0; 2]; size.width.div_ceil(2)]);
-    for (y, target) in target.chunks_exact_mut(size.width * channels).enumerate() {
-        let luma = planes[0].row(y);
+    for y in needed.rows.clone() {
+        let luma = &planes[0].row(y)[columns.clone()];
+        let target = &mut target[(y * size.width + start) * channels..][..luma.len() * channels];
         if channels == 1 {
             target.copy_from_slice(luma);
             continue;
         }
-        let pixels = if channels == 4 { target.as_chunks_mut().0 } else { &mut line[..] };
+        let pixels = if channels == 4 { target.as_chunks_mut().0 } else { &mut line[..luma.len()] };
         if let [_, blue, red] = planes {
-            let blue = blue.upsampled(y, size, &mut sums, &mut wide_blue);
-            let red = red.upsampled(y, size, &mut sums, &mut wide_red);
-            for (((pixel, luma), blue), red) in pixels.iter_mut().zip(luma).zip(blue).zip(red) {
-                *pixel = rgba(*luma, *blue, *red);
-            }
+            let blue = blue.upsampled(y, &columns, size, &mut sums, &mut wide_blue);
+            let red = red.upsampled(y, &columns, size, &mut sums, &mut wide_red);
+            simd.to_rgba([luma, blue, red], pixels);
         } else {
             pixels.iter_mut().zip(luma).for_each(|(pixel, luma)| *pixel = rgba(*luma, 128, 128));
         }
@@ -111,15 +127,4 @@ pub(super) fn to_pixels(planes: &[Plane], channels: usize, target: &mut [u8]) {
             channels::drop_alpha(&line, target);
         }
     }
-}
-
-#[inline(always)]
-pub(super) fn rgba(luma: u8, blue: u8, red: u8) -> [u8; 4] {
-    let (blue, red) = (i32::from(blue) - 128, i32::from(red) - 128);
-    let channel = |offset: i32| (i32::from(luma) + ((offset + 0x8000) >> 16)).clamp(0, 255) as u32;
-    (channel(91881 * red)
-        | channel(-22554 * blue - 46802 * red) << 8
-        | channel(116130 * blue) << 16
-        | 0xff << 24)
-        .to_le_bytes()
 }

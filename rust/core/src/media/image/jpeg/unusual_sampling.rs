@@ -5,8 +5,9 @@
 
 use libjpeg_turbo_rs::{ColorSpace, Decoder};
 
-use super::{failed, planes};
+use super::failed;
 use crate::media::image::{channels, undecodable};
+use crate::simd::rgba;
 use crate::{Error, Result};
 
 /// By how much each component is subsampled, across and down, if that is a whole number.
@@ -79,9 +80,9 @@ pub(super) fn decode(decoder: Decoder, channels: usize, target: &mut [u8]) -> Re
             let [first, second, third] = [0, 1, 2].map(|component| planes[component].at(x, y));
             *pixel = match (planes.get(3), space) {
                 (None, _) if channels == 1 => [first; 4],
-                (None, _) => planes::rgba(first, second, third),
+                (None, _) => rgba(first, second, third),
                 (Some(black), ColorSpace::Ycck) => {
-                    let [red, green, blue, _] = planes::rgba(first, second, third);
+                    let [red, green, blue, _] = rgba(first, second, third);
                     [!red, !green, !blue, black.at(x, y)]
                 }
                 (Some(black), _) => [first, second, third, black.at(x, y)],

@@ -1,11 +1,13 @@
 """Images, against Pillow."""
 
+import base64
 import io
 import struct
 import zlib
 
 import numpy as np
 import pytest
+from image_files import FORMS, decoded, distance, encoded, in_form, mask_of, opened, photo_of
 
 import rapidrec as rr
 from conftest import peer
@@ -19,54 +21,9 @@ def pil():
     return peer("PIL.Image")
 
 
-@pytest.fixture(scope="module")
-def photo(pil):
-    """Smooth shapes with some grain, at a size that no block divides."""
-    rng = np.random.default_rng(0)
-    smooth = pil.fromarray(rng.integers(0, 256, (12, 16, 3), dtype="uint8")).resize((301, 203), pil.BICUBIC)
-    return pil.fromarray((np.asarray(smooth) + rng.normal(0, 6, (203, 301, 3))).clip(0, 255).astype("uint8"))
-
-
-def encoded(image, format, **options):
-    image.save(stored := io.BytesIO(), format, **options)
-    return stored.getvalue()
-
-
-def decoded(stored, spec):
-    return rr.parse([example(image=stored)], {"image": spec})["image"][0]
-
-
-def distance(ours, theirs):
-    theirs = np.atleast_3d(theirs)
-    assert ours.shape == theirs.shape
-    return np.abs(ours.astype(float) - theirs).mean()
-
-
-FORMS = {
-    "baseline": ("RGB", "JPEG", {}),
-    "444": ("RGB", "JPEG", {"subsampling": 0}),
-    "422": ("RGB", "JPEG", {"subsampling": 1}),
-    "progressive": ("RGB", "JPEG", {"progressive": True}),
-    "restarts": ("RGB", "JPEG", {"restart_marker_rows": 1}),
-    "stored as RGB": ("RGB", "JPEG", {"keep_rgb": True}),
-    "grey JPEG": ("L", "JPEG", {}),
-    "CMYK": ("CMYK", "JPEG", {}),
-    "PNG": ("RGB", "PNG", {}),
-    "grey PNG": ("L", "PNG", {}),
-    "one bit": ("1", "PNG", {}),
-    "palette": ("P", "PNG", {}),
-    "palette with alpha": ("P", "PNG", {"transparency": 40}),
-    "grey with alpha": ("LA", "PNG", {}),
-    "alpha": ("RGBA", "PNG", {}),
-}
-
-
-def in_form(photo, form):
-    mode, format, options = FORMS[form]
-    image = photo.convert(mode)
-    if mode.endswith("A"):
-        image.putalpha(photo.getchannel(1))
-    return encoded(image, format, **options)
+@pytest.fixture
+def photo():
+    return photo_of()
 
 
 @pytest.mark.parametrize("channels", MODES)
@@ -173,6 +130,16 @@ def huge_png():
     return b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header))
 
 
+def huge_bmp():
+    stored = encoded(photo_of(), "BMP")
+    return stored[:18] + struct.pack("<ii", 20_000, -20_000) + stored[26:]
+
+
+def huge_webp():
+    stored = encoded(photo_of(), "WEBP", lossless=True)
+    return stored[:21] + struct.pack("<I", 16_000 << 14 | 16_000) + stored[25:]
+
+
 def huge_jpeg(stored):
     size = stored.index(b"\xff\xc0") + 5
     return stored[:size] + b"\xea\x60" * 2 + stored[size + 4 :]
@@ -186,6 +153,15 @@ def huge_jpeg(stored):
         (lambda stored: b"<html>404</html>", "not a JPEG or PNG"),
         (lambda stored: stored[: len(stored) // 2], "truncated"),
         (lambda stored: huge_png(), "from 1 to 134217728 pixels"),
+        (lambda stored: huge_bmp(), "from 1 to 134217728 pixels"),
+        (
+            lambda stored: b"GIF89a" + b"\xff" * 4 + encoded(photo_of(), "GIF")[10:],
+            "from 1 to 134217728 pixels",
+        ),
+        (lambda stored: huge_webp(), "from 1 to 134217728 pixels"),
+        (lambda stored: encoded(photo_of(), "BMP")[:999], "the BMP image is truncated"),
+        (lambda stored: encoded(photo_of(), "GIF")[:999], "the GIF image is truncated"),
+        (lambda stored: encoded(photo_of(), "WEBP")[:999], "the WebP image is truncated"),
         (huge_jpeg, "from 1 to 134217728 pixels"),
     ],
 )
@@ -206,7 +182,21 @@ def test_bad_images_are_named_or_skipped(corrupt, message, spec, photo, path):
 
 
 @pytest.mark.parametrize("fast", [False, True])
-@pytest.mark.parametrize("form", ["baseline", "progressive", "restarts", "CMYK", "palette", "alpha"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "baseline",
+        "progressive",
+        "restarts",
+        "CMYK",
+        "palette",
+        "alpha",
+        "BMP",
+        "GIF",
+        "WebP",
+        "lossless WebP",
+    ],
+)
 @pytest.mark.slow
 def test_no_cut_gives_wrong_pixels(form, fast, photo):
     stored, spec = in_form(photo.resize((48, 40)), form), rr.Image(16, resize="stretch", fast=fast)
@@ -271,3 +261,89 @@ def test_a_tiny_jpeg_with_a_huge_size_is_refused_before_decoding(progressive, ph
 def test_a_blank_jpeg_is_not_too_short(progressive, pil):
     stored = encoded(pil.new("L", (2000, 2000)), "JPEG", progressive=progressive, optimize=True)
     assert not decoded(stored, rr.Image(channels=1)).any()
+
+
+@pytest.mark.parametrize(
+    ("make", "size", "message"),
+    [
+        (lambda: encoded(photo_of(), "TIFF"), None, "it is in the TIFF format"),
+        (lambda: encoded(photo_of(), "AVIF"), None, "it is in the AVIF format"),
+        (lambda: encoded(photo_of(), "JPEG2000"), None, "it is in the JPEG 2000 format"),
+        (lambda: encoded(photo_of(), "PPM"), None, "it is in the PPM format"),
+        (lambda: b"RIFF\0\0\0\0WAVEfmt ", None, "Read it with Audio"),
+        (lambda: "BMW/café 1.jpg".encode(), None, 'it is text, which begins "BMW/café 1.jpg"'),
+        (lambda: "é".encode() * 9999 + b"!", None, "it is text"),
+        (lambda: base64.b64encode(encoded(photo_of(), "JPEG")), None, 'it is base64, which begins "/9j/'),
+        (lambda: base64.encodebytes(encoded(photo_of(), "PNG")), None, "it is base64"),
+        (lambda: b"data:image/png;base64,iVBORw0KGgo=", None, "it is base64"),
+        (lambda: photo_of().tobytes(), (203, 301), 'Raw("uint8", (203, 301, 3))'),
+        (lambda: b"A" * 784, 28, 'Raw("uint8", (28, 28, 1))'),
+        (lambda: photo_of(32, 32).tobytes(), None, 'Raw("uint8", (32, 32, 3))'),
+        (lambda: photo_of().tobytes(), None, "For raw pixels, use Raw"),
+        (
+            lambda: rr.parse(rr.serialize({"a": [[1]]}, {"a": rr.Tensor("uint8")}))["a"][0],
+            None,
+            "with Tensor",
+        ),
+    ],
+)
+def test_a_value_that_is_no_image_is_named(make, size, message):
+    with pytest.raises(rr.CorruptRecordError) as caught:
+        decoded(make(), rr.Image(size))
+    assert message in str(caught.value)
+
+
+@pytest.mark.parametrize("format", ["GIF", "WEBP"])
+def test_an_animation_gives_its_first_frame(format, photo):
+    stored = encoded(photo, format, save_all=True, append_images=[photo.rotate(90)])
+    assert (
+        opened(stored).n_frames == 2
+        and distance(decoded(stored, rr.Image()), opened(stored).convert("RGB")) == 0
+    )
+
+
+@pytest.mark.parametrize("transparency", [None, 2])
+@pytest.mark.parametrize("canvas", [(9, 8), (3, 3)])
+def test_a_gif_frame_may_be_smaller_or_larger_than_its_canvas(canvas, transparency):
+    stored = bytearray(
+        encoded(mask_of([[1, 2, 3], [4, 5, 6]]), "GIF", optimize=False, transparency=transparency)
+    )
+    struct.pack_into("<HH", stored, 6, *canvas)
+    struct.pack_into("<HH", stored, stored.index(b",\0\0\0\0\3\0\2\0") + 1, 2, 4)
+    assert distance(decoded(bytes(stored), rr.Image(channels=4)), opened(stored).convert("RGBA")) == 0
+    assert distance(decoded(bytes(stored), rr.Image(palette="indices")), opened(stored)) == 0
+
+
+@pytest.mark.parametrize(
+    ("bits", "coding", "rows"),
+    [(4, 0, b"\x12\x30\0\0\x21\x10\0\0"), (8, 1, b"\2\1\1\3\0\0\3\2\0\1"), (4, 2, b"\3\x12\0\0\3\x30\0\1")],
+    ids=["4 bits", "RLE8", "RLE4"],
+)
+def test_a_bmp_that_pillow_only_reads(bits, coding, rows):
+    header = struct.pack("<IiiHHIIiiII", 40, 3, 2, 1, bits, coding, len(rows), 0, 0, 4, 0)
+    stored = struct.pack("<2sIII", b"BM", 70 + len(rows), 0, 70) + header + bytes(range(50, 66)) + rows
+    assert distance(decoded(stored, rr.Image()), opened(stored).convert("RGB")) == 0
+    assert distance(decoded(stored, rr.Image(palette="indices")), opened(stored)) == 0
+
+
+@pytest.mark.parametrize("form", ["baseline", "restarts", "progressive"])
+def test_an_untidy_jpeg_is_read_and_an_incomplete_one_is_not(form, photo):
+    """docs/architecture.md says why the JPEG library must do both. Neither may depend on the crop."""
+    stored, stray = in_form(photo, form), bytes(range(1, 13))
+    tables, cut, end = stored.index(b"\xff\xdb"), len(stored) * 9 // 10, stored[-2:]
+    schema = {"image": rr.Image(8, resize="random_crop", area=(0.01, 0.02))}
+    for seed in range(10):
+        expected = rr.parse([example(image=stored)], schema, seed=seed)["image"]
+        for untidy in (stored[:tables] + stray + stored[tables:], stored[:-2] + stray + end, stored + stray):
+            assert np.array_equal(rr.parse([example(image=untidy)], schema, seed=seed)["image"], expected)
+        for incomplete in (stored[:cut], stored[:cut] + end):
+            with pytest.raises(rr.CorruptRecordError, match="truncated"):
+                rr.parse([example(image=incomplete)], schema, seed=seed)
+
+
+@pytest.mark.parametrize("form", ["palette BMP", "GIF", "WebP"])
+def test_compat_refuses_the_formats_to_which_tensorflow_gives_other_shapes(form, photo):
+    from rapidrec import compat
+
+    with pytest.raises(rr.CorruptRecordError, match=r"Read it with rapidrec\.Image"):
+        compat.io.decode_image(in_form(photo, form))

@@ -77,6 +77,7 @@ def test_defaults(media, shape, default, expected):
 
 ITEMS = {
     rr.Raw("uint8", (1, 2, 1)): [[[[1], [2]]], [[[3], [4]]]],
+    rr.Raw("int16", (2, -1, 1)): [[[[1], [2]], [[3], [4]]], [[[5]], [[6]]]],
     rr.Raw(">f8", zlib=True): [[0.1], [0.2, 0.3]],
     rr.Raw("uint64", (None, 2)): [[[2**64 - 1, 1]], [[1, 2], [3, 4]]],
     rr.Tensor("int32", 2): [[1, 2], [3, 4]],
@@ -203,7 +204,8 @@ def test_mutated_tensors_never_crash(tf):
     "make",
     [
         lambda: rr.Raw("bytes"),
-        lambda: rr.Raw("int8", (2, None)),
+        lambda: rr.Raw("int8", (-1, 2, None)),
+        lambda: rr.Raw("int8", (0, None)),
         lambda: rr.Raw("int8", (2**20, 2**20)),
         lambda: rr.Raw("int8", 2, default=300),
         lambda: rr.Tensor(object),
@@ -221,3 +223,13 @@ def test_mutated_tensors_never_crash(tf):
 def test_specs_that_make_no_sense(make):
     with pytest.raises((ValueError, TypeError)):
         make()
+
+
+@pytest.mark.parametrize("shape", [(3, -1, 2), (3, 2, -1), (-1, 3, 2)])
+def test_an_unknown_size_may_be_anywhere(shape, path):
+    flats = [np.arange(count, dtype=">i2") for count in (12, 0, 30)]
+    save(path, *(example(a=flat.tobytes()) for flat in flats), example(b=1), example(a=bytes(14)))
+    rows, error = until_error(rr.Dataset(path, {"a": rr.Raw(">i2", shape, default=[])}))
+    for row, flat in zip(rows, [*flats, flats[1]], strict=True):
+        assert np.array_equal(row["a"], flat.reshape(shape))
+    assert error.record == 4 and "a multiple of 12 bytes" in str(error)
