@@ -186,6 +186,9 @@ impl<'a> StoredColumn<'a> {
         }
         growth.reserve();
         let mut values = Buffer::with_capacity(total)?;
+        if image.shape().is_some() {
+            self.scheduler.recycle_buffers_of(total);
+        }
         let mut unfilled = values.append_spare(total)?;
         let targets = shapes.iter().map_while(|shape| unfilled.split_off_mut(..len_of(shape)));
         // If the memory budget allows fewer such batches than threads, the idle cores are used here.

@@ -33,9 +33,15 @@ pub(crate) struct Allowance(usize);
 
 impl Allowance {
     pub fn new(bytes: usize) -> Self {
-        let extra = bytes.saturating_sub(IDLE_ALLOWANCE);
-        ALLOWED_BYTES.fetch_add(extra, Relaxed);
-        Self(extra)
+        let mut allowance = Self(0);
+        allowance.raise_to(bytes);
+        allowance
+    }
+
+    pub fn raise_to(&mut self, bytes: usize) {
+        let more = bytes.saturating_sub(IDLE_ALLOWANCE + self.0);
+        ALLOWED_BYTES.fetch_add(more, Relaxed);
+        self.0 += more;
     }
 }
 

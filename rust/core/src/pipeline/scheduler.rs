@@ -80,7 +80,7 @@ pub struct Scheduler {
     pub limits: Limits,
     /// Where its work is timed.
     pub timers: Arc<Timers>,
-    _recycling: Allowance,
+    recycling: Mutex<Allowance>,
     state: Mutex<State>,
     wake: Condvar,
     room: Condvar,
@@ -94,7 +94,7 @@ impl Scheduler {
         Self {
             limits,
             timers,
-            _recycling: Allowance::new(limits.bytes),
+            recycling: Mutex::new(Allowance::new(limits.bytes)),
             state,
             wake,
             room,
@@ -139,6 +139,13 @@ impl Scheduler {
         }
         let total = state.reservations[item - state.delivered_items].saturating_add(bytes);
         state.set_reservation(item, total);
+    }
+
+    /// Lets freed buffers of `bytes` be reused even if they exceed the memory limit. Every batch must need one, so
+    /// that keeping them does not raise the peak.
+    pub(crate) fn recycle_buffers_of(&self, bytes: usize) {
+        // Two can be freed in a row. The rest is for rounding to a size class, and for small buffers.
+        lock(&self.recycling).raise_to(bytes.saturating_mul(3));
     }
 
     /// Replaces what `item` has reserved with the `bytes` that it really uses beyond its estimate.

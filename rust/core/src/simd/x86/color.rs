@@ -11,10 +11,9 @@ const ONE: i32 = 1 << 16;
 
 #[target_feature(enable = "avx2")]
 #[inline]
-pub(super) fn avx2(rows: [&[u8]; 3], pixels: &mut [[u8; 4]]) {
+pub(super) fn avx2([luma, blue, red]: [&[u8]; 3], pixels: &mut [[u8; 4]]) {
     let (groups, last_pixels) = pixels.as_chunks_mut::<16>();
     let done = 16 * groups.len();
-    let [luma, blue, red] = rows.map(|row| row[..done].as_chunks::<16>().0);
     let widened = |bytes: &[u8; 16]| _mm256_cvtepu8_epi16(cast(*bytes));
     let centred = |bytes: &[u8; 16]| _mm256_sub_epi16(widened(bytes), _mm256_set1_epi16(128));
     // The instruction rounds away 15 bits, so an even factor is halved. An odd one is rounded in two steps.
@@ -31,7 +30,8 @@ pub(super) fn avx2(rows: [&[u8]; 3], pixels: &mut [[u8; 4]]) {
             _mm256_set1_epi32(ONE / 2),
         ))
     };
-    for (((group, luma), blue), red) in groups.iter_mut().zip(luma).zip(blue).zip(red) {
+    let inputs = luma.as_chunks().0.iter().zip(blue.as_chunks().0).zip(red.as_chunks().0);
+    for (group, ((luma, blue), red)) in groups.iter_mut().zip(inputs) {
         let (y, cb, cr) = (widened(luma), centred(blue), centred(red));
         let r = _mm256_add_epi16(_mm256_add_epi16(y, cr), times_odd(cr, RED_BY_RED - ONE));
         let g = _mm256_packs_epi32(
@@ -51,5 +51,5 @@ pub(super) fn avx2(rows: [&[u8]; 3], pixels: &mut [[u8; 4]]) {
             _mm256_permute2x128_si256::<0x31>(low, high),
         ]);
     }
-    plain(rows.map(|row| &row[done..]), last_pixels);
+    plain([&luma[done..], &blue[done..], &red[done..]], last_pixels);
 }
