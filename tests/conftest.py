@@ -21,7 +21,17 @@ CORPUS = Path(os.environ.get("RAPIDREC_CORPUS", Path(__file__).parents[2] / "sha
 
 
 # What `--quick` does without, because each takes long to install and to import.
-LARGE_PEERS = {"tensorflow", "torch", "torchvision", "jax", "ray", "pyspark"}
+LARGE_PEERS = {
+    "tensorflow",
+    "tensorflow_datasets",
+    "array_record",
+    "tensorboard",
+    "torch",
+    "torchvision",
+    "jax",
+    "ray",
+    "pyspark",
+}
 NEEDS_LARGE_PEERS = {"test_ray.py", "test_spark.py", "test_s3.py", "test_shared_mounts.py", "trainers"}
 is_quick = False
 

@@ -52,6 +52,7 @@ def test_the_demo():
         ("csv_round_trip", "2,Tom,,False"),
         ("bounding_boxes", "scene-1.png: ball at (40, 30, 100, 90)"),
         ("segmentation", "Drew (6, 3, 160, 160) with the classes [0 1 2]"),
+        ("tensorboard_log", "4         1.00  0.0625"),
         ("jpeg_batches", "(4, 48, 64, 3) [0, 1, 0, 1] (4, 1, 2)"),
         ("defaults_and_raw", "[0.5, 1.0] [b'first', b'unknown'] (2, 2, 3)"),
         ("unknown_file", "'tags': Nullable(VarLen('bytes'))"),

@@ -12,7 +12,7 @@ from ._read.loader import Loader
 from ._read.parse import parse
 from ._schema.image import Image
 from ._schema.media import Audio, Raw, Tensor
-from ._schema.specs import Fixed, Nullable, Steps, VarLen
+from ._schema.specs import Fixed, Nullable, Payload, Steps, VarLen
 from ._util import exit as _exit  # noqa: F401
 from ._util.errors import CorruptRecordError, Error, SchemaError
 from ._util.errors import warn as _warn
@@ -62,6 +62,7 @@ __all__ = [
     "Loader",
     "Masked",
     "Nullable",
+    "Payload",
     "Ragged",
     "Raw",
     "SchemaError",

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ._schema.partitions import with_partitions
 from ._schema.projection import Projection
 from ._schema.specs import Fixed, Nullable, Spec, Steps, VarLen
 from ._util.arguments import whole_number
@@ -69,6 +70,7 @@ class _Source(datasource.DataSource):
             plan = self._read_plan()
             feature_lists = {stats.key for stats in plan.stats(1 << 20).features if stats.is_list}
             specs = {field.name: _spec_of(field, field.name in feature_lists) for field in schema.fields}
+            specs = with_partitions(specs, plan.files.partition_keys)
             projection = Projection(specs, specs)
         partitions = self.options.get("partitions")
         return _Reader(plan, projection, schema, None if partitions is None else int(partitions))

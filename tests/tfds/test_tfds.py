@@ -185,8 +185,7 @@ def test_lengths_never_borrow_from_another_record(tmp_path):
     ("features", "info", "split", "message"),
     [
         (only(tensor("int8")), {}, "trian", "Did you mean 'train'"),
-        (only(tensor("int8")), {}, "train[:10%]", "select"),
-        (only(tensor("int8")), {"fileFormat": "array_record"}, "train", "holds array_record"),
+        (only(tensor("int8")), {"fileFormat": "riegeli"}, "train", "holds riegeli"),
         (only({"sequence": {}}), {}, "train", "not as TFDS writes it"),
     ],
 )

@@ -10,6 +10,7 @@ from .._columns.text import printable
 INPUT_FORMATS = ("csv", "jsonl", "parquet", "images", "voc", "tfrecord")
 OUTPUT_FORMATS = ("csv", "jsonl", "parquet", "images", "tfrecord")
 _SOURCE = "a file, a glob, a folder, a URL, or the name of a shard set"
+_SOURCES = f"{_SOURCE}; - is standard input"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -50,10 +51,12 @@ def parser() -> argparse.ArgumentParser:
         "--all", action="store_true", help="describe features from every record, not a sample"
     )
     _overwrite(inspect)
+    _message(inspect)
     head = _reading(command("head:head", "show the first records", "-n 3 --json train.tfrecord"))
     head.add_argument(
         "-n", "--records", type=_number(0), default=5, metavar="N", help="how many (default: 5)"
     )
+    _message(head)
     _reading(command("check:count", "count the records", "'data/*.tfrecord'"))
     _reading(command("check:verify", "check every checksum and list every corrupt byte range", "data/"))
 
@@ -101,13 +104,13 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _reading(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
-    command.add_argument("sources", metavar="SOURCE", nargs="+", help=_SOURCE)
+    command.add_argument("sources", metavar="SOURCE", nargs="+", help=_SOURCES)
     command.add_argument("--json", action="store_true", help="print JSON")
     return command
 
 
 def _writing(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
-    command.add_argument("sources", metavar="SOURCE", nargs="+", help=_SOURCE)
+    command.add_argument("sources", metavar="SOURCE", nargs="+", help=_SOURCES)
     command.add_argument("destination", metavar="DESTINATION", help="the output path")
     command.add_argument("--shards", type=_number(1), metavar="N", help="write this many TFRecord files")
     command.add_argument(
@@ -119,6 +122,13 @@ def _writing(command: argparse.ArgumentParser) -> argparse.ArgumentParser:
     command.add_argument("--compression-level", type=int, metavar="N", help="0 to 9, or up to 22 for zstd")
     _overwrite(command)
     return command
+
+
+def _message(options: Any) -> None:
+    options.add_argument(
+        "--proto", metavar="DESCRIPTOR_SET", help="for records that are no Examples: the output of protoc -o"
+    )
+    options.add_argument("--message", metavar="NAME", help="the message in --proto that the records hold")
 
 
 def _overwrite(command: argparse.ArgumentParser) -> None:
@@ -177,6 +187,7 @@ def _convert_options(command: argparse.ArgumentParser) -> None:
         metavar="KEY",
         help="export only this key; may be repeated",
     )
+    _message(records)
 
 
 def _number(minimum: int) -> Any:

@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 from argparse import Namespace
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,16 +20,10 @@ from .._storage.target import atomic_file, target_of
 from .._util.errors import Error
 from .._util.progress import progress_bar
 from .output import counted, say, say_json, say_table, short_path, shows_progress
+from .sources import dataset_of, skipping_dataset
 
 _LINES_PER_WRITE = 1 << 16
 _MAX_MISSING_SHOWN = 100
-
-
-def skipping_dataset(sources: list[str]) -> Dataset:
-    """A dataset that skips corrupt data and lists it, but gives no warnings."""
-    dataset = Dataset(sources, on_corrupt="skip")
-    plan_of(dataset).files.skipped.warns = False
-    return dataset
 
 
 def say_skipped(skipped: list[Skipped]) -> None:
@@ -38,9 +33,11 @@ def say_skipped(skipped: list[Skipped]) -> None:
 
 
 def count(options: Namespace) -> None:
-    dataset = Dataset(options.sources)
-    file_set = plan_of(dataset).files
-    counts = file_set.index(file_set.snapshot(), None, "count").counts
+    plan = plan_of(dataset := dataset_of(options))
+    if plan.files.pipe:
+        counts: Sequence[int] = [sum(batch.rows for batch in read_payloads(plan))]
+    else:
+        counts = plan.files.index(plan.files.snapshot(), None, "count").counts
     files = dict(zip(dataset.files, counts, strict=True))
     if options.json:
         say_json({"records": sum(counts), "files": files})
@@ -56,7 +53,7 @@ def count(options: Namespace) -> None:
 
 
 def verify(options: Namespace) -> bool:
-    dataset, records = skipping_dataset(options.sources), 0
+    dataset, records = skipping_dataset(options), 0
     with progress_bar(shows_progress(), None) as advance:
         for batch in read_payloads(plan_of(dataset)):
             records += batch.rows
@@ -114,6 +111,7 @@ def index(options: Namespace) -> None:
 
 def _index_for_dali(options: Namespace) -> None:
     plan, folder = plan_of(Dataset(options.source)), options.destination
+    plan.files.check_is_no_pipe("an index")
     files, paths = plan.files.snapshot(), plan.files.paths
     for path, compression in zip(paths, files.compressions(), strict=True):
         if compression != "none":

@@ -47,8 +47,8 @@ def content_of(value: bytes) -> str:
 
 
 def brief(value: Any, limit: int = _MAX_SHOWN) -> str:
-    if isinstance(value, bytes):
-        return _brief_bytes(value, 12 * limit)
+    if isinstance(value, bytes | str):
+        return _brief_bytes(value.encode() if isinstance(value, str) else value, 12 * limit)
     if value is None or isinstance(value, np.generic):
         return str(value)
     items = [brief(item, max(limit // 2, 2)) for item in value[:limit]]

@@ -8,9 +8,9 @@ import re
 from argparse import Namespace
 
 from .. import convert as converters
-from .._read.dataset import Dataset
 from ..convert._image_files import SUFFIXES, files_under
 from .output import counted, say, say_written, shows_progress
+from .sources import dataset_of
 
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".tab"], "csv"),
@@ -42,7 +42,8 @@ def convert(options: Namespace) -> None:
         if destination.lower().endswith(".gz"):
             raise ValueError("exported files are not compressed: leave out the .gz")
         converter, accepted = getattr(converters, f"to_{target_format}"), set[str]()
-        source = Dataset(options.sources, columns=given.pop("columns", None))
+        source = dataset_of(options, columns=given.pop("columns", None))
+        given = {name: value for name, value in given.items() if name not in ("proto", "message")}
     else:
         if len(options.sources) > 1:
             raise ValueError("give one source: a file, a folder, or a glob in quotes")

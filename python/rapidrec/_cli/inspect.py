@@ -8,18 +8,25 @@ from typing import Any
 from .._read.dataset import plan_of
 from .._read.reader import read_payloads
 from .._schema.inference import DEFAULT_SAMPLE_BYTES
+from .._schema.specs import Spec, with_key
 from .._util.progress import progress_bar
-from .check import say_skipped, skipping_dataset
+from .check import say_skipped
 from .content import brief
 from .output import byte_size, counted, say, say_json, say_table, short_path, shows_progress
-from .summary import Feature, Summary
+from .sources import skipping_dataset
+from .summary import Feature, MessageSummary, Summary
 
 _MAX_SKIPPED_SHOWN = 10
 
 
 def inspect(options: Namespace) -> bool:
-    dataset, summary = skipping_dataset(options.sources), Summary()
-    files = plan_of(dataset).files.snapshot()
+    dataset = skipping_dataset(options)
+    summary, files = (
+        MessageSummary(dataset.schema) if options.message else Summary(),
+        plan_of(dataset).files.snapshot(),
+    )
+    # The start of a pipe is gone after the pass.
+    compression = " and ".join(sorted(set(files.compressions())))
     examined: Counter[int | None] = Counter()
     records, total, extremes, first = 0, 0, list[int](), b""
     with progress_bar(shows_progress(), None) as advance:
@@ -33,19 +40,20 @@ def inspect(options: Namespace) -> bool:
                 examined[file] += int(sizes.sum()) + 16 * len(sizes)
                 summary.add(payloads)
             advance(len(sizes))
-    features = [feature for _, feature in sorted(summary.features.items())]
-    schema = {key: re.sub(r"\b([A-Z]\w+\()", r"rr.\1", repr(spec)) for key, spec in summary.schema().items()}
+    features = summary.by_column()
+    specs = summary.schema() | plan_of(dataset).files.partition_specs()
+    schema = {key: _as_code(spec) for key, spec in specs.items()}
     facts: dict[str, Any] = {
         "files": len(dataset.files),
         "bytes": sum(files.sizes),
-        "compression": " and ".join(sorted(set(files.compressions()))),
+        "compression": compression,
         "records": records,
         "record_bytes": {"least": extremes[0], "mean": total / records, "most": extremes[1]}
         if records
         else None,
-        "payload": _payload_type(summary, first),
+        "payload": options.message or _payload_type(summary, first),
         "examined": summary.records + summary.non_examples,
-        "features": {feature.stats.key: feature.as_json(summary.records) for feature in features},
+        "features": {name: feature.as_json(summary.records) for name, feature in features.items()},
         "schema": schema,
         "damage": [each._asdict() for each in dataset.skipped],
     }
@@ -53,7 +61,9 @@ def inspect(options: Namespace) -> bool:
         say_json(facts)
     else:
         _say_overview(facts, dataset.files[0], first if summary.non_examples else None)
-        _say_features(features, summary.records, schema)
+        _say_features(features, summary.records)
+        if schema or (features and not options.message):
+            _say_schema("overrides" if options.message else "schema", schema)
         if dataset.skipped:
             say()
             say(f"Damaged: {counted(len(dataset.skipped), 'range')} lost. `rapidrec verify` lists them all.")
@@ -66,6 +76,12 @@ def inspect(options: Namespace) -> bool:
             say()
             say(f"Drew {counted(drawn, 'image')} in {options.images}")
     return bool(dataset.skipped)
+
+
+def _as_code(spec: Spec) -> str:
+    # A partition is found by its name.
+    shown = spec if isinstance(spec.key, str) else with_key(spec, None)
+    return re.sub(r"(?:^|(?<=\())([A-Z]\w+\()", r"rr.\1", repr(shown))
 
 
 def _payload_type(summary: Summary, first: bytes) -> str | None:
@@ -99,7 +115,9 @@ def _say_overview(facts: dict[str, Any], path: str, first_payload: bytes | None)
                 "Payload",
                 facts["payload"]
                 + (
-                    "" if first_payload is None else ": not all Examples, so read them with Dataset.records()"
+                    ""
+                    if first_payload is None
+                    else ": not all Examples, so pass --proto and --message, or use Dataset.records()"
                 ),
             )
         )
@@ -115,18 +133,21 @@ def _say_overview(facts: dict[str, Any], path: str, first_payload: bytes | None)
     say_table(rows)
 
 
-def _say_features(features: list[Feature], records: int, schema: dict[str, str]) -> None:
+def _say_features(features: dict[str, Feature], records: int) -> None:
     if not features:
         return
     say()
     say_table(
         [
             ("Feature", "Kind", "Length", "Missing", "Range", "Sample"),
-            *(_cells(each, records) for each in features),
+            *((name, *_cells(each, records)) for name, each in features.items()),
         ]
     )
+
+
+def _say_schema(name: str, schema: dict[str, str]) -> None:
     say()
-    say("schema = {")
+    say(f"{name} = {{")
     for key, spec in schema.items():
         say(f"    {key!r}: {spec},")
     say("}")
@@ -137,17 +158,16 @@ def _cells(feature: Feature, records: int) -> tuple[str, ...]:
         return " to ".join(dict.fromkeys(map(show, pair or ())))
 
     length, missing = span(feature.stats.lengths), feature.missing_fraction(records)
-    number = "{:.4g}".format if feature.kind == "float32" else str
+    number = "{:.4g}".format if feature.kind.startswith("float") else str
     content, audio = feature.content, feature.headers.audio_facts()
     if feature.headers.wavs:
         rates, channels = ((values[0], values[-1]) for values in (audio["sample_rates"], audio["channels"]))
         content = f"{content}, {span(rates)} Hz, {span(channels)} channel{'s' * (channels[1] > 1)}"
     return (
-        feature.stats.key,
         feature.kind + (f" ({content})" if content else ""),
         f"{span(feature.steps) or 0} steps of {length or 0}" if feature.stats.is_list else length,
         "<0.1%" if 0 < missing < 0.001 else f"{missing:.1%}".replace(".0%", "%"),
-        span(feature.range, byte_size if feature.kind == "bytes" else number)
+        span(feature.range, byte_size if feature.kind in ("bytes", "str") else number)
         + (", NaN" if feature.has_nan else ""),
         feature.sample,
     )

@@ -13,17 +13,18 @@ from .._read.reader import read_payloads
 from .._storage.names import is_url, local_path
 from .._util.errors import Error
 from .._write import Batches, write
-from .check import say_skipped, skipping_dataset
+from .check import say_skipped
 from .output import counted, say, say_written, shows_progress
+from .sources import dataset_of, skipping_dataset
 
 _SHUFFLED_BATCH = 4096
 
 
 def reshard(options: Namespace) -> None:
-    plan = plan_of(Dataset(options.sources))
+    plan = plan_of(dataset_of(options))
     if not options.shuffle:
         return _copy(plan, options)
-    if not plan.files.are_streams(plan.files.snapshot()):
+    if not plan.files.pipe and not plan.files.are_streams(plan.files.snapshot()):
         return _copy_shuffled(plan, options)
     # A full permutation needs random access, so first make an uncompressed copy next to the destination.
     folder = None
@@ -38,7 +39,7 @@ def reshard(options: Namespace) -> None:
 
 
 def repair(options: Namespace) -> None:
-    dataset = skipping_dataset(options.sources)
+    dataset = skipping_dataset(options)
     try:
         _copy(plan_of(dataset), options)
     finally:
@@ -75,7 +76,7 @@ def _copy(plan: ReadPlan, options: Namespace) -> None:
 
     paths = write(
         options.destination,
-        Batches(batches(), plan.count_rows() if options.shards else None),
+        Batches(batches(), plan.count_rows() if options.shards and not plan.files.pipe else None),
         shards=options.shards,
         compression=options.compression or "auto",
         compression_level=options.compression_level,

@@ -11,9 +11,11 @@ from .._columns import BytesArray, Masked, Ragged
 from .._columns.decoder import decoder
 from .._columns.images import SUFFIXES
 from .._columns.text import json_values
-from .._schema.inference import FeatureStats, SchemaStats
+from .._schema.fields import flatten
+from .._schema.inference import FeatureStats, SchemaStats, column_names
+from .._schema.keys import FieldPath
 from .._schema.media import Tensor
-from .._schema.specs import Fixed, Nullable, Spec, Steps, VarLen
+from .._schema.specs import Fixed, Media, Nullable, Schema, Spec, Steps, VarLen, with_key
 from .._util.errors import SchemaError
 from .content import brief, content_of, tensor_in
 from .media import MediaHeaders
@@ -93,7 +95,11 @@ class Feature:
             "lengths": self.stats.lengths,
             "steps": self.steps,
             "missing": self.missing_fraction(records),
-            **({"sizes": extent, "content": self.content} if self.kind == "bytes" else {"range": extent}),
+            **(
+                {"sizes": extent, "content": self.content}
+                if self.kind in ("bytes", "str")
+                else {"range": extent}
+            ),
             **({"audio": self.headers.audio_facts()} if self.headers.wavs else {}),
             "sample": self.sample,
         }
@@ -162,8 +168,44 @@ class Summary:
 
     def schema(self) -> dict[str, Spec]:
         """A spec for each feature, except those that have several kinds."""
-        return {
-            key: feature.decoding_spec(feature.stats.spec(self.records))
-            for (key, _), feature in sorted(self.features.items())
+        specs = {
+            name: (feature.decoding_spec(feature.stats.spec(self.records)), feature.stats.key)
+            for name, feature in self.by_column().items()
             if len(feature.kinds) < 2
         }
+        return {name: spec if name == key else with_key(spec, key) for name, (spec, key) in specs.items()}
+
+    def by_column(self) -> dict[str, Feature]:
+        ordered = sorted(self.features)
+        return dict(zip(column_names(ordered), map(self.features.__getitem__, ordered), strict=True))
+
+
+class MessageSummary(Summary):
+    """The same for the fields of a message."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        self._fields = {
+            key: flatten(key, spec) for key, spec in schema.items() if isinstance(spec.key, FieldPath)
+        }
+        self._decoder = decoder({key: schema[key] for key in self._fields}, text_as_bytes=True)
+
+    def add(self, payloads: _native.Strings) -> None:
+        self.records += len(payloads)
+        for key, column in self._decoder.parse(payloads).items():
+            dtype, is_list = self._fields[key].dtype, isinstance(column, Ragged)
+            lengths = (int(column.lengths.min()), int(column.lengths.max())) if is_list else (1, 1)
+            present = int(column.present.sum()) if isinstance(column, Masked) else len(column)
+            stats = FeatureStats(key, False, present, 0, dtype, lengths, dtype == "str", None)
+            feature = self._feature(stats)
+            feature.merge(stats)
+            feature.kinds.add(dtype)
+            feature.observe(column)
+
+    def by_column(self) -> dict[str, Feature]:
+        return {key: feature for (key, _), feature in self.features.items()}
+
+    def schema(self) -> dict[str, Spec]:
+        """Overrides for the bytes fields that hold arrays."""
+        specs = {key: feature.decoding_spec(Fixed("bytes")) for key, feature in self.by_column().items()}
+        return {key: spec for key, spec in specs.items() if isinstance(spec, Media)}

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _native
 from .._schema.fields import Field, flatten
+from .._schema.keys import FieldPath, MessageType
 from .._schema.media import Audio, numpy_dtype
 from .._schema.specs import STRING_DTYPES, Composite, Media, Schema, Spec, stored_specs
 from .array_list import ArrayList
@@ -36,7 +37,20 @@ def decoder(
             field = field._replace(assemble=_assembler(field, text_as_bytes))
         fields.append(field._replace(codec=None) if key in left_encoded else field)
     has_composites = any(isinstance(spec, Composite) for spec in schema.values())
-    return _native.Decoder(fields, closed, partial(_join_composites, schema) if has_composites else None)
+    finish = partial(_join_composites, schema) if has_composites else None
+    return _native.Decoder(fields, _messages_of(fields), closed, finish)
+
+
+def _messages_of(fields: list[Field]) -> list[Any]:
+    columns: dict[MessageType, list[tuple[int, str, str]]] = {}
+    for place, field in enumerate(fields):
+        if isinstance(field.origin, FieldPath):
+            columns.setdefault(field.origin.message, []).append((place, field.key, field.dtype))
+    if not columns:
+        return []
+    from .._schema.message_fields import native_message
+
+    return [native_message(*each) for each in columns.items()]
 
 
 def decode_arrays(media: Media, stored: _native.Strings) -> Any:

@@ -179,7 +179,8 @@ def _as_pixels(media: Media, arrays: Array) -> Array:
         return arrays
     channels = arrays.shape[-1] if arrays.ndim == 4 else 1
     mean, std = (np.resize(each, channels) for each in media._mean_and_std)
-    return np.rint((arrays * std + mean) * np.iinfo(media.dtype).max)
+    pixels: Array = np.rint((arrays * std + mean) * np.iinfo(media.dtype).max)
+    return pixels
 
 
 def _image_shape(image: Image, shape: tuple[int, ...]) -> tuple[int, ...]:

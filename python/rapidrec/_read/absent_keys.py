@@ -4,10 +4,13 @@ from collections.abc import Iterable
 
 from .._schema.fields import flatten
 from .._schema.inference import listing
+from .._schema.keys import FieldPath
 from .._schema.projection import Projection
-from .._schema.specs import stored_specs
+from .._schema.specs import Schema, stored_specs
+from .._storage.pipes import SecondPassError
 from .._util.errors import Error, SchemaError, suggestion, warn
 from .plan import ReadPlan, ViewRows
+from .rows import AllRows
 
 _SAMPLE_BYTES = 1 << 20
 _MAX_SUGGESTIONS = 3
@@ -22,17 +25,28 @@ def warn_of_absent_keys(plan: ReadPlan, projection: Projection, seen: Iterable[b
         # A view checks the keys of its sources when it is made.
         return
     specs, settled = stored_specs(projection.schema), plan.files.settled_keys
-    missed = (flatten(*item) for item, was_seen in zip(specs.items(), seen, strict=False) if not was_seen)
+    flags = dict(zip(specs, seen, strict=False))
+    if is_final and plan.start.rows == 0 and isinstance(plan.rows, AllRows):
+        _warn_of_other_message(plan, specs, flags)
+    missed = (flatten(name, specs[name]) for name, was_seen in flags.items() if not was_seen)
     unseen = {
         field.key: bool(field.steps)
         for field in missed
-        if field.name not in projection.inferred and settled.get(field.key, -1) < is_final
+        if field.source == "feature"
+        and field.name not in projection.inferred
+        and settled.get(field.key, -1) < is_final
     }
     if not unseen:
         return
     settled.update(dict.fromkeys(unseen, is_final))
     try:
         stats = plan.stats(_SAMPLE_BYTES)
+    except SecondPassError:
+        if is_final:
+            warn(
+                f"no record had the feature {listing(list(unseen))}, so it was read as missing in every row."
+            )
+        return
     except SchemaError as error:
         if is_final or "Example" in str(error):
             settled.update(dict.fromkeys(unseen, True))
@@ -76,7 +90,17 @@ def warn_of_absent_keys(plan: ReadPlan, projection: Projection, seen: Iterable[b
         warn(message)
 
 
+def _warn_of_other_message(plan: ReadPlan, specs: Schema, seen: dict[str, bool]) -> None:
+    """Protobuf takes the fields of another message for unknown ones, so every column is then empty."""
+    paths = {name: key for name in seen if isinstance(key := specs[name].key, FieldPath)}
+    if paths and not any(seen[name] for name in paths):
+        message = next(iter(paths.values())).message.name
+        if not plan.files.settled_keys.get(message):
+            plan.files.settled_keys[message] = True
+            warn(f"no record had any of the fields {listing(list(paths))}. Check that they are of {message}.")
+
+
 def required_keys(projection: Projection) -> list[bool]:
     """For each stored key, whether its absence is an error. Such a key needs no warning."""
     fields = (flatten(key, spec) for key, spec in stored_specs(projection.schema).items())
-    return [(field.steps or field.absence) == "fail" for field in fields]
+    return [field.source != "feature" or (field.steps or field.absence) == "fail" for field in fields]

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, Self, TypeVar
 
 import numpy as np
 
@@ -15,10 +15,9 @@ from .._columns import Batch
 from .._columns.base import row_numbers
 from .._columns.rows import rows_of
 from .._schema.inference import DEFAULT_SAMPLE_BYTES
-from .._schema.projection import projection_of
+from .._schema.projection import Request
 from .._schema.specs import Schema
 from .._storage.names import PathLike, Source
-from .._storage.sampling import sample_stats
 from .._storage.snapshots import ReadOptions
 from .._util.arguments import compression_name, seed_number, thread_count, whole_number
 from .._util.errors import warn
@@ -49,12 +48,15 @@ _D = TypeVar("_D", bound="Dataset")
 
 
 class Dataset:
-    """The records of one or more TFRecord files.
+    """The records of one or more TFRecord or ArrayRecord files.
 
     Args:
         source: A path, a glob, a folder, a URL, the path that was given to `write`, or a list of them.
+            A pipe or an open binary file is read once, in order.
         schema: The features to decode, as a dict of specs. By default it is inferred from a sample.
-        columns: The keys to decode, out of the given or inferred schema.
+        message: A protobuf message class or its descriptor, if the records are not Examples. Each scalar
+            field is a column, whose key is the field's path joined by "/".
+        columns: The keys to decode, out of the given or inferred schema. For a message, also prefixes.
         overrides: Specs that replace some of the inferred ones.
         compression: "auto" recognises each file by its content; or "none", "gzip", "zlib", "zstd" or
             "snappy", which is Hadoop's.
@@ -70,9 +72,10 @@ class Dataset:
 
     def __init__(
         self,
-        source: Source,
+        source: Source | BinaryIO,
         schema: Mapping[str, Any] | None = None,
         *,
+        message: Any = None,
         columns: Iterable[str] | None = None,
         overrides: Mapping[str, Any] | None = None,
         compression: str | None = "auto",
@@ -84,7 +87,7 @@ class Dataset:
         threads: int | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        projection = projection_of(schema, columns, overrides)
+        request = Request.of_arguments(schema, columns, overrides, message)
         budget = Budget(None if threads is None else thread_count(threads))
         if on_corrupt not in ("raise", "skip"):
             raise ValueError(f"on_corrupt must be 'raise' or 'skip', not {on_corrupt!r}")
@@ -93,9 +96,8 @@ class Dataset:
         limit = None if max_skipped is None else whole_number("max_skipped", max_skipped, minimum=0)
         if limit is not None and not skip:
             raise ValueError("max_skipped applies only to on_corrupt='skip'")
-        self._start(
-            ReadPlan(FileSet.find(source, options, index, limit, storage_options), projection, budget=budget)
-        )
+        files = FileSet.find(source, options, index, limit, storage_options)
+        self._start(ReadPlan(files, request.projection(files.partition_specs()), budget=budget))
 
     def _start(self, plan: ReadPlan) -> None:
         self._plan, self._epoch, self._row_reader = plan, shared_epoch(plan.columns), RowReader()
@@ -245,6 +247,7 @@ class Dataset:
         from .save_index import scan_and_save, target_for
 
         files, rows = self._plan.files, self._plan.rows
+        files.check_is_no_pipe("an index")
         if isinstance(rows, MixRows):
             raise ValueError("a mix has no index of its own. Save one for each of its sources.")
         view = rows if isinstance(rows, ViewRows) else None
@@ -311,6 +314,7 @@ class Dataset:
 
     def take(self, indices: Any) -> Batch:
         """The rows that `select` would choose, as one batch."""
+        self._plan.files.check_is_no_pipe("random access")
         snapshot = self._plan.files.snapshot()
         batch: Batch = read_whole(self._plan_of_rows(indices, snapshot), snapshot).data
         return batch
@@ -463,5 +467,5 @@ def infer_schema(
         storage_options: As for `Dataset`.
     """
     size = None if sample_bytes is None else whole_number("sample_bytes", sample_bytes)
-    snapshot = plan_of(Dataset(source, storage_options=storage_options)).files.snapshot()
-    return sample_stats(snapshot, size, thread_count(None)).schema()
+    files = plan_of(Dataset(source, storage_options=storage_options)).files
+    return files.sample(size, thread_count(None)).schema() | files.partition_specs()

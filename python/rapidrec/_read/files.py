@@ -9,8 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
-from .._storage.discovery import find_files
-from .._storage.names import PathLike, Source
+from .._schema.inference import SchemaStats
+from .._schema.partitions import partition_specs
+from .._schema.specs import Schema
+from .._storage.discovery import find_sources
+from .._storage.names import PathLike
+from .._storage.partitions import values_of
+from .._storage.pipes import PipeSource, pipe_of
+from .._storage.sampling import sample_stats
 
 # Pickles name `ReadOptions` in this module.
 from .._storage.snapshots import ReadOptions, snapshot_of
@@ -24,6 +30,8 @@ if TYPE_CHECKING:
     from .._storage.remote.location import Object
 
 _MAX_SNAPSHOTS = 10
+# A pipe's sample stays in memory until it is read again.
+_MAX_PIPE_SAMPLE = 16 << 20
 
 
 class FileSet:
@@ -36,6 +44,9 @@ class FileSet:
     given_index: IndexFile | None = None
     """The index that the user gave, with an entry for each file. It fixes the numbering of the records."""
     storage_options: Mapping[str, Any] | None = None
+    pipe: PipeSource | None = None
+    """If it is set, it is the only file."""
+    partition_keys: Sequence[str] = ()
 
     def __init__(
         self,
@@ -55,15 +66,18 @@ class FileSet:
     @classmethod
     def find(
         cls,
-        source: Source,
+        source: Any,
         options: ReadOptions,
         index: PathLike | None,
         max_skipped: int | None,
         storage_options: Mapping[str, Any] | None,
     ) -> FileSet:
         """The files of a `Dataset`, which documents the arguments."""
-        (paths, objects), given = find_files(source, storage_options), None
+        pipe, given = pipe_of(source), None
+        paths, objects, keys = ([pipe.name], [None], []) if pipe else find_sources(source, storage_options)
         if index is not None:
+            if pipe:
+                pipe.refuse("an index")
             from .._index.matching import open_index
 
             # The index may lie among the data, under any name.
@@ -71,6 +85,7 @@ class FileSet:
                 place = paths.index(given.path)
                 del paths[place], objects[place]
         files = cls(paths, objects, options)
+        files.pipe, files.partition_keys = pipe, keys
         files.storage_options, files.skipped.max_lost = storage_options and dict(storage_options), max_skipped
         if given:
             files._use_index(given)
@@ -82,6 +97,20 @@ class FileSet:
     @property
     def has_remote(self) -> bool:
         return any(self.objects)
+
+    def partition_specs(self) -> Schema:
+        return partition_specs(values_of(list(self.partition_keys), self.paths))
+
+    def check_is_no_pipe(self, use: str) -> None:
+        if self.pipe:
+            self.pipe.refuse(use)
+
+    def sample(self, size: int | None, threads: int, *, allow_corrupt: bool = False) -> SchemaStats:
+        """What about `size` bytes of the records hold, or all of them."""
+        if self.pipe and size is None:
+            self.pipe.refuse("inferring a schema from all its records")
+        size = size and min(size, _MAX_PIPE_SAMPLE) if self.pipe else size
+        return sample_stats(self.snapshot(), size, threads, allow_corrupt=allow_corrupt)
 
     def subset(self, ids: Iterable[int]) -> FileSet:
         """Some of the files, with an empty log."""
@@ -110,6 +139,8 @@ class FileSet:
 
     def snapshot(self) -> _native.Files:
         """The files as they are now, all of one version. One pass reads from one snapshot."""
+        if self.pipe:
+            return self.pipe.snapshot(self.options)
         for _ in range(_MAX_SNAPSHOTS):
             try:
                 snapshot = snapshot_of(self.paths, self.objects, self.options, self.ids)
@@ -153,6 +184,7 @@ class FileSet:
 
     def count(self, snapshot: _native.Files | None, threads: int | None) -> int:
         """The number of records. It builds the index, unless one was given or is cached."""
+        self.check_is_no_pipe("counting its records first")
         snapshot = snapshot or self.snapshot()
         if self.given_index:
             self.skipped.check_limit()
@@ -186,6 +218,7 @@ class FileSet:
 
     def index(self, snapshot: _native.Files, threads: int | None, need: Need = "records") -> Index:
         """The index of `snapshot`. It is built on first use, and again after the files change."""
+        self.check_is_no_pipe("random access")
         # Each process has its own lock, because a fork may copy one that is held.
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             index, is_new = self._current_index(snapshot, thread_count(threads), need)

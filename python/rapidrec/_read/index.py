@@ -129,7 +129,7 @@ class _Cache(NamedTuple):
 
     def store(self, found: _native._FoundRecords) -> None:
         """Writes an entry atomically, because other processes may write it too. Failures are ignored."""
-        if self.size < MIN_CACHED_BYTES:
+        if self.size < MIN_CACHED_BYTES or (found["table"] and found["table"].is_from_footer):
             return
         entry = self.table_entry if found["table"] else self.offsets_entry
         with suppress(OSError):

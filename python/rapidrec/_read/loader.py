@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
+from .._schema.keys import WholeRecord
 from .._schema.specs import Schema, media_in
 from .._util.arguments import whole_number
 from .._util.progress import progress_bar
@@ -148,11 +149,17 @@ class Loader:
 
     def __rapidrec_write__(self, given: Schema) -> WriteSource:
         from .._write.sources import WriteSource
+        from .rewrite import with_distinct_keys
 
         if self._options.transform or self._options.random_transform:
             return WriteSource(given, self, None)
-        arrays = {key: spec for key, spec in self._plan.projection().schema.items() if media_in(spec)}
-        return WriteSource(arrays | given, self, None)
+        schema = self._plan.projection().schema
+        needed = {
+            key: spec
+            for key, spec in schema.items()
+            if media_in(spec) or isinstance(spec.key, str | WholeRecord)
+        }
+        return WriteSource(with_distinct_keys(needed | given, given, schema), self, None)
 
     def _move_to(self, epoch: int, position: _native.Position | None = None) -> None:
         self._epoch, self._position, self._iterator = epoch, position or _native.Position(), None
@@ -164,6 +171,7 @@ class Loader:
 
     def _digest(self) -> str:
         """The digest of the files that the current position refers to."""
+        self._plan.files.check_is_no_pipe("resuming")
         cached, is_in_pass = self._fingerprint, self._iterator is not None and self._position.rows > 0
         # Some trainers ask for the state after every batch, so this case must not touch the files.
         if is_in_pass and cached and cached.identities == self._identities:

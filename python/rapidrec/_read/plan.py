@@ -16,7 +16,6 @@ from .._native import Position, SeekRange, default_memory
 from .._schema.inference import DEFAULT_SAMPLE_BYTES, SchemaStats
 from .._schema.projection import InferredProjection, Projection
 from .._schema.specs import Schema
-from .._storage.sampling import sample_stats
 from .._storage.snapshots import FileRange
 from .._util.arguments import thread_count, whole_number
 from .._util.errors import warn
@@ -226,6 +225,15 @@ class ReadPlan:
 
     def __post_init__(self) -> None:
         batch_size = self.batching.batch_size
+        if self.files.pipe:
+            uses = {
+                "a job": isinstance(self.order, Ranges),
+                "shuffling": not isinstance(self.order, Sequential),
+                "dividing it among ranks or workers": self.sharding.has_other_readers,
+                "a selection or a view": not isinstance(self.rows, AllRows) or self.buckets,
+            }
+            for use in filter(uses.get, uses):
+                self.files.pipe.refuse(use)
         if isinstance(self.order, Ranges) and not isinstance(self.rows, AllRows):
             raise ValueError(
                 "a selection of rows or a view cannot be split by file. Write it out, or filter in the job."
@@ -269,6 +277,8 @@ class ReadPlan:
 
     def count_rows_if_cheap(self) -> int | None:
         """As `count_rows`, or None if counting would inflate or download the files."""
+        if self.files.pipe:
+            return None
         needs_scan = isinstance(self.rows, AllRows) and not (
             self.files.given_index or isinstance(self.order, Blocks)
         )
@@ -289,7 +299,7 @@ class ReadPlan:
         given = self.files.given_index
         if given and sample_bytes and sample_bytes <= DEFAULT_SAMPLE_BYTES and (saved := given.load_sample()):
             return SchemaStats(saved)
-        return sample_stats(self.files.snapshot(), sample_bytes, self.budget.thread_count, allow_corrupt=True)
+        return self.files.sample(sample_bytes, self.budget.thread_count, allow_corrupt=True)
 
     def projection(self, *, from_all_records: bool = False) -> Projection:
         """The columns to decode. Unless they were given, they are inferred on first use, from a sample."""

@@ -114,6 +114,8 @@ def with_widening(plan: ReadPlan, read: Callable[[ReadPlan], _T]) -> _T:
             projection.sparsity.check(None if isinstance(plan.rows, AllRows) else plan.count_rows())
         return replace(plan, columns=projection)
 
+    if plan.files.pipe:
+        return read(checked(plan.projection()))
     try:
         projection = plan.projection()
     except SchemaError:
@@ -160,6 +162,8 @@ def _opened(
     else:
         plan.rows.check_files(snapshot.identities)
         order = native_order(plan, snapshot)
+        if plan.files.pipe:
+            plan.files.pipe.start_pass()
     if extension:
         stage = stage or (decoder and _native.Stage.of_decoder(decoder))
         stage, decoder = stage and extension.extend(stage), extension.converter

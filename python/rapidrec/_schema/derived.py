@@ -1,6 +1,18 @@
 """Columns that a spec adds beside its own, such as that of an image's `region_key`."""
 
-from .specs import Derived, Fixed, Media, Nullable, Schema, Spec, Steps, VarLen, media_in
+from .specs import (
+    Derived,
+    Fixed,
+    Media,
+    Nullable,
+    Schema,
+    Spec,
+    Steps,
+    VarLen,
+    media_in,
+    with_inner,
+    with_key,
+)
 
 
 def source_key_of(spec: Spec) -> str | None:
@@ -19,7 +31,7 @@ def with_derived(schema: Schema) -> Schema:
         for name, derived in media._derived(key).items() if media else ():
             if name in given or name in complete:
                 raise taken_key_error(name, key)
-            complete[name] = _with_item(spec, derived)
+            complete[name] = with_key(_with_item(spec, derived), spec.key)
     return complete
 
 
@@ -30,9 +42,10 @@ def keys_with_derived(keys: list[str], schema: Schema) -> list[str]:
 
 
 def as_written(spec: Spec) -> Spec:
-    """A derived column is written as the numbers that it holds."""
-    media = media_in(spec)
-    return _with_item(spec, Fixed(media._element, media._shape or ())) if isinstance(media, Derived) else spec
+    """A derived column is written as the numbers that it holds, under its own name."""
+    if isinstance(media := media_in(spec), Derived):
+        return with_key(_with_item(spec, Fixed(media._element, media._shape or ())), None)
+    return spec
 
 
 def taken_key_error(name: str, source_key: str) -> ValueError:
@@ -42,7 +55,7 @@ def taken_key_error(name: str, source_key: str) -> ValueError:
 def _with_item(spec: Spec, item: Media | Fixed) -> Spec:
     """`spec`, with `item` in the place of its array."""
     if isinstance(spec, Nullable | Steps):
-        return type(spec)(_with_item(spec.spec, item))
+        return with_inner(spec, _with_item(spec.spec, item))
     if not isinstance(spec, VarLen):
         return item
     return (

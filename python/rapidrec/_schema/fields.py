@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from .. import _native
-from .specs import STRING_DTYPES, Derived, Fixed, Media, Nullable, Spec, Steps, VarLen
+from .keys import Key, source_of
+from .specs import STRING_DTYPES, Derived, Fixed, Media, Nullable, Schema, Spec, Steps, VarLen
 
 Absence: TypeAlias = Literal["fail", "empty", "null", "default"]
 
@@ -35,6 +36,11 @@ class Field(NamedTuple):
     codec: _native.Codec | None = None
     padding: tuple[Any, int] | None = None
     """The fill and the length of a list of arrays, which is padded after it is decoded."""
+    source: str = "feature"
+    """Or "payload", "partition" or "message". `origin` then says more."""
+    origin: Key = None
+    step_depth: int = 0
+    """How many `Steps` it is in. Only the fields of a message can be in several."""
     assemble: Callable[..., Any] | None = None
     """Builds the column from: the values, the entry count, whether any Feature had no kind, the layers."""
 
@@ -44,13 +50,26 @@ class Field(NamedTuple):
         return math.prod(self.shape[self.arity == "padded" :])
 
 
-def flatten(key: str, spec: Spec, inferred: bool = False) -> Field:
+def flatten(name: str, spec: Spec, inferred: bool = False) -> Field:
+    field, key = _flatten(name, spec, inferred), spec.key
+    if key is None:
+        return field
+    return field._replace(key=key if isinstance(key, str) else key.name, source=source_of(key), origin=key)
+
+
+def are_features(schema: Schema) -> bool:
+    """Whether all the columns come from an Example."""
+    return all(source_of(spec.key) == "feature" for spec in schema.values())
+
+
+def _flatten(key: str, spec: Spec, inferred: bool = False) -> Field:
     if isinstance(spec, Nullable):
-        inner = flatten(key, spec.spec, inferred)
+        inner = _flatten(key, spec.spec, inferred)
         return inner._replace(steps="null") if inner.steps else inner._replace(absence="null")
     if isinstance(spec, Steps):
-        inner = flatten(key, spec.spec, inferred)
-        return inner._replace(steps="fail" if inferred or inner.absence == "fail" else "empty")
+        inner = _flatten(key, spec.spec, inferred)
+        absent: Absence = "fail" if inferred or inner.absence == "fail" else "empty"
+        return inner._replace(steps=absent, step_depth=inner.step_depth + 1)
     if isinstance(spec, Media):
         stored_key = spec.source_key if isinstance(spec, Derived) else key
         field = Field(
@@ -68,7 +87,7 @@ def flatten(key: str, spec: Spec, inferred: bool = False) -> Field:
     absence: Absence = "fail" if inferred else "empty"
     if isinstance(spec.dtype, Media):
         padding = None if spec.pad_to is None else (spec.fill, spec.pad_to)
-        return flatten(key, spec.dtype)._replace(arity="items", absence=absence, padding=padding)
+        return _flatten(key, spec.dtype)._replace(arity="items", absence=absence, padding=padding)
     field = Field(key, key, spec.dtype, spec.shape, "items", absence, inferred)
     if spec.pad_to is None:
         return field

@@ -89,7 +89,9 @@ class Image(Media):
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
         region_key: str | None = None,
+        key: str | None = None,
     ) -> None:
+        self._set_key(key)
         if channels is ...:
             channels = 1 if palette == "indices" else 3
         if interpolation is None:

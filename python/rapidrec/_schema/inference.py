@@ -1,11 +1,11 @@
 """Infers a schema from statistics about the records."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from .. import _native
 from .._util.errors import SchemaError, suggestion
-from .specs import Fixed, Nullable, Schema, Spec, Steps, VarLen
+from .specs import Fixed, Nullable, Schema, Spec, Steps, VarLen, with_key
 
 DEFAULT_SAMPLE_BYTES = 256 << 20
 _VALUE_BYTES = {"int64": 8, "float32": 4, "bytes": 16, None: 16}
@@ -49,11 +49,13 @@ class SchemaStats:
         features = (FeatureStats(**fields) for fields in collected["features"])
         self.features = sorted(features, key=lambda stats: (stats.key, stats.is_list))
         self.keys = [stats.key for stats in self.features]
+        # The column of each feature.
+        self.names = column_names((stats.key, stats.is_list) for stats in self.features)
 
     def schema(
         self, wanted: Collection[str] | None = None, given: Collection[str] = (), text: bool = False
     ) -> Schema:
-        """Infers specs for the `wanted` keys, or for all keys. It leaves out the keys in `given`.
+        """Infers specs for the `wanted` columns, or for all. It leaves out the columns in `given`.
 
         With `text`, strings that are text get the dtype "str".
         """
@@ -63,16 +65,10 @@ class SchemaStats:
                 "Use .records() to get them undecoded, or pass a schema."
             )
         schema: Schema = {}
-        for stats in self.features:
-            if stats.key in given or (wanted is not None and stats.key not in wanted):
-                continue
-            if stats.key in schema:
-                raise SchemaError(
-                    f"feature {stats.key!r} is both a plain feature and a feature list. "
-                    "Choose one with `overrides`, or leave it out with `columns`.",
-                    feature=stats.key,
-                )
-            schema[stats.key] = stats.spec(self.records, text)
+        for name, stats in zip(self.names, self.features, strict=True):
+            if name not in given and (wanted is None or name in wanted):
+                spec = stats.spec(self.records, text)
+                schema[name] = spec if name == stats.key else with_key(spec, stats.key)
         return schema
 
     def sparsity(self, inferred: Collection[str]) -> "Sparsity | None":
@@ -109,6 +105,20 @@ class Sparsity(NamedTuple):
                 "batches, or describe the rare features as VarLen in `overrides`.",
                 feature=self.key,
             )
+
+
+def column_names(features: Iterable[tuple[str, bool]]) -> list[str]:
+    """`features` are keys, each with whether it is a list. A list that shares its key gets `_list` added."""
+    listed = list(features)
+    taken, context = {key for key, _ in listed}, {key for key, is_list in listed if not is_list}
+    names = []
+    for key, is_list in listed:
+        name = key
+        while is_list and key in context and name in taken:
+            name += "_list"
+        taken.add(name)
+        names.append(name)
+    return names
 
 
 def listing(keys: list[str]) -> str:

@@ -29,7 +29,16 @@ class Raw(Media):
     default: Any = None
     zlib: bool = False
 
-    def __init__(self, dtype: Any, shape: Any = None, default: Any = None, zlib: bool = False) -> None:
+    def __init__(
+        self,
+        dtype: Any,
+        shape: Any = None,
+        default: Any = None,
+        zlib: bool = False,
+        *,
+        key: str | None = None,
+    ) -> None:
+        self._set_key(key)
         self._set(dtype=_element_name(dtype), shape=_partial_shape(shape), zlib=bool(zlib))
         if self.dtype in STRING_DTYPES:
             raise TypeError(f"Raw holds numbers. For strings, write Fixed({self.dtype!r}).")
@@ -70,7 +79,8 @@ class Tensor(Media):
     shape: tuple[int | None, ...] | None = None
     default: Any = None
 
-    def __init__(self, dtype: Any, shape: Any = None, default: Any = None) -> None:
+    def __init__(self, dtype: Any, shape: Any = None, default: Any = None, *, key: str | None = None) -> None:
+        self._set_key(key)
         name = _element_name(dtype)
         self._set(dtype=np.dtype(name).name if name.startswith(">") else name, shape=_partial_shape(shape))
         self._set(default=_default(default, self.dtype, self.shape))
@@ -95,7 +105,8 @@ class Audio(Media):
 
     dtype: str = "float32"
 
-    def __init__(self, dtype: Any = "float32") -> None:
+    def __init__(self, dtype: Any = "float32", *, key: str | None = None) -> None:
+        self._set_key(key)
         self._set(dtype=dtype_name(dtype))
         if self.dtype not in ("float32", "float64", "int16", "int32"):
             raise ValueError(f"audio is decoded to float32, float64, int16 or int32, not {self.dtype}")

@@ -3,9 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+from .._util.errors import warn
 from .derived import keys_with_derived, source_key_of, taken_key_error, with_derived
+from .fields import flatten
 from .inference import DEFAULT_SAMPLE_BYTES, SchemaStats, Sparsity, unknown_key
-from .specs import Schema, as_schema, has_random_specs
+from .keys import PartitionKey
+from .partitions import with_partitions
+from .specs import Schema, as_schema, has_random_specs, stored_specs
 
 # Reads a sample of about this many bytes, or all the records.
 _StatsOf: TypeAlias = Callable[[int | None], SchemaStats]
@@ -70,15 +74,17 @@ class InferredProjection:
         stats = stats_of(DEFAULT_SAMPLE_BYTES if sampled else None)
         if not stats.records:
             return self._infer(stats_of, sampled=False) if sampled else Projection(overrides, overrides)
-        seen = set(stats.keys)
-        sources = {
-            key: source for key, spec in overrides.items() if (source := source_key_of(spec)) is not None
-        }
-        for key in seen & sources.keys():
-            raise taken_key_error(key, sources[key])
-        wanted = (sources.get(key, key) for key in [*(columns or ()), *overrides])
-        if unseen := [key for key in wanted if key not in seen]:
-            error = unknown_key(unseen[0], stats.keys, "the sampled records" if sampled else "the data")
+        for name in overrides.keys() & stats.names:
+            if (source := source_key_of(overrides[name])) is not None:
+                raise taken_key_error(name, source)
+        fields = (flatten(name, spec) for name, spec in stored_specs(overrides).items())
+        read = {(field.key, bool(field.steps)) for field in fields if field.source == "feature"}
+        wanted = [
+            *(name for name in columns or () if name not in overrides),
+            *(key for key, _ in sorted(read)),
+        ]
+        if unseen := sorted(set(wanted).difference(stats.names), key=wanted.index):
+            error = unknown_key(unseen[0], stats.names, "the sampled records" if sampled else "the data")
             # Reading all the records could take hours, so a likely typo is reported from the sample.
             if not sampled or "Did you mean" in str(error):
                 raise error
@@ -89,29 +95,69 @@ class InferredProjection:
         schema, table_schema = (
             _only(columns, dict(sorted((specs | overrides).items()))) for specs in (inferred, as_text)
         )
-        keys = frozenset(inferred)
-        return Projection(schema, table_schema, keys, columns is None, sampled, stats.sparsity(keys))
+        # An override can take the name of one feature and read another.
+        hidden = [
+            name
+            for name, each in zip(stats.names, stats.features, strict=True)
+            if name in overrides and (each.key, each.is_list) not in read
+        ]
+        for name in (name for name in hidden if isinstance(overrides[name].key, PartitionKey)):
+            warn(f"{name!r} is both a partition and a feature. Its column has the partition's values.")
+        keys, closed = frozenset(inferred), columns is None and not hidden
+        return Projection(schema, table_schema, keys, closed, sampled, stats.sparsity(keys))
 
 
-def projection_of(
-    schema: Mapping[str, Any] | None, columns: Iterable[str] | None, overrides: Mapping[str, Any] | None
-) -> Projection | InferredProjection:
-    """Checks the arguments of `Dataset`. It reads no records."""
-    specs, replacements = (
-        None if schema is None else as_schema(schema),
-        as_schema(overrides or {}, "overrides"),
-    )
-    keys = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    if keys is not None and not (keys and all(isinstance(key, str) for key in keys)):
-        raise ValueError(f"columns must be a list of one or more keys, not {columns!r}")
-    known = with_derived((specs or {}) | replacements)
-    keys = keys and keys_with_derived(keys, known)
-    if specs is not None:
-        for key in [*(key for key in keys or () if key not in known), *replacements]:
-            if key not in specs:
-                raise unknown_key(key, list(specs), "the schema")
-    elif keys is None or not all(key in known for key in keys):
-        return InferredProjection(keys, known)
+class Request(NamedTuple):
+    """The arguments of `Dataset` that choose its columns."""
+
+    schema: Schema | None
+    columns: list[str] | None
+    overrides: Schema
+    message: Any
+
+    @classmethod
+    def of_arguments(
+        cls,
+        schema: Mapping[str, Any] | None,
+        columns: Iterable[str] | None,
+        overrides: Mapping[str, Any] | None,
+        message: Any,
+    ) -> "Request":
+        specs, replacements = (
+            None if schema is None else as_schema(schema),
+            as_schema(overrides or {}, "overrides"),
+        )
+        keys = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+        if keys is not None and not (keys and all(isinstance(key, str) for key in keys)):
+            raise ValueError(f"columns must be a list of one or more keys, not {columns!r}")
+        if specs is not None and (unknown := [key for key in replacements if key not in specs]):
+            raise unknown_key(unknown[0], list(specs), "the schema")
+        return cls(specs, keys, replacements, message)
+
+    def projection(self, partitions: Schema) -> Projection | InferredProjection:
+        """`partitions` has the inferred specs of the folders' keys. It reads no records."""
+        specs = with_partitions((self.schema or {}) | self.overrides, partitions)
+        known = with_derived((partitions if self.schema is None else {}) | specs)
+        keys = self.columns and keys_with_derived(self.columns, known)
+        if self.message is not None:
+            return self._of_message(keys or (None if self.schema is None else list(known)), known)
+        if self.schema is None and (keys is None or not all(key in known for key in keys)):
+            return InferredProjection(keys, known)
+        if unknown := [key for key in keys or () if key not in known]:
+            raise unknown_key(unknown[0], list(known), "the schema")
+        return _given(keys, known)
+
+    def _of_message(self, keys: list[str] | None, specs: Schema) -> Projection:
+        from .descriptors import message_type
+        from .message_schema import message_schema, other_fields
+
+        message = message_type(self.message)
+        schema = with_derived(message_schema(message, keys, specs))
+        others = {key: spec for key, spec in specs.items() if isinstance(spec.key, PartitionKey)}
+        return _given(list(schema), (other_fields(message, schema) if keys else {}) | others | schema)
+
+
+def _given(keys: list[str] | None, known: Schema) -> Projection:
     given = _only(keys, known)
     return Projection(given, given, left_out={key: spec for key, spec in known.items() if key not in given})
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 
 from .. import _native
 from .._util.arguments import whole_number
+from .keys import Key, WholeRecord
 
 Shape: TypeAlias = int | Sequence[int]
 STRING_DTYPES = ("bytes", "str")
@@ -26,9 +28,31 @@ _OVERFLOW_LIMITS = {
 }
 
 
+class _Keyed:
+    """The key is no field of the dataclasses, so that it comes after theirs and old pickles need none."""
+
+    key: Key = None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Spec:
-    """How one feature is stored, and what column it becomes."""
+class Spec(_Keyed):
+    """How one feature is stored, and what column it becomes.
+
+    Every spec takes `key`: the stored key, where it differs from the column's name.
+    """
+
+    def _set_key(self, key: str | None, inner: _S | None = None) -> _S | None:
+        """The outermost spec has the key, so this returns `inner` without its own."""
+        if not isinstance(key, str | None):
+            raise TypeError(f"key must be str, not {key!r}")
+        if inner is not None and inner.key is not None:
+            if not isinstance(inner.key, str):
+                raise TypeError(f"{inner} is no feature, so it cannot be inside {type(self).__name__}")
+            if key not in (None, inner.key):
+                raise ValueError(f"the key is both {key!r} and {inner.key!r}. Give it once.")
+            key, inner = inner.key, with_key(inner, None)
+        self._set(key=key)
+        return inner
 
     def _set(self, **values: Any) -> None:
         for name, value in values.items():
@@ -42,6 +66,8 @@ class Spec:
                 arguments.append(text)
             elif text != _as_code(field.default):
                 arguments.append(f"{field.name}={text}")
+        if self.key is not None:
+            arguments.append(f"key={self.key!r}")
         return f"{type(self).__name__}({', '.join(arguments)})"
 
     # Comparing text makes a NaN default equal to itself.
@@ -53,6 +79,7 @@ class Spec:
 
 
 Schema: TypeAlias = dict[str, Spec]
+_S = TypeVar("_S", bound=Spec)
 
 
 class Media(Spec):
@@ -125,7 +152,8 @@ class Fixed(Spec):
     shape: tuple[int, ...] = ()
     default: Any = None
 
-    def __init__(self, dtype: Any, shape: Shape = (), default: Any = None) -> None:
+    def __init__(self, dtype: Any, shape: Shape = (), default: Any = None, *, key: str | None = None) -> None:
+        self._set_key(key)
         self._set(dtype=dtype_name(dtype), shape=checked_shape(shape))
         self._set(default=None if default is None else constant("default", default, self.dtype, self.shape))
 
@@ -146,8 +174,17 @@ class VarLen(Spec):
     pad_to: int | None = None
     fill: Any = 0
 
-    def __init__(self, dtype: Any, shape: Shape = (), pad_to: int | None = None, fill: Any = 0) -> None:
-        self._set(dtype=dtype if isinstance(dtype, Media) else dtype_name(dtype), shape=checked_shape(shape))
+    def __init__(
+        self,
+        dtype: Any,
+        shape: Shape = (),
+        pad_to: int | None = None,
+        fill: Any = 0,
+        *,
+        key: str | None = None,
+    ) -> None:
+        media = self._set_key(key, dtype if isinstance(dtype, Media) else None)
+        self._set(dtype=media or dtype_name(dtype), shape=checked_shape(shape))
         element, item = (
             (self.dtype, self.shape) if isinstance(self.dtype, str) else self._media_item(dtype, pad_to)
         )
@@ -180,8 +217,8 @@ class Steps(Spec):
 
     spec: Spec
 
-    def __init__(self, spec: Any) -> None:
-        self._set(spec=as_spec(spec))
+    def __init__(self, spec: Any, *, key: str | None = None) -> None:
+        self._set(spec=self._set_key(key, as_spec(spec)))
         if isinstance(self.spec.spec if isinstance(self.spec, Nullable) else self.spec, Steps):
             raise ValueError("feature lists do not nest: describe one step with Fixed or VarLen")
 
@@ -196,10 +233,37 @@ class Nullable(Spec):
 
     spec: Spec
 
-    def __init__(self, spec: Any) -> None:
-        self._set(spec=as_spec(spec))
+    def __init__(self, spec: Any, *, key: str | None = None) -> None:
+        self._set(spec=self._set_key(key, as_spec(spec)))
         if isinstance(self.spec, Nullable) or getattr(self.spec, "default", None) is not None:
             raise ValueError(f"{self.spec} already says what a missing value becomes: drop that or Nullable")
+
+
+class Payload(Fixed):
+    """The record's undecoded bytes, whatever they hold. A schema of only this parses nothing."""
+
+    def __init__(self) -> None:
+        super().__init__("bytes")
+        self._set(key=WholeRecord())
+
+    def __repr__(self) -> str:
+        return "Payload()"
+
+
+def with_key(spec: _S, key: Key) -> _S:
+    (changed := copy.copy(spec))._set(key=key)
+    return changed
+
+
+def steps_of(spec: Spec) -> Steps:
+    """Unlike the constructor, it lets lists nest, as those of a message do."""
+    return with_inner(Steps(Fixed("bool")), spec)
+
+
+def with_inner(wrapper: _S, inner: Spec) -> _S:
+    """A `Steps` or a `Nullable` around another spec."""
+    (changed := copy.copy(wrapper))._set(spec=inner)
+    return changed
 
 
 def as_spec(spec: Any) -> Spec:
@@ -211,10 +275,10 @@ def as_spec(spec: Any) -> Spec:
             return Fixed(spec.dtype, spec.shape, spec.default_value)
         case "VarLenFeature":
             return VarLen(spec.dtype)
-        case "RaggedFeature" if spec.value_key is None and not spec.partitions:
-            return VarLen(spec.dtype)
+        case "RaggedFeature" if not spec.partitions:
+            return VarLen(spec.dtype, key=spec.value_key)
         case "RaggedFeature" | "SparseFeature":
-            raise TypeError(f"{spec!r} combines or renames keys: read each key with VarLen")
+            raise TypeError(f"{spec!r} combines keys: read each key with VarLen")
         case "FixedLenSequenceFeature":
             raise TypeError(
                 "for FixedLenSequenceFeature, write Steps(Fixed(dtype, shape)) if it is a feature list, "
@@ -263,10 +327,11 @@ def undecoded(spec: Spec) -> Spec:
     if isinstance(media_in(spec), Derived):
         return spec
     if isinstance(spec, Nullable | Steps):
-        return type(spec)(undecoded(spec.spec))
+        return with_inner(spec, undecoded(spec.spec))
     if isinstance(spec, Media):
-        return Fixed("bytes") if getattr(spec, "default", None) is None else Nullable(Fixed("bytes"))
-    return VarLen("bytes") if media_in(spec) else spec
+        stored = Fixed("bytes") if getattr(spec, "default", None) is None else Nullable(Fixed("bytes"))
+        return with_key(stored, spec.key)
+    return with_key(VarLen("bytes"), spec.key) if media_in(spec) else spec
 
 
 def dtype_name(dtype: Any) -> str:

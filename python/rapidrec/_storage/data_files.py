@@ -34,6 +34,10 @@ def is_data(name: str) -> bool:
     return not re.fullmatch(_NOT_DATA, name)
 
 
+def is_data_folder(name: str) -> bool:
+    return not (name.startswith(".") or re.fullmatch(_NOT_DATA_FOLDER, name))
+
+
 def data_files(matches: list[str], path: str, is_shard_set: bool, exists: Exists) -> list[str]:
     """The data files among the matches of `path`, sorted. If `path` names a shard set, all are data.
 

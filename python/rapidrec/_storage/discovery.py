@@ -4,12 +4,13 @@ import errno
 import glob
 import itertools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from .._util.errors import suggestion, warn
-from .data_files import data_files
+from .data_files import data_files, is_data_folder
 from .names import Source, is_url, local_path
+from .partitions import has_only_partitions, partitioned_files
 from .shards import COMMIT_SUFFIX, shards_of
 
 if TYPE_CHECKING:
@@ -21,7 +22,14 @@ _MAX_LISTINGS = 6
 def find_files(
     source: Source, storage_options: Mapping[str, Any] | None = None
 ) -> "tuple[list[str], list[Object | None]]":
-    """The name of each file, and its `Object` if it is remote. A list keeps its order.
+    """The name of each file, and its `Object` if it is remote."""
+    return find_sources(source, storage_options)[:2]
+
+
+def find_sources(
+    source: Source, storage_options: Mapping[str, Any] | None
+) -> "tuple[list[str], list[Object | None], list[str]]":
+    """As `find_files`, and the partition keys. A list keeps its order.
 
     Paths are absolute, so that they stay valid if the working directory changes.
     """
@@ -29,16 +37,26 @@ def find_files(
     if not isinstance(names, Iterable):
         raise TypeError(f"source must be a path, a glob, a folder, a URL or a list of them, not {source!r}")
     files: list[tuple[str, Object | None]] = []
+    partitions: set[tuple[str, ...]] = set()
     for are_urls, group in itertools.groupby(map(os.fsdecode, names), is_url):
         if are_urls:
             from .remote.listing import find_objects
 
-            files += ((found.location.url, found) for found in find_objects(list(group), storage_options))
+            for objects, keys in find_objects(list(group), storage_options):
+                files += ((found.location.url, found) for found in objects)
+                partitions.add(tuple(keys))
         else:
-            files += ((os.path.abspath(path), None) for name in group for path in _expand(name))
+            for paths, keys in map(_expand, group):
+                files += ((os.path.abspath(path), None) for path in paths)
+                partitions.add(tuple(keys))
     if not files:
         raise FileNotFoundError(errno.ENOENT, "The list of files is empty")
-    return [path for path, _ in files], [found for _, found in files]
+    if len(partitions) > 1:
+        listed = " and ".join(str(list(each)) for each in sorted(partitions))
+        raise ValueError(
+            f"the sources differ in their partition keys, {listed}. A glob gives files without them."
+        )
+    return [path for path, _ in files], [found for _, found in files], list(partitions.pop())
 
 
 def _matches(path: str) -> list[str]:
@@ -97,10 +115,26 @@ def _warn_of_linked_folders(files: list[str]) -> None:
             return
 
 
-def _expand(name: str) -> list[str]:
+def _is_partitioned(path: str) -> bool:
+    _, folders, files = next(os.walk(path), ("", [], []))
+    return has_only_partitions(files, folders)
+
+
+def _files_under(folder: str) -> Iterator[str]:
+    for path in _matches_between_commits(folder):
+        if not os.path.isdir(path):
+            yield path
+        elif is_data_folder(os.path.basename(path)):
+            yield from _files_under(path)
+
+
+def _expand(name: str) -> tuple[list[str], list[str]]:
+    """The files, and their partition keys."""
     path = local_path(name)
     if os.path.exists(path) and not os.path.isdir(path):
-        return [path]
+        return [path], []
+    if _is_partitioned(path):
+        return partitioned_files(path, _files_under(path), os.path.exists)
     if not (matches := _matches_between_commits(path)) and not os.path.isdir(path):
         raise _not_found(path)
     is_shard_set = not os.path.isdir(path) and not glob.has_magic(path)
@@ -108,7 +142,7 @@ def _expand(name: str) -> list[str]:
         [match for match in matches if not os.path.isdir(match)], path, is_shard_set, os.path.exists
     )
     _warn_of_linked_folders(files)
-    return files
+    return files, []
 
 
 def _not_found(path: str) -> FileNotFoundError:

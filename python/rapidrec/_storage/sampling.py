@@ -32,6 +32,9 @@ def _sample_ends(sizes: list[int], sample_bytes: int | None) -> list[int]:
     """How far to read each file: in proportion to its size, over evenly spaced files."""
     if sample_bytes is None:
         return [END_OF_FILE] * len(sizes)
+    # A pipe has no size.
+    if sizes == [0]:
+        return [sample_bytes]
     filled = [place for place, size in enumerate(sizes) if size]
     max_files = max(sample_bytes // _MIN_FILE_SAMPLE, 16)
     stride = 1 if sum(sizes) <= sample_bytes else -(-len(filled) // max_files)

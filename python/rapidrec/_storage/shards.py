@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 SHARD_NAME = r"(?s)(?P<stem>.*)-(?P<number>[0-9]+)-of-(?P<count>[0-9]+)(?P<suffix>(\.[^/\\]*)?)"
-
+_AT_COUNT = r"(?s)(?P<stem>.+)@(?P<count>[0-9]{1,9})(?P<suffix>(\..*)?)"
 
 COMMIT_SUFFIX = ".rapidrec-commit"
 
@@ -24,11 +24,20 @@ def shard_name(path: str, number: int, count: int) -> str:
 
 
 def shards_among(path: str, siblings: Iterable[str]) -> list[str]:
-    """The `siblings` that are shards of `path`, in rapidrec's naming style or in TensorFlow's."""
+    """The `siblings` that are shards of `path`, in rapidrec's naming style or in TensorFlow's.
+
+    `name@N` and `name@N.gz` are the shards of a set of N.
+    """
     name, parse = os.path.basename(path), re.compile(SHARD_NAME).fullmatch
-    styles = (split_name(name), (name, ""))
-    shards = {each: parse(os.path.basename(each)) for each in siblings}
-    return [each for each, shard in shards.items() if shard and (shard["stem"], shard["suffix"]) in styles]
+    shards = {each: shard for each in siblings if (shard := parse(os.path.basename(each)))}
+
+    def of_styles(*styles: tuple[str, str]) -> list[str]:
+        return [each for each, shard in shards.items() if (shard["stem"], shard["suffix"]) in styles]
+
+    if (found := of_styles(split_name(name), (name, ""))) or not (at := re.fullmatch(_AT_COUNT, name)):
+        return found
+    named = of_styles((at["stem"], at["suffix"]), split_name(at["stem"] + at["suffix"]))
+    return [each for each in named if int(shards[each]["count"]) == int(at["count"])]
 
 
 def shards_of(path: str) -> list[str]:

@@ -118,6 +118,8 @@ def _batches_of(data: Any, encoder: Encoder) -> tuple[Iterable[Any] | None, int 
     if isinstance(data, BytesArray):
         return [data._flat()], len(data._flat())
     if isinstance(data, Mapping):
+        if (payloads := encoder.payloads_in(data)) is not None:
+            return [payloads], len(payloads)
         columns, rows = encoder.columns(data, 0)
         return [columns], rows
     if isinstance(data, str | bytes | os.PathLike) or not (isinstance(data, Iterable) or table_batches(data)):
@@ -159,6 +161,8 @@ def write_batches(
 ) -> None:
     ends = [] if count is None else _shard_ends(count, shards)[:-1]
     for turn, batch in enumerate(batches):
+        if isinstance(batch, Mapping) and (payloads := output.encoder.payloads_in(batch)) is not None:
+            batch = payloads
         is_serialized = isinstance(batch, _native.Strings)
         if not (is_serialized or isinstance(batch, Mapping)):
             raise TypeError(f"a batch must be a dict of columns, not {type(batch).__name__}")
@@ -291,6 +295,9 @@ def serialize(columns: Any, schema: Mapping[str, Any] | None = None) -> BytesArr
     """
     encoder, payloads = Encoder(schema, thread_count(None)), _native.Strings(())
     for batch in _table_or_columns(columns):
+        if (given := encoder.payloads_in(batch)) is not None:
+            payloads = payloads.chain(given)
+            continue
         converted, rows = encoder.columns(batch, len(payloads))
         for chunk, count in slices_of(converted, range(rows), encoder, _SERIALIZED_SLICE_BYTES):
             more = _native.serialize(encoder.lower(chunk, len(payloads)), count, thread_count(None))

@@ -13,7 +13,7 @@ from .._columns.convert import BadValue, as_column, without_kind
 from .._columns.pack import Packer, sliceable
 from .._columns.tables import foreign_column
 from .._schema.derived import as_written
-from .._schema.fields import flatten
+from .._schema.fields import Field, flatten
 from .._schema.specs import STRING_DTYPES, as_schema
 from .._util.errors import SchemaError, suggestion, warn
 from .lower import Lowered, integer_range, lower, no_values, stored_kind
@@ -27,6 +27,10 @@ class Encoder:
 
     def __init__(self, schema: Mapping[str, Any] | None, threads: int, path: str | None = None) -> None:
         self.schema = {key: flatten(key, as_written(spec)) for key, spec in as_schema(schema or {}).items()}
+        self._stored_keys = _stored_keys(self.schema)
+        self.payload_key = next(
+            (key for key, field in self.schema.items() if field.source == "payload"), None
+        )
         self.packers = {
             key: Packer(field.media, threads) for key, field in self.schema.items() if field.media
         }
@@ -72,12 +76,25 @@ class Encoder:
             ):
                 column = Masked._of(without_kind(len(column)), np.zeros(len(column), dtype=bool))
             with self._as_schema_errors(key, first_row):
-                lowered.append(self._check_kind(lower(key, column, field, self._warn_of_rounding), first_row))
+                checked = self._check_kind(lower(key, column, field, self._warn_of_rounding), first_row)
+                lowered.append(checked._replace(key=self._stored_keys.get(key, key)))
         return lowered
+
+    def payloads_in(self, batch: Mapping[Any, Any]) -> _native.Strings | None:
+        """The records themselves, if they are the batch's only column."""
+        if not self._is_payload(batch):
+            return None
+        column = foreign_column(batch[self.payload_key])
+        return column._flat() if isinstance(column, BytesArray) else _native.Strings(column)
+
+    def _is_payload(self, data: Mapping[Any, Any]) -> bool:
+        return self.payload_key is not None and len(data) == 1 and self.payload_key in data
 
     def plain_row(self, row: Any, number: int) -> dict[Any, Any] | bytes:
         """`row` as a dict or as a payload."""
-        if isinstance(row, dict | Mapping):
+        if isinstance(row, dict | Mapping) and self._is_payload(row):
+            row = row[self.payload_key]
+        elif isinstance(row, dict | Mapping):
             if not row.keys() >= self._required:
                 self._check_keys(row, number)
             return row if type(row) is dict else dict(row)
@@ -103,7 +120,7 @@ class Encoder:
             dtype = field.dtype if field else lowered.kind
             is_integer = lowered.kind == "int64"
             self.rules[key] = _native.Rule(
-                key,
+                lowered.key,
                 dtype if dtype in STRING_DTYPES else stored_kind(dtype),
                 integer_range(dtype) if is_integer else (0, 0),
                 _FLOAT16_LIMIT if dtype == "float16" else math.inf,
@@ -152,6 +169,10 @@ class Encoder:
     def _check_key(self, key: Any, row: int) -> None:
         if not isinstance(key, str):
             raise self._error(f"a key must be str, not {key!r}.", None, row)
+        if key not in self.schema and key in self._stored_keys.values():
+            raise self._error(
+                "the schema stores another column under this key. Give this one a spec.", key, row
+            )
 
     def _check_keys(self, data: Mapping[Any, Any], row: int) -> None:
         for key in data:
@@ -183,6 +204,16 @@ class Encoder:
     def _error(self, problem: str, key: str | None, row: int) -> SchemaError:
         location = [self._path, f"row {row}", None if key is None else f"column {key!r}"]
         return SchemaError(f"{', '.join(filter(None, location))}: {problem}", self._path, row, None, key)
+
+
+def _stored_keys(schema: Mapping[str, Field]) -> dict[str, str]:
+    """The columns that are stored under another key than their name."""
+    keys = {name: field.key if field.source == "feature" else name for name, field in schema.items()}
+    first_names: dict[tuple[str, bool], str] = {}
+    for name, key in keys.items():
+        if (first := first_names.setdefault((key, bool(schema[name].steps)), name)) != name:
+            raise ValueError(f"the columns {first!r} and {name!r} would both be stored under the key {key!r}")
+    return {name: key for name, key in keys.items() if key != name}
 
 
 def _is_all_nan(column: Column) -> bool:

@@ -1,24 +1,22 @@
 """Reads prepared TensorFlow Datasets and RLDS folders. It needs neither TensorFlow nor TFDS."""
 
 import errno
-import glob
-import json
 import os
-import re
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .._read.dataset import Dataset, infer_schema, plan_of, with_plan
 from .._schema.specs import stored_specs
-from .._storage.data_files import check_shard_sets
-from .._storage.names import PathLike, local_path
-from .._util.errors import Error, suggestion, warn
+from .._storage.names import PathLike
+from .._util.errors import warn
 from ._features import Features
+from ._folder import FEATURES, INFO, Folder
+from ._older import older_schema
+from ._splits import Slice, Splits
 
 __all__ = ["load"]
-
-_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
-_NUMBERS = {"SHARD_X_OF_Y": "[0-9]+-of-[0-9]+", "SHARD_INDEX": "[0-9]+", "NUM_SHARDS": "[0-9]+"}
 
 
 class _Prepared(Dataset):
@@ -26,91 +24,71 @@ class _Prepared(Dataset):
 
 
 def load(folder: PathLike, split: str, **dataset_options: Any) -> _Prepared:
-    """Opens one split, with the schema that `features.json` describes. Nested keys are joined by "/".
+    """Opens a split, with the schema that `features.json` describes. Nested keys are joined by "/".
 
     The dataset's `class_names` maps the key of each class label to the names of its classes.
 
     Args:
-        folder: The folder that holds `features.json`, or a folder above it that holds only one dataset.
-        split: The name of the split, or several names joined by "+".
+        folder: The path or URL of the folder that holds `dataset_info.json`, or of a folder above it that
+            holds only one dataset.
+        split: A name, a slice such as "train[:95%]", "train[10:20]" or "train[:2shard]", several of those
+            joined by "+", or "all".
         dataset_options: Further arguments of `Dataset`, such as `columns`, `overrides` and `on_corrupt`.
     """
-    version_folder = _version_folder(local_path(os.fsdecode(folder)))
-    info = _read_json(version_folder, "dataset_info.json")
-    if (stored_as := info.get("fileFormat") or "tfrecord") != "tfrecord":
-        raise Error(
-            f"{version_folder} holds {stored_as} files. Prepare it with file_format='tfrecord'.",
-            version_folder,
-        )
-    files = [path for name in split.split("+") for path in _shards(version_folder, info, name.strip())]
-    try:
-        features = Features(_read_json(version_folder, "features.json"))
-    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        path = os.path.join(version_folder, "features.json")
-        raise Error(
-            f"{path} is not as TFDS writes it ({error!r}). Use Dataset with a schema.", path
-        ) from error
+    storage_options = dataset_options.get("storage_options")
+    found = Folder.find(os.fsdecode(folder), storage_options)
+    if (info := found.read_json(INFO)) is None:
+        raise FileNotFoundError(errno.ENOENT, "A prepared TFDS dataset needs this file", found.path_of(INFO))
+    splits = Splits(found, info)
+    parts = [(each, each.shards_of(splits.shards(each.split))) for each in splits.slices(split)]
+    if not (files := [path for _, paths in parts for path in paths]):
+        raise ValueError(f"the split {split!r} has no shards in {found.path}")
+    features = _features_of(found, info, files, storage_options)
 
-    schema = features.schema
-    stored = infer_schema(files) if features.undecoded else {}
+    dataset = _Prepared(files, dict(sorted(features.schema.items())), **dataset_options)
+    plan = plan_of(dataset)
+    # These keys come from the metadata, so one that no record has is not a mistake of the user.
+    plan.files.settled_keys.update(dict.fromkeys(stored_specs(features.schema), True))
+    chosen = plan.projection()
+    text = {
+        key: spec for key, spec in features.text.items() if chosen.schema.get(key) == features.schema[key]
+    }
+    dataset = with_plan(dataset, replace(plan, columns=chosen._replace(table_schema=chosen.schema | text)))
+    names = {key: found.read_lines(name) for key, name in features.label_files.items()}
+    dataset.class_names = {key: lines for key, lines in names.items() if lines is not None}
+    return _sliced(dataset, parts) if any(each.needs_counts for each, _ in parts) else dataset
+
+
+def _features_of(folder: Folder, info: dict[str, Any], files: list[str], storage_options: Any) -> Features:
+    root, features = folder.read_json(FEATURES), Features()
+    if root is None:
+        features.schema = older_schema(folder, info, infer_schema(files, storage_options=storage_options))
+        features.label_files = {key: key.replace("/", "-") + ".labels.txt" for key in features.schema}
+        return features
+    try:
+        features.add(root)
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
+        raise folder.malformed(FEATURES, repr(error)) from error
+    stored = infer_schema(files, storage_options=storage_options) if features.undecoded else {}
     for key, name in features.undecoded.items():
         warn(
             f"the feature {key!r} is a {name}, which rapidrec does not decode. It comes back as it is stored."
         )
-        schema |= {child: spec for child, spec in stored.items() if f"{child}/".startswith(f"{key}/")}
-    dataset = _Prepared(files, dict(sorted(schema.items())), **dataset_options)
-    plan = plan_of(dataset)
-    # These keys come from the metadata, so one that no record has is not a mistake of the user.
-    plan.files.settled_keys.update(dict.fromkeys(stored_specs(schema), True))
-    chosen = plan.projection()
-    text = {key: spec for key, spec in features.text.items() if chosen.schema.get(key) == schema[key]}
-    dataset = with_plan(dataset, replace(plan, columns=chosen._replace(table_schema=chosen.schema | text)))
-    label_files = {key: os.path.join(version_folder, name) for key, name in features.label_files.items()}
-    dataset.class_names = {key: _lines(path) for key, path in label_files.items() if os.path.exists(path)}
-    return dataset
+        features.schema |= {
+            child: spec for child, spec in stored.items() if f"{child}/".startswith(f"{key}/")
+        }
+    if not features.schema:
+        raise folder.malformed(FEATURES, "it describes no feature that the records have")
+    return features
 
 
-def _version_folder(folder: str) -> str:
-    for depth in range(4):
-        found = sorted(glob.glob(os.path.join(glob.escape(folder), *"*" * depth, "features.json")))
-        if len(found) > 1:
-            choices = ", ".join(map(os.path.dirname, found))
-            raise Error(f"{folder} holds several prepared datasets. Name one of: {choices}", folder)
-        if found:
-            return os.path.dirname(found[0])
-    raise FileNotFoundError(errno.ENOENT, "No prepared TFDS dataset (no features.json) was found in", folder)
-
-
-def _read_json(folder: str, name: str) -> dict[str, Any]:
-    with open(path := os.path.join(folder, name), "rb") as file:
-        try:
-            return dict(json.load(file))
-        except (ValueError, TypeError, RecursionError) as error:
-            raise Error(f"{path} is not a JSON object ({error}). Restore it.", path) from None
-
-
-def _lines(path: str) -> list[str]:
-    with open(path, encoding="utf-8-sig") as file:
-        return [name for line in file if (name := line.strip())]
-
-
-def _shards(folder: str, info: dict[str, Any], split: str) -> list[str]:
-    """The split's files on disk. The metadata's lengths and counts are often wrong, so they are ignored."""
-    splits = {entry.get("name", ""): entry for entry in info.get("splits", ())}
-    template = splits.get(split, {}).get("filepathTemplate") or _TEMPLATE
-    named = {"DATASET": info.get("name", ""), "SPLIT": split, "FILEFORMAT": "tfrecord"}
-    placeholders = _NUMBERS | {name: re.escape(value) for name, value in named.items()}
-    pattern = re.sub(r"\\\{(\w+)\\\}", lambda name: placeholders.get(name[1], ".*"), re.escape(template))
-    names = glob.glob("/".join("*" * (template.count("/") + 1)), root_dir=folder)
-    files = sorted(
-        os.path.join(folder, name) for name in names if re.fullmatch(pattern, name.replace(os.sep, "/"))
-    )
-    if files:
-        check_shard_sets(files)
-        return files
-    if split in splits:
-        raise FileNotFoundError(errno.ENOENT, f"The split {split!r} is listed, but has no files in", folder)
-    advice = (
-        " To take part of a split, use .select() on it." if "[" in split else suggestion(split, list(splits))
-    )
-    raise ValueError(f"there is no split {split!r} in {folder}, only {', '.join(map(repr, splits))}.{advice}")
+def _sliced(dataset: _Prepared, parts: list[tuple[Slice, list[str]]]) -> _Prepared:
+    """The records are counted, because the metadata's lengths are often wrong."""
+    plan, rows, first_file, first_row = plan_of(dataset), [], 0, 0
+    counts = plan.files.index(plan.files.snapshot(), plan.budget.threads, "count").counts
+    for part, files in parts:
+        records = sum(counts[first_file : first_file + len(files)])
+        own = part.rows_of(records)
+        rows.append(np.arange(first_row + own.start, first_row + own.stop))
+        first_file, first_row = first_file + len(files), first_row + records
+    return with_plan(dataset, plan_of(dataset.select(np.concatenate(rows))))

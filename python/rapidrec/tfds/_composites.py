@@ -73,6 +73,23 @@ class Reshaped(Composite):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Dense(Composite):
+    """A sequence of fixed length, whose items are arrays of one shape."""
+
+    flat: Spec
+    length: int
+
+    def _components(self, key: str) -> Schema:
+        return {key: self.flat}
+
+    def _join(self, key: str, *components: Any) -> Any:
+        if (components[0].lengths != self.length).any():
+            raise _mismatch_error(key, "length")
+        items = components[0].values
+        return items.reshape(len(components[0]), self.length, *items.shape[1:])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Unsigned(Composite):
     """uint64, whose bits are stored as int64."""
 

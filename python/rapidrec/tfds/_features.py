@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 from .._schema.image import Image
 from .._schema.media import Raw
 from .._schema.specs import Fixed, Media, Nullable, Schema, Spec, VarLen
-from ._composites import Nested, Reshaped, Shaped, Unsigned
+from ._composites import Dense, Nested, Reshaped, Shaped, Unsigned
 
 Node: TypeAlias = dict[str, Any]
+# None is an unknown size.
+Sizes: TypeAlias = tuple[int | None, ...]
 
 # Older files identify a feature's kind only by its class name.
 _CLASSES = {
@@ -38,36 +40,35 @@ class _NotDecodedError(Exception):
 class Features:
     """How the features of a TFDS dataset are stored."""
 
-    def __init__(self, root: Node) -> None:
+    def __init__(self) -> None:
         self.schema: Schema = {}
         # The specs that decode text features as "str".
         self.text: Schema = {}
         self.label_files: dict[str, str] = {}
         # The TFDS class name of each feature that is not decoded.
         self.undecoded: dict[str, str] = {}
-        self._add(root, (), 0)
 
-    def _add(self, node: Node, path: tuple[str, ...], depth: int) -> None:
-        """`depth` counts the sequences that `node` is inside."""
+    def add(self, node: Node, path: tuple[str, ...] = (), lengths: Sizes = ()) -> None:
+        """`lengths` are those of the sequences that `node` is inside, the outermost first."""
         name, kind, content = _parse_node(node)
         key = "/".join(path)
         if kind == "features_dict":
             for child, inner in content.items():
-                self._add(inner, (*path, child), depth)
+                self.add(inner, (*path, child), lengths)
         elif kind == "sequence":
-            self._add(content["feature"], path, depth + 1)
+            self.add(content["feature"], path, (*lengths, _size_of(content.get("length")) or None))
         elif kind == "translation":
             varies = content.get("variable_languages_per_example") or "Variable" in name
             for child in ("language", "translation") if varies else content["languages"]:
-                self._add({"text": {}}, (*path, child), depth + bool(varies))
+                self.add({"text": {}}, (*path, child), (*lengths, None) if varies else lengths)
         else:
             try:
-                self.schema[key] = _leaf(kind, content, depth)
+                self.schema[key] = _leaf(kind, content, lengths)
             except _NotDecodedError:
                 self.undecoded[key] = name or kind or "feature of an unknown type"
                 return
             if kind == "text":
-                self.text[key] = _repeated(Fixed("str"), depth)
+                self.text[key] = _repeated(Fixed("str"), lengths)
             elif kind == "class_label":
                 self.label_files[key] = "-".join(each.replace("/", ".") for each in path) + ".labels.txt"
 
@@ -91,31 +92,44 @@ def _snake_case(node: Node) -> Node:
     return {re.sub("([A-Z])", r"_\1", key).lower(): value for key, value in node.items()}
 
 
-def _leaf(kind: str | None, content: Node, depth: int) -> Spec:
+def _size_of(size: Any) -> int | None:
+    return None if size is None or int(size) < 0 else int(size)
+
+
+def _shape_of(content: Node) -> Sizes:
     sizes = content.get("shape") or ()
-    sizes = sizes.get("dimensions", ()) if isinstance(sizes, dict) else sizes
-    shape = tuple(None if size is None or int(size) < 0 else int(size) for size in sizes)
+    return tuple(map(_size_of, sizes.get("dimensions", ()) if isinstance(sizes, dict) else sizes))
+
+
+def image_spec(content: Node) -> Image:
+    *size, channels = _shape_of(content)[-3:] or (None, None, 3)
+    channels = channels if channels in (1, 3, 4) else None
+    return Image(
+        size if channels and None not in size else None, channels, dtype=content.get("dtype") or "uint8"
+    )
+
+
+def _leaf(kind: str | None, content: Node, lengths: Sizes) -> Spec:
+    shape = _shape_of(content)
     match kind:
         case "text" if not content.get("use_encoder"):
-            return _repeated(Fixed("bytes"), depth)
+            return _repeated(Fixed("bytes"), lengths)
         case "class_label":
-            return _repeated(Fixed("int64"), depth)
+            return _repeated(Fixed("int64"), lengths)
         case "bounding_box":
-            return _repeated(Fixed("float32", 4), depth)
-        case "image" | "video":
-            *size, channels = shape[-3:] or (None, None, 3)
-            channels = channels if channels in (1, 3, 4) else None
-            is_sized = channels and None not in size
-            image = Image(size if is_sized else None, channels, dtype=content.get("dtype") or "uint8")
-            return _repeated(image, depth + (kind == "video"))
+            return _repeated(Fixed("float32", 4), lengths)
+        case "image":
+            return _repeated(image_spec(content), lengths)
+        case "video":
+            return _repeated(image_spec(content), (*lengths, shape[0] if len(shape) == 4 else None))
         case "tensor":
-            return _tensor(content, shape, depth)
+            return _tensor(content, shape, lengths)
         case "audio" if not content.get("lazy_decode"):
-            return _tensor({"dtype": "int64"} | content, shape or (None,), depth)
+            return _tensor({"dtype": "int64"} | content, shape or (None,), lengths)
     raise _NotDecodedError
 
 
-def _tensor(content: Node, shape: tuple[int | None, ...], depth: int) -> Spec:
+def _tensor(content: Node, shape: Sizes, lengths: Sizes) -> Spec:
     dtype, encoding = content["dtype"], str(content.get("encoding") or "none").lower()
     dtype = (
         "bytes"
@@ -124,21 +138,24 @@ def _tensor(content: Node, shape: tuple[int | None, ...], depth: int) -> Spec:
         if (dtype, encoding) == ("bfloat16", "none")
         else dtype
     )
+    # One sequence of fixed length is stored like one more dimension.
+    if encoding == "none" and len(lengths) == 1 and None not in lengths:
+        shape, lengths, content = (*lengths, *shape), (), content | {"optional": False}
     known = tuple(size for size in shape if size is not None)
     is_simple = None not in shape[1:]
     if encoding in ("bytes", "zlib") and dtype != "bytes":
         raw = Raw(dtype, shape if is_simple else None, zlib=encoding == "zlib")
         if shape.count(None) > 1:
-            return Shaped(_repeated(raw, depth), _repeated(Fixed("int64", len(shape)), depth))
-        spec = _repeated(raw, depth)
-    elif encoding != "none" or (None in shape and depth) or shape.count(None) > 1:
+            return Shaped(_repeated(raw, lengths), _repeated(Fixed("int64", len(shape)), lengths))
+        spec = _repeated(raw, lengths)
+    elif encoding != "none" or (None in shape and lengths) or shape.count(None) > 1:
         raise _NotDecodedError
     else:
         stored = "int64" if dtype == "uint64" else dtype
-        fixed = _repeated(Fixed(stored, known), depth)
+        fixed = _repeated(Fixed(stored, known), lengths)
         spec = VarLen(stored, known if is_simple else ()) if None in shape else fixed
     wrappers: list[tuple[object, Callable[[Spec], Spec]]] = [
-        (content.get("optional") and not depth, Nullable),
+        (content.get("optional") and not lengths, Nullable),
         (dtype == "uint64" and encoding == "none", Unsigned),
         (not is_simple, lambda flat: Reshaped(flat, shape)),
     ]
@@ -147,8 +164,12 @@ def _tensor(content: Node, shape: tuple[int | None, ...], depth: int) -> Spec:
     return spec
 
 
-def _repeated(item: Fixed | Media, depth: int) -> Spec:
-    if depth == 0:
+def _repeated(item: Fixed | Media, lengths: Sizes) -> Spec:
+    if not lengths:
         return item
     flat = VarLen(item) if isinstance(item, Media) else VarLen(item.dtype, item.shape)
-    return flat if depth == 1 else Nested(flat, depth)
+    if len(lengths) > 1:
+        return Nested(flat, len(lengths))
+    if (length := lengths[0]) is None or (isinstance(item, Media) and item._shape is None):
+        return flat
+    return Dense(flat, length) if isinstance(item, Media) else Fixed(item.dtype, (length, *item.shape))

@@ -57,6 +57,11 @@ impl BlockTable {
     }
 
     #[getter]
+    fn is_from_footer(&self) -> bool {
+        self.0.is_from_footer()
+    }
+
+    #[getter]
     fn records(&self) -> u64 {
         self.0.records()
     }

@@ -9,6 +9,7 @@ use pyo3::types::{IntoPyDict, PyDict, PyString};
 use rapidrec_core::column::{Batch, DType, Kind, Values};
 use rapidrec_core::example::{self, Absence, Arity, Constant, Field};
 use rapidrec_core::media::WithMedia;
+use rapidrec_core::read::{Joined, Partition, Payloads};
 use rapidrec_core::records::Records;
 use rapidrec_core::simd::Simd;
 
@@ -17,6 +18,7 @@ use crate::converter::ColumnConverter;
 use crate::errors::unknown;
 use crate::exit::calling_python;
 use crate::media::Codec;
+use crate::message::MessageArgument;
 use crate::strings::Strings;
 use crate::wait::run_interruptibly;
 
@@ -25,6 +27,7 @@ use crate::wait::run_interruptibly;
 struct FieldArgument {
     name: String,
     key: String,
+    source: String,
     dtype: String,
     shape: Vec<usize>,
     arity: String,
@@ -70,10 +73,42 @@ impl FieldArgument {
     }
 }
 
+/// A stage for the features of an Example, for each message, and for each other column.
+fn stages_of(fields: &[FieldArgument], messages: &[MessageArgument], closed: bool) -> PyResult<Joined> {
+    let (mut stages, mut features, mut feature_places) = (Joined(Vec::new()), Vec::new(), Vec::new());
+    for (place, argument) in fields.iter().enumerate() {
+        let field = argument.to_field()?;
+        match argument.source.as_str() {
+            "feature" => {
+                features.push(field);
+                feature_places.push(place);
+            }
+            "payload" => stages.0.push((Box::new(Payloads), vec![place])),
+            "partition" => {
+                let is_nullable = matches!(field.absence, Absence::Null);
+                stages.0.push((
+                    Box::new(Partition { key: field.key, dtype: field.dtype, is_nullable }),
+                    vec![place],
+                ));
+            }
+            "message" => {}
+            name => return Err(unknown("source", name)),
+        }
+    }
+    for message in messages {
+        stages.0.push((Box::new(message.decoder()?), message.places.clone()));
+    }
+    // Without features it still verifies the records, which a partition does not.
+    if !features.is_empty() || fields.iter().all(|field| field.source == "partition") {
+        stages.0.insert(0, (Box::new(example::Decoder::new(features, closed, Simd::best())), feature_places));
+    }
+    Ok(stages)
+}
+
 /// Turns records into dicts of columns.
 #[pyclass(frozen, module = "rapidrec._native")]
 pub struct Decoder {
-    pub stage: Arc<WithMedia<example::Decoder>>,
+    pub stage: Arc<WithMedia<Joined>>,
     columns: Vec<(Py<PyString>, ColumnConverter)>,
     /// A dict with every key. A copy of it never has to grow.
     blank: Py<PyDict>,
@@ -116,14 +151,14 @@ impl Decoder {
     fn new(
         py: Python<'_>,
         fields: Vec<FieldArgument>,
+        messages: Vec<MessageArgument>,
         closed: bool,
         finish: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
-        let resolved = fields.iter().map(FieldArgument::to_field).collect::<PyResult<_>>()?;
         let codecs = fields.iter().enumerate().filter_map(|(place, field)| {
             Some((place, field.key.clone(), field.codec.as_ref()?.get().codec.clone()))
         });
-        let stage = Arc::new(WithMedia::new(example::Decoder::new(resolved, closed, Simd::best()), codecs));
+        let stage = Arc::new(WithMedia::new(stages_of(&fields, &messages, closed)?, codecs));
         let columns =
             fields.into_iter().map(|FieldArgument { name, dtype, shape, codec, assemble, .. }| {
                 let converter = match codec {

@@ -10,6 +10,7 @@ use rapidrec_remote::{Listed, Object};
 
 use crate::blocks::{BlockTable, SeekRange};
 use crate::errors::unknown;
+use crate::pipe::Pipe;
 use crate::position::Cursor;
 use crate::storage::Store;
 use crate::wait::{run_interruptibly, run_on_thread};
@@ -36,6 +37,15 @@ struct Options {
     verify: bool,
     mmap: bool,
     skip: bool,
+}
+
+impl Options {
+    fn to_read_options(&self) -> PyResult<ReadOptions> {
+        let Self { verify, mmap, skip, .. } = *self;
+        let compression =
+            if self.compression == "auto" { None } else { Some(compression(&self.compression)?) };
+        Ok(ReadOptions { compression, verify, mmap, skip, ..ReadOptions::default() })
+    }
 }
 
 /// `rapidrec._storage.remote.location.ConnectedObject`.
@@ -100,8 +110,7 @@ impl Files {
         objects: Vec<Option<ConnectedObject>>,
         options: Options,
     ) -> PyResult<Self> {
-        let Options { compression: name, verify, mmap, skip } = options;
-        let compression = if name == "auto" { None } else { Some(compression(&name)?) };
+        let options = options.to_read_options()?;
         let files = ids.into_iter().zip(&paths).zip(&objects).map(|((id, path), object)| match object {
             Some(ConnectedObject { store, key, size, version, has_ranges }) => {
                 let listed = Listed {
@@ -115,8 +124,13 @@ impl Files {
             None => SourceFile::local(id, path, paths.len()),
         });
         let files = collect_interruptibly(py, files)?;
-        let options = ReadOptions { compression, verify, mmap, skip, ..ReadOptions::default() };
         Ok(Self { files, options, tables: Vec::new() })
+    }
+
+    #[staticmethod]
+    fn of_pipe(name: PathBuf, pipe: &Pipe, options: Options) -> PyResult<Self> {
+        let files = vec![SourceFile::of_pipe(&name, Arc::clone(&pipe.0))];
+        Ok(Self { files, options: options.to_read_options()?, tables: Vec::new() })
     }
 
     /// The same versions of the files, with a table for each.

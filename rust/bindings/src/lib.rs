@@ -10,7 +10,9 @@ mod exit;
 mod files;
 mod index;
 mod media;
+mod message;
 mod order;
+mod pipe;
 mod plan;
 mod position;
 mod random;
@@ -37,11 +39,11 @@ mod _native {
         blocks::BlockTable, blocks::SeekRange, blocks::WindowStore, columns::serialize, decoder::Decoder,
         exit::prepare_for_exit, files::Files, index::RecordIndex, index::find_offsets, media::Codec,
         media::format_of, media::image_headers, media::wav_headers, order::Order, order::fetch_rows,
-        order::mix_draws, position::Cursor, position::Position, random::decoding_seed, random::row_seeds,
-        random::salts_of_selection, reader::ReadBatch, reader::Reader, rows::Rule, selection::Bitmap,
-        stats::stats_of_order, stats::stats_of_payloads, storage::Store, storage::Uploads, strings::Strings,
-        strings::Vocabulary, timers::Timers, views::Packing, views::Stage, views::View, writer::Writer,
-        writer::frame,
+        order::mix_draws, pipe::Pipe, position::Cursor, position::Position, random::decoding_seed,
+        random::row_seeds, random::salts_of_selection, reader::ReadBatch, reader::Reader, rows::Rule,
+        selection::Bitmap, stats::stats_of_order, stats::stats_of_payloads, storage::Store, storage::Uploads,
+        strings::Strings, strings::Vocabulary, timers::Timers, views::Packing, views::Stage, views::View,
+        writer::Writer, writer::frame,
     };
 
     #[pymodule_export]

@@ -16,6 +16,7 @@ use crate::errors::OrRaise;
 /// The values of one key that can be encoded without calling Python.
 #[pyclass(frozen, module = "rapidrec._native")]
 pub struct Rule {
+    /// The stored key.
     key: String,
     accepts: Accepts,
     /// The required number of values. With `any_multiple`, any multiple of it is allowed.

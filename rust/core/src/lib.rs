@@ -11,7 +11,8 @@
 //! 4. A [`read::Reader`] runs the plan on a [`pipeline::Pipeline`] of threads. For each batch, a thread
 //!    gathers the [`records::Records`] and passes them to a [`records::Stage`].
 //! 5. The usual stage is [`example::Decoder`], which verifies checksums and gives a [`column::Batch`].
-//!    [`media::WithMedia`] wraps it to decode images and arrays. [`read::Payloads`] decodes nothing.
+//!    [`media::WithMedia`] wraps it to decode images and arrays. [`message::Decoder`] decodes any other
+//!    protobuf message, and [`read::Payloads`] decodes nothing.
 //! 6. For rows that are not whole records, the order is a [`read::ViewOrder`] and the stage a [`read::view::Tree`].
 //!
 //! ```
@@ -50,7 +51,7 @@
 //! corrupt data reports each range as [`Skipped`].
 //!
 //! Each module uses only those after it in this list: [`read`], [`mod@write`], [`media`], [`example`],
-//! [`source`], [`records`], [`mod@column`], [`framing`], [`pipeline`], [`memory`], [`simd`].
+//! [`message`], [`source`], [`records`], [`mod@column`], [`framing`], [`pipeline`], [`memory`], [`simd`].
 //! `docs/glossary.md` defines record, row, frame, block and batch.
 
 #[cfg(target_endian = "big")]
@@ -62,6 +63,7 @@ pub mod example;
 pub mod framing;
 pub mod media;
 pub mod memory;
+pub mod message;
 pub mod pipeline;
 pub mod random;
 pub mod read;

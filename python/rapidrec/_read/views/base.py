@@ -38,6 +38,7 @@ def check_is_no_mix(plan: ReadPlan, operation: str) -> None:
 
 def as_source(plan: ReadPlan, keys: list[str] | None = None) -> ReadPlan:
     """`plan` with its columns settled. With `keys` it has just those, even if `plan` leaves some out."""
+    plan.files.check_is_no_pipe("a view")
     projection = plan.projection() if keys is None else _projection_of(plan, keys)
     source = replace(plan, columns=projection, epoch=0)
     if not isinstance(plan.rows, ViewRows):
@@ -53,7 +54,7 @@ def _projection_of(plan: ReadPlan, keys: list[str]) -> Projection:
         if isinstance(plan.rows, ViewRows):
             raise unknown_key(missing[0], list(known), "the view")
         given = {key: known[key] for key in keys if key in known}
-        return InferredProjection(keys, given).get(plan.stats)
+        return InferredProjection(keys, plan.files.partition_specs() | given).get(plan.stats)
     tables = known | plan.columns.table_schema
     inferred = plan.columns.inferred & set(keys)
     return Projection({key: known[key] for key in keys}, {key: tables[key] for key in keys}, inferred)
@@ -67,4 +68,5 @@ def view_plan(
 
 
 def sizes_of(plan: ReadPlan) -> list[int]:
+    plan.files.check_is_no_pipe("a view")
     return plan.files.snapshot().sizes

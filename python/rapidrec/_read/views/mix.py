@@ -130,5 +130,5 @@ def _form(key: str, spec: Spec) -> object:
         (field.media._element, field.media._pattern) if field.media else (field.dtype, field.shape)
     )
     is_ragged_array = field.media is not None and field.media._is_ragged
-    layers = (field.arity == "items", field.absence == "null", bool(field.steps), field.steps == "null")
+    layers = (field.arity == "items", field.absence == "null", field.step_depth, field.steps == "null")
     return element, shape, is_ragged_array, layers, field.padding

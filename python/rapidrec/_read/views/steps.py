@@ -13,10 +13,20 @@ from ... import _native
 from ..._columns import Array
 from ..._columns.decoder import decoder
 from ..._schema.derived import keys_with_derived
-from ..._schema.fields import flatten
+from ..._schema.fields import are_features, flatten
 from ..._schema.inference import unknown_key
 from ..._schema.media import Raw
-from ..._schema.specs import STRING_DTYPES, Fixed, Nullable, Schema, Spec, Steps, media_in, stored_specs
+from ..._schema.specs import (
+    STRING_DTYPES,
+    Fixed,
+    Nullable,
+    Schema,
+    Spec,
+    Steps,
+    media_in,
+    steps_of,
+    stored_specs,
+)
 from ..._util.errors import warn
 from ..plan import ReadPlan, ViewRows
 from ..view_rows import Opening, cannot_leave_undecoded, digest_of, is_undecoded, open_records, open_view
@@ -67,13 +77,14 @@ class _Episodes(NamedTuple):
         located = [
             key for key, form in forms.items() if not form.is_array and _has_one_string(key, specs[key])
         ]
-        located = [] if isinstance(source.rows, ViewRows) else located
+        located = located if _are_examples(source) else []
         stored = {key: spec for key, spec in specs.items() if key not in located}
         return cls(source, stored | {key: specs[key] for key in located}, forms, located)
 
     @property
     def are_records(self) -> bool:
-        return not isinstance(self.source.rows, ViewRows)
+        """Whether the episodes are stored Examples, of which parts can be read alone."""
+        return _are_examples(self.source)
 
     @property
     def lists(self) -> list[ListColumn]:
@@ -96,6 +107,10 @@ class _Episodes(NamedTuple):
         return decoder(
             specs, self.source.projection().inferred, left_encoded=set(filter(self.is_decoded_late, specs))
         )
+
+
+def _are_examples(source: ReadPlan) -> bool:
+    return not isinstance(source.rows, ViewRows) and are_features(source.projection().schema)
 
 
 def _has_one_string(key: str, spec: Spec) -> bool:
@@ -235,7 +250,7 @@ def _schema_of(source: Schema, step_keys: list[str], offsets: dict[str, list[int
         schema[key] = list_form(key, spec, "steps").item if key in step_keys else spec
         if key in offsets:
             count = len(offsets[key])
-            schema[key] = _dense_window(key, schema[key], count) or Steps(schema[key])
+            schema[key] = _dense_window(key, schema[key], count) or steps_of(schema[key])
             schema[f"{key}_valid"] = Fixed("bool", count)
     return schema
 
@@ -243,7 +258,8 @@ def _schema_of(source: Schema, step_keys: list[str], offsets: dict[str, list[int
 def _dense_window(key: str, step: Spec, count: int) -> Spec | None:
     """The spec of `count` steps as one array, or None if steps may differ in shape."""
     field = flatten(key, step)
-    if field.arity == "items" or field.absence == "null" or (field.media and field.media._shape is None):
+    is_nested = field.steps or field.arity == "items" or field.absence == "null"
+    if is_nested or (field.media and field.media._shape is None):
         return None
     if field.media is None:
         return Fixed(field.dtype, (count, *field.shape))

@@ -5,16 +5,20 @@ import fnmatch
 import glob
 import itertools
 import posixpath
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeAlias
 
-from ..data_files import data_files
+from ..data_files import data_files, is_data
+from ..partitions import has_only_partitions, partitioned_files
 from ..shards import shards_among
 from .location import Location, Object
 
+# The objects, and their partition keys.
+Found: TypeAlias = tuple[list[Object], list[str]]
 
-def find_objects(urls: list[str], storage_options: Mapping[str, Any] | None) -> list[Object]:
-    objects = []
+
+def find_objects(urls: list[str], storage_options: Mapping[str, Any] | None) -> Iterator[Found]:
+    """What each of `urls` names."""
     locations = (Location.of(url, storage_options) for url in urls)
     for _, group in itertools.groupby(locations, lambda location: (location.root, location.options)):
         first = (same_store := list(group))[0]
@@ -23,8 +27,7 @@ def find_objects(urls: list[str], storage_options: Mapping[str, Any] | None) -> 
         for location in same_store:
             exact = found.get(location.key)
             is_marker = exact and not exact["size"] and location.is_bucket and listing(location, location.key)
-            objects += [Object.of(first, exact)] if exact and not is_marker else _expand(location)
-    return objects
+            yield ([Object.of(first, exact)], []) if exact and not is_marker else _expand(location)
 
 
 def _is_folder(key: str) -> bool:
@@ -40,7 +43,7 @@ def listing(location: Location, folder: str, deep: bool = False) -> dict[str, Ob
     }
 
 
-def _expand(location: Location) -> list[Object]:
+def _expand(location: Location) -> Found:
     if not location.is_bucket:
         raise FileNotFoundError(
             errno.ENOENT, "Not found. A server cannot be listed, so name each file", location.url
@@ -51,14 +54,28 @@ def _expand(location: Location) -> list[Object]:
         plain = list(itertools.takewhile(lambda segment: not glob.has_magic(segment), pattern))
         listed = listing(location, "/".join(plain), deep=len(pattern) > len(plain) + 1 or "**" in pattern)
         keys = [each for each in listed if _matches(each.split("/"), pattern)]
-    elif not (keys := list(listed := listing(location, key))) and not _is_folder(key):
-        listed, is_shard_set = listing(location, posixpath.dirname(key)), True
-        keys = shards_among(key, listed)
+    else:
+        keys = list(listed := listing(location, key))
+        if not any(is_data(posixpath.basename(each)) for each in keys) and (found := _partitioned(location)):
+            return found
+        if not keys and not _is_folder(key):
+            listed, is_shard_set = listing(location, posixpath.dirname(key)), True
+            keys = shards_among(key, listed)
     if not keys:
         raise FileNotFoundError(errno.ENOENT, "No such object, folder or shard set", location.url)
     urls = {listed[each].location.url: listed[each] for each in keys}
     beside = {found.location.url for found in listed.values()}
-    return [urls[url] for url in data_files(list(urls), location.url, is_shard_set, beside.__contains__)]
+    return [urls[url] for url in data_files(list(urls), location.url, is_shard_set, beside.__contains__)], []
+
+
+def _partitioned(location: Location) -> Found | None:
+    """The files of a folder that has no data of its own, if it has only partitions."""
+    urls = {each.location.url: each for each in listing(location, location.key, deep=True).values()}
+    inner = (url.removeprefix(location.url).lstrip("/").partition("/") for url in urls)
+    if not has_only_partitions([], {folder for folder, slash, _ in inner if slash}):
+        return None
+    files, keys = partitioned_files(location.url, urls, urls.__contains__)
+    return [urls[url] for url in files], keys
 
 
 def _matches(segments: list[str], pattern: list[str]) -> bool:

@@ -25,10 +25,14 @@ impl Strings {
 
     /// The bucket of each string as an `i64`, as TensorFlow's `to_hash_bucket_fast` gives it.
     pub fn hash(&self, buckets: NonZeroU64) -> Result<Buffer> {
+        // Multiplying by the reciprocal is faster than dividing. It gives the quotient, or one less.
+        let (reciprocal, buckets) = (u128::from(u64::MAX / buckets), buckets.get());
         self.ids(|ids| {
-            ids.iter_mut()
-                .zip(self.iter())
-                .for_each(|(id, string)| *id = (fingerprint64(string) % buckets) as i64);
+            for (id, string) in ids.iter_mut().zip(self.iter()) {
+                let hash = fingerprint64(string);
+                let rest = hash - ((u128::from(hash) * reciprocal) >> 64) as u64 * buckets;
+                *id = rest.min(rest.wrapping_sub(buckets)) as i64;
+            }
         })
     }
 

@@ -7,11 +7,13 @@ use super::blocks::{BlockTable, TableBuilder, WindowStore, check_ranges, no_seek
 use super::scan::{FileRange, Scan, scanner};
 use crate::memory::Buffer;
 use crate::pipeline::{Limits, Pipeline, Producer, Scheduler, WorkItem, lock};
-use crate::source::{Block, ReadOptions, SeekLog, SourceFile};
+use crate::source::{Block, Compression, ReadOptions, SeekLog, SourceFile};
 use crate::{Result, Skipped};
 
 /// Small remote files are downloaded ahead, up to this many.
 const MAX_FILES_AHEAD: usize = 64;
+/// The length of a whole ArrayRecord file is a multiple of this, so other files need not be opened to tell.
+const ARRAY_RECORD_ALIGNMENT: u64 = 64 << 10;
 
 /// What to find in each file.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,6 +87,7 @@ struct FileTask {
     source: SourceFile,
     scanner: Box<dyn Scan>,
     log: SeekLog,
+    may_use_footer: bool,
 }
 
 impl Producer<Result<IndexedFile>> for FileProducer {
@@ -101,8 +104,16 @@ impl Producer<Result<IndexedFile>> for FileProducer {
             let (source, log) = (range.source.clone(), SeekLog::default());
             range.log = (self.wanted != Wanted::Offsets).then(|| Arc::clone(&log));
             let mut scanner = scanner(vec![range], self.options, self.concurrent_scanners);
-            scanner.download_ahead(scheduler);
-            self.downloading.push_back(FileTask { source, scanner, log });
+            // Skipping must find the damage, and a table that is saved needs digests. Both take a scan.
+            let may_use_footer = !self.options.skip
+                && matches!(self.wanted, Wanted::BlocksIfCompressed | Wanted::SeekableBlocksIfCompressed)
+                && self.options.compression.is_none_or(|each| each == Compression::ArrayRecord)
+                && source.has_ranges()
+                && source.identity().len.is_multiple_of(ARRAY_RECORD_ALIGNMENT);
+            if !may_use_footer {
+                scanner.download_ahead(scheduler);
+            }
+            self.downloading.push_back(FileTask { source, scanner, log, may_use_footer });
         }
         let (task, wanted, store) = (self.downloading.pop_front()?, self.wanted, self.store.clone());
         Some(WorkItem { bytes: 0, work: Box::new(move |scheduler| task.run(wanted, &store, scheduler)) })
@@ -111,6 +122,13 @@ impl Producer<Result<IndexedFile>> for FileProducer {
 
 impl FileTask {
     fn run(mut self, wanted: Wanted, store: &WindowStore, scheduler: &Scheduler) -> Result<IndexedFile> {
+        if self.may_use_footer
+            && self.source.compression()? == Compression::ArrayRecord
+            && let Some(table) =
+                BlockTable::of_footer(&self.source).map_err(|error| error.in_file(&self.source.path))?
+        {
+            return Ok(IndexedFile { layout: Layout::Blocks(table), skipped: Vec::new() });
+        }
         // The compression is known once the file has been opened.
         let mut next = self.scanner.next_block(scheduler)?;
         let layout = if wanted == Wanted::Blocks || lock(&self.log).compression.is_some() {

@@ -10,8 +10,10 @@ mod blocks;
 mod global_batches;
 mod index;
 mod indexer;
+mod joined;
 mod offsets;
 mod order;
+mod partition;
 mod payloads;
 mod plan;
 mod producer;
@@ -27,11 +29,13 @@ pub use bitmap::Bitmap;
 pub use blocks::{BlockFile, BlockIndex, BlockTable, WindowStore};
 pub use index::{Fetched, Index};
 pub use indexer::{IndexedFile, Layout, Wanted, index_files};
+pub use joined::Joined;
 pub use offsets::{OpenIndex, RecordIndex};
 pub use order::{
     BufferShuffle, Indexed, Lanes, MixOrigin, Order, Position, Sequential, Shuffle, ViewOptions, ViewOrder,
     mix_draws,
 };
+pub use partition::Partition;
 pub use payloads::Payloads;
 pub use plan::ReadPlan;
 pub use reader::Reader;

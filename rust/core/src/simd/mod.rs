@@ -109,6 +109,16 @@ impl Simd {
         color::plain(rows, pixels);
     }
 
+    /// Copies to a `target` of the same length that is not in the cache, and will not be read soon.
+    #[inline]
+    pub(crate) fn copy_past_cache(self, source: &[u8], target: &mut [u8]) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(cpu) = self.avx2() {
+            return cpu.copy_past_cache(source, target);
+        }
+        target.copy_from_slice(source);
+    }
+
     /// The CRC-32C of `bytes`. Also prefetches about the same number of bytes of `upcoming`.
     #[inline(always)]
     pub(crate) fn crc32c(self, bytes: &[u8], upcoming: &[u8]) -> u32 {

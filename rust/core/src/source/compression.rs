@@ -4,6 +4,7 @@ use crc_fast::{CrcAlgorithm, Digest};
 use zlib_rs::adler32::{adler32, adler32_combine};
 use zlib_rs::crc32::crc32_combine;
 
+use super::decompress::is_riegeli;
 use super::foreign;
 use crate::framing;
 
@@ -20,17 +21,21 @@ pub enum Compression {
     Zstd = 3,
     /// Hadoop's Snappy codec, which is only read.
     Snappy = 4,
+    /// ArrayRecord, whose chunks have their own compression. It is only read.
+    ArrayRecord = 5,
 }
 
 impl Compression {
     /// Every format.
-    pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Zlib, Self::Zstd, Self::Snappy];
+    pub const ALL: [Self; 6] =
+        [Self::None, Self::Gzip, Self::Zlib, Self::Zstd, Self::Snappy, Self::ArrayRecord];
 
     /// Detects the compression from a file's first bytes.
     pub(crate) fn recognise(head: &[u8]) -> Self {
         match *head {
             // A record's length can look like any magic number, so test for a frame header first.
             _ if head.first_chunk().and_then(framing::recovered_len).is_some() => Self::None,
+            _ if is_riegeli(head) => Self::ArrayRecord,
             [0x1f, 0x8b, ..] => Self::Gzip,
             [method, flags, ..] if method & 0x8f == 8 && u16::from_be_bytes([method, flags]) % 31 == 0 => {
                 Self::Zlib
@@ -50,6 +55,7 @@ impl Compression {
             Self::Zlib => "zlib",
             Self::Zstd => "zstd",
             Self::Snappy => "snappy",
+            Self::ArrayRecord => "array_record",
         }
     }
 

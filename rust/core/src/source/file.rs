@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::version::{Identity, Version, read_exactly};
-use super::{Compression, Download, Remote};
+use super::{Compression, Download, Pipe, Remote};
 use crate::memory::{Buffer, Storage};
 use crate::{Error, Result};
 
@@ -31,6 +31,7 @@ pub struct SourceFile {
     version: Version,
     handle: Option<Arc<File>>,
     remote: Option<Arc<dyn Remote>>,
+    pipe: Option<Arc<Pipe>>,
     /// The download of a remote file. It is set once the range to read is known.
     pub(crate) download: Option<Arc<Download>>,
     mapping: Arc<Mapping>,
@@ -56,9 +57,7 @@ impl SourceFile {
         let mut metadata = path.metadata()?;
         // Checked before opening, because opening a pipe waits for its writer.
         if !metadata.is_file() {
-            return Err(Error::other(
-                "not a regular file. Save a pipe's or a device's output to a file first.",
-            ));
+            return Err(Error::other("not a regular file. A pipe must be the only source of its dataset."));
         }
         let handle = if keep_open { File::open(path).ok().map(Arc::new) } else { None };
         if let Some(handle) = &handle {
@@ -68,31 +67,25 @@ impl SourceFile {
         if let Some(handle) = &handle {
             version.record_ends(handle);
         }
-        Ok(Self {
-            id,
-            path: path.into(),
-            version,
-            handle,
-            remote: None,
-            download: None,
-            mapping: Arc::default(),
-            keeps_mapping: true,
-        })
+        Ok(Self { handle, ..Self::of_version(id, path, version) })
+    }
+
+    fn of_version(id: usize, path: &Path, version: Version) -> Self {
+        let (handle, remote, pipe, download, mapping) = Default::default();
+        Self { id, path: path.into(), version, handle, remote, pipe, download, mapping, keeps_mapping: true }
+    }
+
+    /// The only file of a dataset. Its length counts as 0. Error messages show `name` as its path.
+    pub fn of_pipe(name: &Path, pipe: Arc<Pipe>) -> Self {
+        let version = Version::new(Identity { len: 0, modified: 0, inode: 0, changed: 0 });
+        Self { pipe: Some(pipe), ..Self::of_version(0, name, version) }
     }
 
     /// A file of `len` bytes that `remote` fetches. Error messages show `name` as its path.
     pub fn remote(id: usize, name: &Path, len: u64, version: &str, remote: Arc<dyn Remote>) -> Self {
         let modified = crc_fast::checksum(crc_fast::CrcAlgorithm::Crc64Nvme, version.as_bytes());
-        Self {
-            id,
-            path: name.into(),
-            version: Version::new(Identity { len, modified, inode: 0, changed: 0 }),
-            handle: None,
-            remote: Some(remote),
-            download: None,
-            mapping: Arc::default(),
-            keeps_mapping: true,
-        }
+        let version = Version::new(Identity { len, modified, inode: 0, changed: 0 });
+        Self { remote: Some(remote), ..Self::of_version(id, name, version) }
     }
 
     /// The version of the file.
@@ -102,7 +95,7 @@ impl SourceFile {
 
     /// Lets the file be appended to while it is read, if it may have a writer. This opens it.
     pub fn allow_appending(&self) {
-        if self.is_remote() || self.version.has_ends() {
+        if self.is_remote() || self.pipe.is_some() || self.version.has_ends() {
             return;
         }
         let modified = UNIX_EPOCH + Duration::from_nanos(self.identity().modified);
@@ -225,6 +218,9 @@ impl SourceFile {
     pub(crate) fn open(&self) -> Result<OpenFile> {
         let opened =
             |origin| OpenFile { origin, id: self.id, path: Arc::clone(&self.path), len: self.identity().len };
+        if let Some(pipe) = &self.pipe {
+            return Ok(opened(Origin::Pipe(Arc::clone(pipe))));
+        }
         if let Some(remote) = &self.remote {
             let on_demand = || Arc::new(Download::new(Arc::clone(remote), 0..0));
             return Ok(opened(Origin::Remote(self.download.clone().unwrap_or_else(on_demand))));
@@ -237,14 +233,17 @@ impl SourceFile {
     }
 }
 
+#[derive(Clone)]
 pub(super) enum Origin {
     Local(Arc<File>, Version),
     /// A local file whose descriptor was released.
     Closed,
     Remote(Arc<Download>),
+    Pipe(Arc<Pipe>),
 }
 
 /// A file that any number of threads can read at any offset.
+#[derive(Clone)]
 pub(crate) struct OpenFile {
     pub(super) origin: Origin,
     pub id: usize,
@@ -257,10 +256,28 @@ impl OpenFile {
         if let Origin::Remote(download) = &self.origin { Some(download) } else { None }
     }
 
+    pub fn is_pipe(&self) -> bool {
+        matches!(self.origin, Origin::Pipe(_))
+    }
+
+    /// Appends up to `max_len` bytes from `offset`: at least `min_len`, unless the file ends sooner.
+    pub fn append_some(
+        &self,
+        buffer: &mut Buffer,
+        offset: u64,
+        min_len: usize,
+        max_len: usize,
+    ) -> Result<()> {
+        match &self.origin {
+            Origin::Pipe(pipe) => pipe.append_to(buffer, offset, min_len, max_len),
+            _ => self.append_to(buffer, offset, self.len.saturating_sub(offset).min(max_len as u64) as usize),
+        }
+    }
+
     /// The file's first bytes, enough to recognise its format.
     pub fn head(&self) -> Result<Buffer> {
         let mut head = Buffer::with_capacity(64)?;
-        self.append_to(&mut head, 0, self.len.min(64) as usize)?;
+        self.append_some(&mut head, 0, 64, 64)?;
         Ok(head)
     }
 
@@ -279,6 +296,7 @@ impl OpenFile {
                 }
             }
             Origin::Remote(download) => return download.append_to(buffer, offset..offset + len as u64),
+            Origin::Pipe(_) => return Err(Error::usage("a pipe can be read only in order")),
             Origin::Closed => unreachable!("a closed file is opened again before it is read"),
         }
         buffer.advance::<u8>(len);

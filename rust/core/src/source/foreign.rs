@@ -18,7 +18,10 @@ const MAGIC_NUMBERS: [(&[u8], &str); 15] = [
     (b"ARROW1", "it is an Arrow file."),
     (b"Obj\x01", "it is an Avro file."),
     (b"SEQ\x06", "it is a Hadoop SequenceFile."),
-    (b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f", "it is a Riegeli or ArrayRecord file."),
+    (
+        b"\x83\xaf\x70\xd1\x0d\x88\x4a\x3f",
+        "it is an ArrayRecord file. Use compression=\"auto\", and decompress it first if it is compressed as a whole.",
+    ),
 ];
 const SNAPPY: &str = "it is compressed with Snappy. Decompress it first.";
 /// Hadoop's and TensorFlow's blocks have 256 KiB by default.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::file::{OpenFile, Origin};
 use super::{Compression, Decompressor, ReadOptions, Scanned, SeekLog, SeekRange, SourceFile, corruption};
-use crate::Result;
 use crate::framing::{self, Check, Stop};
 use crate::memory::{Buffer, Storage};
 use crate::pipeline::{Phase, Scheduler, lock};
 use crate::records::{Chunk, past_the_end};
+use crate::{Result, Skipped};
 
 /// With the 64 bytes that a buffer adds for alignment, this fills a size class of the recycler exactly.
 const BLOCK_LEN: usize = (1 << 20) - 64;
@@ -104,7 +104,7 @@ impl Inflater {
         Ok((block, 0, wanted))
     }
 
-    /// The next block of whole frames. It is empty only at the end.
+    /// The next block of whole frames. It is empty only at the end, or before skipped damage.
     pub fn next_block(&mut self, scheduler: &Scheduler) -> Result<Scanned> {
         let (mut block, start, mut wanted) = self.start_block(scheduler)?;
         let check = match self.options {
@@ -131,12 +131,18 @@ impl Inflater {
         let stopped_at = self.offset + (walk.end() - start) as u64;
         let frame_error = || corruption::describe(walk.stop, stopped_at, rest, rest.len() as u64);
         let mut scanned = Scanned::starting_at(self.offset);
+        let damage =
+            failure.as_ref().filter(|_| self.options.skip).and_then(|_| self.decompressor.pass_damage());
         scanned.error = match (walk.stop, failure) {
             (Stop::BadHeader | Stop::BadPayload | Stop::TooLong(_), _) => Some(frame_error()),
             (_, Some(failure)) => Some(failure.at_offset(stopped_at)),
             (Stop::PartialHeader | Stop::PartialFrame(_), None) if self.ended => Some(frame_error()),
             _ => None,
         };
+        let passed = damage.and_then(|damage| {
+            let skipped = Skipped::new(scanned.error.take()?, Some(stopped_at + damage.len));
+            Some(Skipped { records: damage.records, lost: damage.records, ..skipped })
+        });
         if scanned.error.is_some() {
             scanned.unread_bytes = self.decompressor.estimated_len() - stopped_at;
             self.ended = true;
@@ -148,7 +154,8 @@ impl Inflater {
         let base = self.offset.wrapping_sub(start as u64);
         let chunk = Chunk::new(Arc::new(Storage::Buffered(block)), &file.path, file.id, base);
         scanned.push(chunk, walk.bounds, check == Check::Headers);
-        self.offset = stopped_at;
+        self.offset = stopped_at + damage.map_or(0, |damage| damage.len);
+        (scanned.offsets.end, scanned.skipped) = (self.offset, passed);
         Ok(scanned)
     }
 }

@@ -11,6 +11,7 @@ mod inflate;
 mod inflated_cache;
 mod opened;
 mod options;
+mod pipe;
 mod plain;
 mod resync;
 mod version;
@@ -18,7 +19,10 @@ mod version;
 pub use block::Cursor;
 pub(crate) use block::{Block, Scanned};
 pub use compression::Compression;
-pub(crate) use decompress::{Decompressor, EXTRA_ROOM, SEGMENT_LEN, SeekLog, WINDOW_LEN};
+pub(crate) use decompress::{
+    ChunkReader, ChunkStart, Decompressor, EXTRA_ROOM, Footer, SEGMENT_FRAMES_LEN, SEGMENT_LEN, SeekLog,
+    WINDOW_LEN,
+};
 pub use decompress::{SeekPoint, SeekRange};
 pub(crate) use download::Download;
 pub use download::{Completion, Remote};
@@ -27,6 +31,7 @@ pub(crate) use inflate::Inflater;
 pub(crate) use inflated_cache::InflatedCache;
 pub(crate) use opened::Opened;
 pub use options::ReadOptions;
+pub use pipe::Pipe;
 pub(crate) use plain::PlainFile;
 pub use version::Identity;
 pub(crate) use version::read_exactly;

@@ -6,6 +6,7 @@ use crate::Result;
 /// A file that is ready to be read.
 pub(crate) enum Opened {
     Plain(PlainFile),
+    /// A pipe is read in the same way, even if it is not compressed.
     Compressed(Box<Inflater>),
 }
 
@@ -17,7 +18,7 @@ impl Opened {
             None => Compression::recognise(&file.head()?),
         };
         Ok(match compression {
-            Compression::None => Self::Plain(PlainFile::new(source, file, options)?),
+            Compression::None if !file.is_pipe() => Self::Plain(PlainFile::new(source, file, options)?),
             _ => Self::Compressed(Box::new(Inflater::new(file, compression, options)?)),
         })
     }

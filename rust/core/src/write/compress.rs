@@ -30,7 +30,9 @@ impl Codec {
             Compression::None => (0..=0, 0),
             Compression::Gzip | Compression::Zlib => (0..=9, 6),
             Compression::Zstd => (zstd::compression_level_range(), zstd::DEFAULT_COMPRESSION_LEVEL),
-            Compression::Snappy => return Err(Error::usage("Snappy cannot be written")),
+            Compression::Snappy | Compression::ArrayRecord => {
+                return Err(Error::usage(format!("{} cannot be written", compression.name())));
+            }
         };
         match level.unwrap_or(default) {
             level if levels.contains(&level) => Ok(Self { compression, level }),

@@ -6,6 +6,9 @@ use super::geometry::Size;
 use super::{Pixel, Sample, channels};
 use crate::simd::Simd;
 
+/// This many floats fit in the nearest cache.
+const VALUES_AT_ONCE: usize = 4096;
+
 /// The layout and the scale of a decoded image.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Output {
@@ -83,9 +86,14 @@ impl Layout {
         let (pixels, target): (&[u32], &mut [T]) = (cast_slice(pixels), cast_slice_mut(target));
         let channel_of = |pixel: &u32, channel: usize| (u32::from_le(*pixel) >> (8 * channel)) as u8;
         if self.channels_first {
+            // A batch is far larger than the cache, and storing to it directly would load it first.
+            let mut values = [T::zeroed(); VALUES_AT_ONCE];
             for (channel, plane) in target.chunks_exact_mut(pixels.len()).enumerate().take(3) {
-                for (value, pixel) in plane.iter_mut().zip(pixels) {
-                    *value = convert(channel, channel_of(pixel, channel));
+                for (target, pixels) in plane.chunks_mut(VALUES_AT_ONCE).zip(pixels.chunks(VALUES_AT_ONCE)) {
+                    for (value, pixel) in values.iter_mut().zip(pixels) {
+                        *value = convert(channel, channel_of(pixel, channel));
+                    }
+                    Simd::best().copy_past_cache(cast_slice(&values[..pixels.len()]), cast_slice_mut(target));
                 }
             }
         } else {

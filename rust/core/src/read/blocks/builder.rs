@@ -67,7 +67,12 @@ impl TableBuilder {
             (point, log.points.front().map_or(u64::MAX, |point| point.offset), log.compression)
         };
         self.is_stream |= compression == Some(Compression::Snappy);
-        let max_len = |is_stream| if compression.is_none() || is_stream { BLOCK_LEN } else { MAX_BLOCK_LEN };
+        let max_len = |is_stream: bool| match compression {
+            // A chunk is decoded whole however long it is, and the blocks must be those of the footer.
+            Some(Compression::ArrayRecord) => u64::MAX >> 1,
+            Some(_) if !is_stream => MAX_BLOCK_LEN,
+            _ => BLOCK_LEN,
+        };
         let latest = self.entries.last().copied();
         let is_too_long = latest.is_some_and(|latest| latest.len() >= max_len(self.is_stream));
         self.is_stream |= is_too_long && point.is_none() && compression.is_some();

@@ -56,7 +56,7 @@ pub(super) fn salvage(file: &BlockFile, entry: &Entry, bytes: Bytes, scheduler: 
     let first_stop = framing::walk(found, 0..found.len(), Check::Everything).stop;
     let is_all_valid = matches!(first_stop, Stop::RangeEnd | Stop::PartialFrame(_) | Stop::PartialHeader);
     // Damaged deflate data can shift the later bytes, so there a last frame that is cut off proves nothing.
-    let is_plain = file.table.compression == Compression::None;
+    let is_plain = matches!(file.table.compression, Compression::None | Compression::ArrayRecord);
     let has_other_records = is_whole && (first_stop == Stop::RangeEnd || (is_plain && is_all_valid));
     file.source.open()?.check_unchanged()?;
     if has_other_records || has_other_ends(file)? {
@@ -72,12 +72,14 @@ pub(super) fn salvage(file: &BlockFile, entry: &Entry, bytes: Bytes, scheduler: 
     match words_of(&pieces, &chunk.storage).filter(|(words, _)| words.len() as u64 == entry.records) {
         Some((words, doubtful))
             if entry.digest == 0 || digest::matches_but_for_one(entry.digest, &words, &doubtful) => {}
-        Some((_, doubtful)) if is_plain && doubtful.len() == 1 => return Err(other_data(file)),
+        Some((_, doubtful)) if is_plain && failure.is_none() && doubtful.len() == 1 => {
+            return Err(other_data(file));
+        }
         _ => pieces = outer_frames(pieces, entry, is_plain),
     }
     let reason = match (first_stop, failure) {
         (Stop::BadPayload, _) => BAD_PAYLOAD.to_owned(),
-        (_, Some(failure)) if is_all_valid => failure.message.clone(),
+        (_, Some(failure)) if is_all_valid || is_plain => failure.message.clone(),
         _ => BAD_FRAME.to_owned(),
     };
     let (mut bounds, mut missing) = (vec![0], Vec::new());

@@ -37,7 +37,7 @@ pub(super) struct Fetch {
 pub(super) struct Bytes {
     pub chunk: Chunk,
     pub range: Range<usize>,
-    /// Why inflating stopped early.
+    /// Why inflating stopped early, or left out some bytes.
     pub failure: Option<Error>,
 }
 
@@ -124,9 +124,6 @@ impl BlockFile {
                 None => self.open_at(block, scheduler)?,
             };
             let bytes = self.fill(entry, &mut open, Buffer::with_capacity(0)?, scheduler)?;
-            if bytes.failure.is_some() {
-                open.ended = true;
-            }
             *decompressor = Some(open);
             self.checked(entry, bytes, scheduler)
         };
@@ -194,10 +191,21 @@ impl BlockFile {
         let base = if buffer.is_empty() { entry.offset } else { decompressor.offset() - buffer.len() as u64 };
         let (start, end) = ((entry.offset - base) as usize, (entry.end - base) as usize);
         let outcome = decompressor.skip_to(entry.offset, scheduler);
-        let failure = match outcome.and_then(|()| decompressor.fill(&mut buffer, end, scheduler)) {
-            Err(error) if !matches!(error.kind, ErrorKind::Corrupt) => return Err(error),
-            outcome => outcome.err(),
-        };
+        let (mut outcome, mut failure) =
+            (outcome.and_then(|()| decompressor.fill(&mut buffer, end, scheduler)), None);
+        while let Err(error) = outcome {
+            if !matches!(error.kind, ErrorKind::Corrupt) {
+                return Err(error);
+            }
+            failure = failure.or(Some(error));
+            let Some(damage) = decompressor.pass_damage() else {
+                decompressor.ended = true;
+                break;
+            };
+            // Zeros keep the later frames in their places.
+            buffer.append_spare(end.saturating_sub(buffer.len()).min(damage.len as usize))?.fill(0);
+            outcome = decompressor.fill(&mut buffer, end, scheduler);
+        }
         let range = start..buffer.len();
         let chunk = Chunk::new(Arc::new(Storage::Buffered(buffer)), &self.source.path, self.source.id, base);
         Ok(Bytes { chunk, range, failure })

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::cache::{BlockId, Cache, Slot};
+use super::chunks::Chunks;
 use super::file::BlockFile;
 use super::table::Entry;
 use crate::pipeline::{Scheduler, lock};
@@ -131,8 +132,27 @@ impl Index for BlockIndex {
 
     fn gather(&self, ids: &[u64], records: &mut Records, scheduler: &Scheduler) -> Result<()> {
         let wanted = self.locate(ids)?;
-        let groups: Vec<&[Wanted]> = wanted.chunk_by(|a, b| a.block == b.block).collect();
         let mut items = vec![Record { chunk: 0, len: 0, start: 0, number: 0 }; ids.len()];
+        let mut add = |group: &[Wanted], mut found: Records| {
+            let first_chunk = records.chunks.len() as u32;
+            records.verify |= found.verify;
+            records.chunks.append(&mut found.chunks);
+            for (wanted, record) in group.iter().zip(found.items) {
+                items[wanted.item] = Record { chunk: first_chunk + record.chunk, ..record };
+            }
+        };
+        let mut groups = Vec::new();
+        for of_file in wanted.chunk_by(|a, b| a.block.0 == b.block.0) {
+            let mut chunks = Chunks::of(&self.files[of_file[0].block.0]);
+            for group in of_file.chunk_by(|a, b| a.block == b.block) {
+                scheduler.check_cancelled()?;
+                match chunks.read_if_few(group[0].block.1, group.iter().map(|wanted| wanted.frame))? {
+                    Some(found) => add(group, found),
+                    None => groups.push(group),
+                }
+            }
+            chunks.finish()?;
+        }
         let mut ahead = VecDeque::new();
         for (done, group) in groups.iter().enumerate() {
             for later in groups[done..][..self.count_ahead(&groups[done..])].iter().skip(ahead.len()) {
@@ -151,12 +171,7 @@ impl Index for BlockIndex {
             if block.is_buffered() && 2 * group.len() < block.len() {
                 found.copy_frames()?;
             }
-            let first_chunk = records.chunks.len() as u32;
-            records.verify |= found.verify;
-            records.chunks.append(&mut found.chunks);
-            for (wanted, record) in group.iter().zip(found.items) {
-                items[wanted.item] = Record { chunk: first_chunk + record.chunk, ..record };
-            }
+            add(group, found);
             lock(&self.cache).keep(group[0].block, slot, self.cache_bytes.load(Relaxed));
         }
         records.items.extend(items);

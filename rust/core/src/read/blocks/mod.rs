@@ -5,6 +5,7 @@
 
 mod builder;
 mod cache;
+mod chunks;
 mod damage;
 mod digest;
 mod file;

@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::windows::Windows;
 use crate::framing::{MAX_PAYLOAD, OVERHEAD};
-use crate::source::{Compression, SourceFile};
+use crate::source::{Compression, Footer, SourceFile};
 use crate::{Error, Result};
 
 /// A block ends with the first frame that takes it to this length, even if no seek point has come.
@@ -47,7 +47,7 @@ impl Entry {
     }
 
     /// Whether using the numbers can neither overflow nor allocate more than a real block needs.
-    fn is_plausible(&self) -> bool {
+    pub(super) fn is_plausible(&self) -> bool {
         let numbers: [u64; 10] = bytemuck::cast(Self { digest: 0, ..*self });
         numbers.iter().all(|number| *number < 1 << 60)
             && (self.seek_offset..self.end).contains(&self.offset)
@@ -77,6 +77,8 @@ pub struct BlockTable {
     /// How many records come before each block, then the total. Corrupt ranges are not counted.
     pub(in crate::read) starts: Vec<u64>,
     pub(super) windows: Windows,
+    /// The chunks of an ArrayRecord file, if the table was made from them.
+    pub(super) footer: Option<Footer>,
 }
 
 impl BlockTable {
@@ -90,7 +92,7 @@ impl BlockTable {
         for entry in &entries {
             starts.push(starts[starts.len() - 1] + entry.records);
         }
-        Self { compression, is_stream, ends: None, entries, starts, windows }
+        Self { compression, is_stream, ends: None, entries, starts, windows, footer: None }
     }
 
     /// The file's compression.

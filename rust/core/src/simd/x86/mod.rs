@@ -6,6 +6,7 @@ mod crc;
 mod idct;
 mod scalars;
 mod short_varints;
+mod stream;
 mod varints;
 
 use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
@@ -53,6 +54,12 @@ impl Avx2 {
     pub(super) fn inverse_dct(self, block: &Block, quant_table: &Block, pixels: &mut [u8], stride: usize) {
         // SAFETY: `self` exists only if `detect` found AVX2.
         unsafe { idct::avx2(block, quant_table, pixels, stride) }
+    }
+
+    #[inline]
+    pub(super) fn copy_past_cache(self, source: &[u8], target: &mut [u8]) {
+        // SAFETY: `self` exists only if `detect` found AVX2.
+        unsafe { stream::copy(source, target) }
     }
 
     #[inline]

@@ -20,7 +20,8 @@ pub(super) struct Input {
 
 impl Input {
     pub fn new(file: OpenFile) -> Result<Self> {
-        Ok(Self { end: file.len, file, buffer: Buffer::with_capacity(0)?, start: 0, consumed: 0 })
+        let end = if file.is_pipe() { u64::MAX } else { file.len };
+        Ok(Self { end, file, buffer: Buffer::with_capacity(0)?, start: 0, consumed: 0 })
     }
 
     pub fn limit_to(&mut self, offsets: Range<u64>) {
@@ -49,7 +50,8 @@ impl Input {
             let len = (self.end - read_until).min((min_len - kept).max(MIN_READ_LEN) as u64) as usize;
             let mut buffer = Buffer::with_capacity(kept + len)?;
             buffer.extend(&self.buffer[self.consumed..])?;
-            scheduler.timers.time(Phase::Reading, || self.file.append_to(&mut buffer, read_until, len))?;
+            let read = || self.file.append_some(&mut buffer, read_until, len.min(min_len - kept), len);
+            scheduler.timers.time(Phase::Reading, read)?;
             self.file.check_unchanged()?;
             if let Some(download) = self.file.download() {
                 download.discard_before(read_until + len as u64);

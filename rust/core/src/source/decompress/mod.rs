@@ -1,5 +1,6 @@
 //! Turns a compressed file into its bytes, from its start or from a seek point. Frames are unknown here.
 
+mod array_record;
 mod deflate;
 mod input;
 mod seek;
@@ -8,6 +9,9 @@ mod snappy;
 mod zlib;
 mod zstd;
 
+pub(super) use array_record::is_riegeli;
+use array_record::{ArrayRecord, Damage};
+pub(crate) use array_record::{ChunkReader, ChunkStart, Footer, SEGMENT_FRAMES_LEN};
 use deflate::Deflate;
 use input::Input;
 use seek::SeekRecorder;
@@ -31,6 +35,9 @@ enum Codec {
     Deflate(Box<Deflate>),
     Zstd(Zstd),
     Snappy(Snappy),
+    ArrayRecord(Box<ArrayRecord>),
+    /// For a pipe that is not compressed.
+    None,
 }
 
 /// What every codec keeps of its place in the file.
@@ -43,7 +50,7 @@ struct Stream {
     members_ended: u64,
 }
 
-/// Decompresses one file. It can only move forward, and must not be used after an error.
+/// Decompresses one file. It can only move forward, and after an error only by [`Self::pass_damage`].
 pub(crate) struct Decompressor {
     codec: Codec,
     stream: Stream,
@@ -51,12 +58,14 @@ pub(crate) struct Decompressor {
 }
 
 impl Decompressor {
-    /// Starts at the start of `file`, whose `compression` is not `None`.
+    /// Starts at the start of `file`.
     pub fn new(file: OpenFile, compression: Compression) -> Result<Self> {
         let codec = match compression {
             Compression::Zstd => Codec::Zstd(Zstd::new()?),
             Compression::Snappy => Codec::Snappy(Snappy::default()),
-            _ => Codec::Deflate(Box::new(Deflate::new(compression)?)),
+            Compression::ArrayRecord => Codec::ArrayRecord(Box::default()),
+            Compression::None => Codec::None,
+            Compression::Gzip | Compression::Zlib => Codec::Deflate(Box::new(Deflate::new(compression)?)),
         };
         let stream = Stream { input: Input::new(file)?, offset: 0, recorder: None, members_ended: 0 };
         Ok(Self { codec, stream, ended: false })
@@ -85,9 +94,17 @@ impl Decompressor {
 
     /// Lets other threads inflate this many segments ahead, if the file has independent segments.
     pub fn set_segments_ahead(&mut self, count: usize) {
-        if let Codec::Deflate(deflate) = &mut self.codec {
-            deflate.segments.max_pending = count;
+        match &mut self.codec {
+            Codec::Deflate(deflate) => deflate.segments.max_pending = count,
+            Codec::ArrayRecord(chunks) => chunks.max_pending = count,
+            _ => {}
         }
+    }
+
+    /// After an error, moves past the damage if the codec knows its extent. Reading may then go on.
+    pub fn pass_damage(&mut self) -> Option<Damage> {
+        let Codec::ArrayRecord(chunks) = &mut self.codec else { return None };
+        chunks.damage.take().inspect(|damage| self.stream.offset += damage.len)
     }
 
     pub fn file(&mut self) -> &mut OpenFile {
@@ -103,7 +120,7 @@ impl Decompressor {
     pub fn estimated_len(&self) -> u64 {
         let Stream { input, offset, .. } = &self.stream;
         let ratio = (*offset as f64 / input.position().max(1) as f64).max(1.0);
-        offset.saturating_add(((input.file.len - input.position()) as f64 * ratio) as u64)
+        offset.saturating_add((input.file.len.saturating_sub(input.position()) as f64 * ratio) as u64)
     }
 
     /// Appends bytes until `output` holds `wanted` or the file ends. A failure keeps the earlier bytes.
@@ -120,6 +137,8 @@ impl Decompressor {
                 Codec::Deflate(deflate) => deflate.step(stream, output, room, scheduler),
                 Codec::Zstd(zstd) => zstd.step(stream, output, room, scheduler),
                 Codec::Snappy(snappy) => snappy.step(stream, output, room, scheduler),
+                Codec::ArrayRecord(chunks) => chunks.step(stream, output, room, scheduler),
+                Codec::None => stream.copy(output, room, scheduler),
             });
             self.ended = !has_more?;
         }
@@ -142,7 +161,11 @@ impl Decompressor {
     pub fn skip_to(&mut self, offset: u64, scheduler: &Scheduler) -> Result<()> {
         while self.offset() < offset && !self.ended {
             let wanted = (offset - self.offset()).min(MAX_SKIPPED_AT_ONCE) as usize;
-            self.fill(&mut Buffer::with_capacity(wanted)?, wanted, scheduler)?;
+            if let Err(error) = self.fill(&mut Buffer::with_capacity(wanted)?, wanted, scheduler)
+                && (self.pass_damage().is_none() || self.offset() > offset)
+            {
+                return Err(error);
+            }
         }
         Ok(())
     }
@@ -173,6 +196,15 @@ impl Stream {
             // zstd leaves the last byte of a frame unconsumed until it has written everything.
             recorder.add_progress(self.offset, self.input.position() + 1);
         }
+    }
+
+    /// Appends at most `room` stored bytes as they are. Returns false at the end of the file.
+    fn copy(&mut self, output: &mut Buffer, room: usize, scheduler: &Scheduler) -> Result<bool> {
+        let bytes = self.input.peek(1, scheduler)?;
+        let len = bytes.len().min(room);
+        output.extend(&bytes[..len])?;
+        self.advance(len, len);
+        Ok(len > 0)
     }
 
     fn end_member(&mut self) {

@@ -13,7 +13,7 @@ use crate::source::Compression;
 /// How far back deflate can refer.
 pub(crate) const WINDOW_LEN: usize = 32 << 10;
 /// The least distance to a seek point that needs no window: at a member, a zstd frame or a full flush.
-const MIN_FLUSH_SPACING: u64 = 256 << 10;
+pub(super) const MIN_FLUSH_SPACING: u64 = 256 << 10;
 /// The least distance to a seek point at any other deflate block.
 const MIN_SPACING: u64 = 1 << 20;
 const STEP_LENS: Range<u64> = 1 << 10..64 << 10;
