@@ -80,7 +80,7 @@ def at_random(path: str, batches: list[list[int]]) -> Pass:
 
 
 def grain_batches(path: str, workload: Workload, batch_size: int, workers: int) -> Pass:
-    """It parses with protobuf. The workers stay alive between passes, each of which is some batches of an epoch."""
+    """It parses with protobuf. The workers outlive each pass, which is some batches of an epoch."""
     import grain
 
     lists = {key: f"{kind}_list" for key, (kind, _) in workload.columns.items()}

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from google.protobuf import descriptor_pb2, struct_pb2, text_format, timestamp_pb2
+from google.protobuf import descriptor_pb2, struct_pb2, text_format, timestamp_pb2, type_pb2
 from message_types import class_of
 
 import rapidrec as rr
@@ -177,3 +177,32 @@ def test_the_command_line(drives, cli, tmp_path):
     ]:
         outcome = cli("head", *arguments)
         assert outcome.status == 2 and message in outcome.err
+
+
+def test_a_struct_is_written_as_a_message(path):
+    (struct := struct_pb2.Struct()).update({"text": "x", "number": 0.1})
+    rr.write(path, [struct])
+    assert list(map(struct_pb2.Struct.FromString, rr.Dataset(path).records())) == [struct]
+
+
+def test_partitions_and_filters_on_fields_that_are_left_out(tmp_path):
+    for day in (1, 2):
+        (folder := tmp_path / f"day={day}").mkdir()
+        rr.write(folder / "part", [type_pb2.Type(name=f"n{day}", source_context={"file_name": f"f{day}"})])
+
+    assert rr.Dataset(tmp_path, message=type_pb2.Type, columns="day").read()["day"].tolist() == [1, 2]
+    payloads = rr.Dataset(tmp_path, {"record": rr.Payload()})
+    assert len(payloads.filter(lambda batch: batch["day"] == 2, "day")) == 1
+    names = rr.Dataset(tmp_path, message=type_pb2.Type, columns="name")
+    assert names.filter(lambda batch: batch["day"] == 2, "day").read()["name"].tolist() == ["n2"]
+    first = names.filter(lambda batch: batch["source_context/file_name"] == "f1", "source_context")
+    assert first.read()["name"].tolist() == ["n1"]
+    with pytest.raises(rr.SchemaError, match="Did you mean 'name'"):
+        names.filter(bool, "nmae")
+
+
+def test_a_partition_that_hides_a_field_gives_a_warning(tmp_path):
+    (tmp_path / "name=1").mkdir()
+    rr.write(tmp_path / "name=1" / "part", [type_pb2.Type(name="own", edition="1")])
+    with pytest.warns(match="both a partition and a field"):
+        assert rr.Dataset(tmp_path, message=type_pb2.Type).read()["name"].tolist() == [1]

@@ -166,3 +166,44 @@ def test_the_command_line_and_a_pipe(examples, cli, tmp_path):
     assert cli("verify", examples).status == 0 == cli("reshard", examples, tmp_path / "copy").status
     with open(examples, "rb") as file:
         assert list(rr.Dataset(file).records()) == list(rr.Dataset(tmp_path / "copy").records())
+
+
+@pytest.mark.parametrize("options", ["group_size:10", "group_size:1000,pad_to_block_boundary:true"])
+@pytest.mark.parametrize(
+    ("before", "after"), [(range(100), range(103)), (range(100), range(500, 600)), (range(0), range(3))]
+)
+def test_a_rewritten_file_of_the_same_padded_size_is_noticed(before, after, options, path, tmp_path):
+    def write(numbers):
+        return written(path, [b"%05d" % number for number in numbers], options).stat().st_size
+
+    size, dataset = write(before), rr.Dataset(path, PAYLOAD)
+    dataset.save_index(index := tmp_path / "index")
+    view = dataset.filter(lambda batch: batch["record"] == b"00005")
+    state = dataset.batches(2).state_dict()
+    assert write(after) == size or not before
+
+    with pytest.raises(rr.Error, match="index"):
+        rr.Dataset(path, PAYLOAD, index=index).read()
+    with pytest.raises(rr.Error, match="have changed"):
+        view.read()
+    with pytest.raises(ValueError, match="other files"):
+        rr.Dataset(path, PAYLOAD).batches(2).load_state_dict(state)
+    if before:
+        with (
+            servers.http_server({f"/{path.name}": path.read_bytes()}) as server,
+            pytest.raises(rr.Error, match="Save the index again"),
+        ):
+            rr.Dataset(f"{server.url}/{path.name}", PAYLOAD, index=index).read()
+
+
+def test_damage_outside_the_records_loses_none(path):
+    records = [b"%05d" % number for number in range(300)]
+    sound = written(path, records, "group_size:4,uncompressed").read_bytes()
+    footer, postscript = sound.rindex(b"00299") + 5, len(sound) - 65536
+    places = [footer + 3, footer + 45, footer + 200, postscript + 30, postscript + 70]
+    for start, end in [(0, 64), *((place, place + 1) for place in places)]:
+        path.write_bytes(sound[:start] + bytes(255 - byte for byte in sound[start:end]) + sound[end:])
+        with pytest.raises(rr.CorruptRecordError, match="ArrayRecord"):
+            rr.Dataset(path, PAYLOAD).read()
+        with pytest.warns(match="lost"):
+            assert payloads(rr.Dataset(path, PAYLOAD, on_corrupt="skip", max_skipped=0).batches(7)) == records

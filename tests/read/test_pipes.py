@@ -122,3 +122,15 @@ def test_standard_input(tmp_path):
         process.stdin.write(stored(tmp_path, count=50))
         process.stdin.flush()
         assert process.wait(60) == 0 and b"'id'" in process.stdout.read()
+
+
+def test_an_empty_pipe_is_like_an_empty_file():
+    assert rr.Dataset(io.BytesIO()).read() == {}
+
+
+def test_an_open_file_that_cannot_be_a_source(path):
+    rr.write(path, [b"\xff" * 10])
+    with pytest.raises(TypeError, match="only source"):
+        rr.Dataset([io.BytesIO(), path])
+    with open(path, encoding="utf-8") as text, pytest.raises(TypeError, match="'rb'"):
+        rr.Dataset(text)

@@ -192,3 +192,17 @@ def test_lengths_never_borrow_from_another_record(tmp_path):
 def test_refusals(features, info, split, message, tmp_path):
     with pytest.raises((rr.Error, ValueError), match=message):
         tfds.load(folder_of(tmp_path, features, **info), split)
+
+
+def test_an_override_adds_a_column_under_another_name(tmp_path):
+    folder = folder_of(tmp_path, only(tensor("int64")), example(a=7))
+    dataset = tfds.load(folder, "train", overrides={"y": rr.Fixed("int64", key="a")})
+    assert dataset[0] == {"a": 7, "y": 7}
+
+
+def test_a_slice_of_damaged_files_warns_that_it_moved(tmp_path):
+    folder = folder_of(tmp_path, only(tensor("int64")), *(example(a=a) for a in range(10)))
+    [shard] = tmp_path.rglob("*tfrecord*")
+    shard.write_bytes((sound := shard.read_bytes())[:14] + b"\xff" + sound[15:])
+    with pytest.warns(match="record 0"), pytest.warns(match="another slice"):
+        tfds.load(folder, "train[:50%]", on_corrupt="skip")

@@ -15,10 +15,12 @@ from .._schema.specs import (
     Spec,
     Steps,
     VarLen,
+    has_random_specs,
     media_in,
     stored_specs,
     undecoded,
 )
+from .._util.errors import SchemaError
 from .._util.extras import require
 from . import Batch, BytesArray, Column, Masked, Ragged
 from .convert import BadValue, reindex_errors, unique_names, with_presence, without_kind
@@ -32,7 +34,16 @@ _STEP = "step"
 
 def arrow_compatible(schema: Schema) -> Schema:
     """`schema`, but features that have no Arrow type are left undecoded."""
-    return {key: spec if _has_type(spec) else undecoded(spec) for key, spec in stored_specs(schema).items()}
+    specs = stored_specs(schema)
+    random = [key for key, spec in specs.items() if has_random_specs({key: spec})]
+    stored = [key for key in random if not _has_type(specs[key])]
+    if stored and (flipped := [key for key in random if key not in stored]):
+        raise SchemaError(
+            f"the image {stored[0]!r} has no size, so a table holds its stored bytes, which are not flipped "
+            f"with {flipped[0]!r}. Give it a size, or turn off random_flip.",
+            feature=stored[0],
+        )
+    return {key: spec if _has_type(spec) else undecoded(spec) for key, spec in specs.items()}
 
 
 def _has_type(spec: Spec) -> bool:

@@ -42,6 +42,7 @@ class Packer:
         self._media, self._codec, self._threads = media, media._codec(), threads
         self._dtype = np.dtype(media.dtype) if isinstance(media, Image) else numpy_dtype(media)
         self._holds_strings = media._element in STRING_DTYPES
+        self._is_normalised = isinstance(media, Image) and media._mean_and_std is not None
 
     def pack(self, column: Any, depth: int = 0) -> Column:
         """Replaces the arrays in `column` with a `BytesArray`. They are inside `depth` levels of lists."""
@@ -99,7 +100,8 @@ class Packer:
             keeps_indices = isinstance(self._media, Image) and self._media.palette == "indices"
             if item.mode not in _DIRECT_MODES and not (keeps_indices and item.mode in ("P", "1")):
                 item = item.convert("RGBA" if item.has_transparency_data else "RGB")
-            return np.asarray(item)
+            pixels = np.asarray(item)
+            return _as_pixels(self._media, pixels[None])[0] if item.mode == "F" else pixels
         if _has_mask(item):
             raise BadValue(0, _HAS_MASK)
         item = item.tolist() if isinstance(item, Ragged | Masked) else item
@@ -109,7 +111,9 @@ class Packer:
             raise BadValue(0, "its inner lists differ in length, so it is not an array.") from None
         # NumPy rounds a list that has integers on both sides of 2**63.
         is_rounded = isinstance(item, list | tuple) and array.dtype.kind == "f" and self._dtype.kind in "iu"
-        return _as_pixels(self._media, (np.array(item, dtype=object) if is_rounded else array)[None])[0, ...]
+        if is_rounded and not self._is_normalised:
+            array = np.array(item, dtype=object)
+        return _as_pixels(self._media, array[None])[0, ...]
 
     def _stored_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         pattern = self._media._pattern
@@ -131,6 +135,8 @@ class Packer:
         if arrays.dtype == self._dtype:
             return arrays
         wanted = f"{self._media._element}, which the schema asks for."
+        if self._is_normalised:
+            wanted = f"a pixel of {self._dtype}. Floats are first scaled back by mean and std."
         is_lossy = arrays.dtype.kind == "c" and self._dtype.kind != "c"
         if self._holds_strings or is_lossy or arrays.dtype.kind in "SUTMm":
             raise BadValue(0, f"values of the dtype {arrays.dtype} cannot be stored as {wanted}")

@@ -108,6 +108,8 @@ class FileSet:
     def sample(self, size: int | None, threads: int, *, allow_corrupt: bool = False) -> SchemaStats:
         """What about `size` bytes of the records hold, or all of them."""
         if self.pipe and size is None:
+            if not (start := self.sample(_MAX_PIPE_SAMPLE, threads, allow_corrupt=allow_corrupt)).records:
+                return start
             self.pipe.refuse("inferring a schema from all its records")
         size = size and min(size, _MAX_PIPE_SAMPLE) if self.pipe else size
         return sample_stats(self.snapshot(), size, threads, allow_corrupt=allow_corrupt)
@@ -246,6 +248,7 @@ class FileSet:
         if given:
             tables = given.load_tables(index_file)
             self._check_compressions(tables, given.path)
+            snapshot.with_tables(tables).check_footers()
             return Index.of(snapshot, version, list(map(found_table, tables))), True
         from .index import find_records
 

@@ -24,6 +24,7 @@ class Index(NamedTuple):
 
     identities: Sequence[_native._Identity]
     """The versions of the files that it describes."""
+    sizes_and_footers: list[tuple[int, int | None]]
     version: object
     """Whatever else must be the same for it to hold."""
     found: Sequence[_native._FoundRecords]
@@ -38,7 +39,7 @@ class Index(NamedTuple):
     @classmethod
     def of(cls, snapshot: _native.Files, version: object, found: Sequence[_native._FoundRecords]) -> Index:
         counts = list(map(_count, found))
-        return cls(snapshot.identities, version, found, counts, sum(counts))
+        return cls(snapshot.identities, snapshot.sizes_and_footers, version, found, counts, sum(counts))
 
     @property
     def has_offsets(self) -> bool:

@@ -20,7 +20,8 @@ from .._storage.snapshots import FileRange
 from .._util.arguments import thread_count, whole_number
 from .._util.errors import warn
 from .files import FileSet
-from .rows import AllRows, Rows, check_sizes
+from .indexing import Index
+from .rows import AllRows, FileSizes, Rows, check_sizes
 
 _MAX_PADDED_BATCH = 1 << 24
 _MAX_MEMORY = 1 << 48
@@ -155,7 +156,7 @@ class ViewRows:
     """The columns. A plan may ask for fewer, for text as "str", and for some arrays undecoded."""
     digest: str
     """Stands for everything that decides which rows there are, apart from the files and a mix's weights."""
-    file_sizes: list[int]
+    file_sizes: FileSizes
     """The sizes of the plan's files when the view was made."""
 
     @property
@@ -182,8 +183,8 @@ class ViewRows:
     def count(self, files: FileSet, threads: int | None, snapshot: _native.Files | None = None) -> int:
         return self.length
 
-    def check_files(self, identities: Sequence[_native._Identity]) -> None:
-        check_sizes(identities, self.file_sizes)
+    def check_files(self, files: _native.Files | Index) -> None:
+        check_sizes(files, self.file_sizes)
 
     def fingerprint(self) -> bytes:
         return self.digest.encode()

@@ -160,7 +160,7 @@ def _opened(
         view = open_view(plan, wanted, Opening(snapshot, isinstance(plan.order, Blocks), is_dense))
         order, stage = _native.Order.of_view(view, view_options(plan)), _native.Stage.of_view(view)
     else:
-        plan.rows.check_files(snapshot.identities)
+        plan.rows.check_files(snapshot)
         order = native_order(plan, snapshot)
         if plan.files.pipe:
             plan.files.pipe.start_pass()

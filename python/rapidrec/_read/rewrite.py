@@ -35,16 +35,24 @@ def with_distinct_keys(specs: Schema, given: Schema, read: Schema) -> Schema:
     return {name: with_key(spec, None) if name in shared else spec for name, spec in specs.items()}
 
 
+def _changed_images(schema: Schema, given: Schema) -> set[str]:
+    """The images to encode again. Other bytes are copied, which is faster and exact."""
+    images = {key: media for key, spec in schema.items() if isinstance(media := media_in(spec), Image)}
+    changed = {key for key, image in images.items() if image.resize or image.region_key or key in given}
+    # A mask must be flipped with its image.
+    has_flips = any(images[key].random_flip for key in changed)
+    return changed | {key for key, image in images.items() if has_flips and image.random_flip}
+
+
 def write_source(plan: ReadPlan, given: Schema) -> WriteSource:
     """Arrays that were stored in bytes values are stored that way again, unless `given` has their keys."""
     projection, written = plan.projection(), dict(given)
     read = {key: spec for key, spec in projection.schema.items() if key in given}
     others = {key: spec for key, spec in projection.schema.items() if key not in given}
+    changed = _changed_images(stored_specs(projection.schema), given)
     for key, spec in stored_specs(others).items():
-        # An image is encoded again if it is resized, or if its region must fit it. Other bytes are copied,
-        # which is faster and exact.
-        is_changed = isinstance(media := media_in(spec), Image) and (media.resize or media.region_key)
-        if is_changed or (media and not can_copy(plan, key)):
+        media = media_in(spec)
+        if key in changed or (media and not can_copy(plan, key)):
             read[key] = written[key] = spec
         else:
             read[key] = undecoded(spec)

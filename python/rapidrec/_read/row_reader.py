@@ -58,7 +58,7 @@ class RowReader:
     def _records(self, plan: ReadPlan, kept: Rows, indices: Iterable[int]) -> list[dict[str, Any]]:
         files, threads = plan.files, plan.budget.threads
         index = files.latest_index(threads)
-        kept.check_files(index.identities)
+        kept.check_files(index)
         length = index.records if isinstance(kept, AllRows) else len(kept)
         rows = [row_number(operator.index(each), length) for each in indices]
         if files.has_remote or (files.given_index and files.given_index.remote):

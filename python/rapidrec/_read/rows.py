@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -13,6 +12,10 @@ from .. import _native
 from .._columns import Array
 from .._util.errors import Error
 from .files import FileSet
+from .indexing import Index
+
+# Files of ArrayRecord are padded, so that a size says little. Their footer's checksum stands beside it.
+FileSizes: TypeAlias = list[int | tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -25,10 +28,10 @@ class AllRows:
         return files.count(snapshot, threads)
 
     def select(self, row_ids: Array, files: FileSet, threads: int | None, is_random: bool) -> SelectedRows:
-        sizes = [size for size, _, _ in files.latest_index(threads).identities]
+        sizes = file_sizes_of(files.latest_index(threads))
         return SelectedRows(row_ids.astype(np.uint64), sizes, salts_of(row_ids) if is_random else None)
 
-    def check_files(self, identities: Sequence[_native._Identity]) -> None:
+    def check_files(self, files: _native.Files | Index) -> None:
         """Any version of the files will do."""
 
     def fingerprint(self) -> bytes:
@@ -41,7 +44,7 @@ class SelectedRows:
 
     record_ids: Array
     """As uint64. A record may be listed several times."""
-    file_sizes: list[int]
+    file_sizes: FileSizes
     """The sizes of the files when the rows were selected."""
     salts: Array | None = None
     """For each row, a uint64 that makes the random crops of a repeated record differ. None means all 0."""
@@ -64,9 +67,9 @@ class SelectedRows:
         salts = salts_of(row_ids, self.salts) if is_random else None
         return SelectedRows(self.record_ids[row_ids], self.file_sizes, salts)
 
-    def check_files(self, identities: Sequence[_native._Identity]) -> None:
+    def check_files(self, files: _native.Files | Index) -> None:
         """Raises if the record ids may now name other records."""
-        check_sizes(identities, self.file_sizes)
+        check_sizes(files, self.file_sizes)
 
     def fingerprint(self) -> bytes:
         """What these rows add to the digest in a loader's state."""
@@ -79,7 +82,7 @@ class FilteredRows:
 
     words: Array
     """As uint64. Bit `n % 64` of word `n // 64` says whether record `n` is in the set."""
-    file_sizes: list[int]
+    file_sizes: FileSizes
 
     def __getstate__(self) -> dict[str, Any]:
         return {"words": self.words, "file_sizes": self.file_sizes}
@@ -105,8 +108,8 @@ class FilteredRows:
         record_ids = self.bitmap.at(row_ids.astype(np.uint64))
         return SelectedRows(record_ids, self.file_sizes, salts_of(row_ids) if is_random else None)
 
-    def check_files(self, identities: Sequence[_native._Identity]) -> None:
-        check_sizes(identities, self.file_sizes)
+    def check_files(self, files: _native.Files | Index) -> None:
+        check_sizes(files, self.file_sizes)
 
     def fingerprint(self) -> bytes:
         return b"bits" + self.words.tobytes()
@@ -115,8 +118,12 @@ class FilteredRows:
 Rows: TypeAlias = AllRows | SelectedRows | FilteredRows
 
 
-def check_sizes(identities: Sequence[_native._Identity], sizes: list[int]) -> None:
-    if [size for size, _, _ in identities] != sizes:
+def file_sizes_of(files: _native.Files | Index) -> FileSizes:
+    return [size if footer is None else (size, footer) for size, footer in files.sizes_and_footers]
+
+
+def check_sizes(files: _native.Files | Index, sizes: FileSizes) -> None:
+    if file_sizes_of(files) != sizes:
         raise Error(
             "the files have changed since these rows were selected. "
             "Select them again, or make the view again."

@@ -18,7 +18,7 @@ def target_for(files: FileSet, path: PathLike, overwrite: bool) -> IndexTarget:
 def scan_and_save(files: FileSet, target: IndexTarget, threads: int, view: ViewRows | None = None) -> None:
     snapshot = files.without_given_index().snapshot()
     if view:
-        view.check_files(snapshot.identities)
+        view.check_files(snapshot)
     indexed, views = scan_files(snapshot, threads), view.first_passes() if view else None
     # Records that were damaged after the given index was saved get no number in the new one.
     if files.given_index and files.latest_count(threads) != sum(file.table.records for file in indexed):

@@ -27,7 +27,7 @@ class Opening(NamedTuple):
 
 def open_view(plan: ReadPlan, wanted: Schema | None, opening: Opening) -> _native.View:
     """The rows of `plan`, with the stored columns `wanted`, in that order. With None, it gives payloads."""
-    plan.rows.check_files(opening.snapshot.identities)
+    plan.rows.check_files(opening.snapshot)
     if isinstance(plan.rows, ViewRows):
         return plan.rows.open(wanted, opening)
     if wanted is None:

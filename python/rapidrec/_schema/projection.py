@@ -102,7 +102,7 @@ class InferredProjection:
             if name in overrides and (each.key, each.is_list) not in read
         ]
         for name in (name for name in hidden if isinstance(overrides[name].key, PartitionKey)):
-            warn(f"{name!r} is both a partition and a feature. Its column has the partition's values.")
+            _warn_of_hidden(name, "feature")
         keys, closed = frozenset(inferred), columns is None and not hidden
         return Projection(schema, table_schema, keys, closed, sampled, stats.sparsity(keys))
 
@@ -130,7 +130,8 @@ class Request(NamedTuple):
         keys = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
         if keys is not None and not (keys and all(isinstance(key, str) for key in keys)):
             raise ValueError(f"columns must be a list of one or more keys, not {columns!r}")
-        if specs is not None and (unknown := [key for key in replacements if key not in specs]):
+        unknown = [name for name, spec in replacements.items() if name not in (specs or {}) and not spec.key]
+        if specs is not None and unknown:
             raise unknown_key(unknown[0], list(specs), "the schema")
         return cls(specs, keys, replacements, message)
 
@@ -148,13 +149,19 @@ class Request(NamedTuple):
         return _given(keys, known)
 
     def _of_message(self, keys: list[str] | None, specs: Schema) -> Projection:
-        from .descriptors import message_type
+        from .descriptors import descriptor_of, message_type
         from .message_schema import message_schema, other_fields
 
         message = message_type(self.message)
         schema = with_derived(message_schema(message, keys, specs))
         others = {key: spec for key, spec in specs.items() if isinstance(spec.key, PartitionKey)}
+        for name in others.keys() & schema.keys() & set(descriptor_of(message).fields_by_name):
+            _warn_of_hidden(name, "field")
         return _given(list(schema), (other_fields(message, schema) if keys else {}) | others | schema)
+
+
+def _warn_of_hidden(name: str, kind: str) -> None:
+    warn(f"{name!r} is both a partition and a {kind}. Its column has the partition's values.")
 
 
 def _given(keys: list[str] | None, known: Schema) -> Projection:

@@ -38,7 +38,7 @@ def find_sources(
         raise TypeError(f"source must be a path, a glob, a folder, a URL or a list of them, not {source!r}")
     files: list[tuple[str, Object | None]] = []
     partitions: set[tuple[str, ...]] = set()
-    for are_urls, group in itertools.groupby(map(os.fsdecode, names), is_url):
+    for are_urls, group in itertools.groupby(map(os.fsdecode, _listed(names)), is_url):
         if are_urls:
             from .remote.listing import find_objects
 
@@ -57,6 +57,16 @@ def find_sources(
             f"the sources differ in their partition keys, {listed}. A glob gives files without them."
         )
     return [path for path, _ in files], [found for _, found in files], list(partitions.pop())
+
+
+def _listed(names: Iterable[Any]) -> list[Any]:
+    try:
+        listed = list(names)
+    except UnicodeDecodeError:
+        raise TypeError("a file in text mode counts as a list of paths. Open records with 'rb'.") from None
+    if any(hasattr(name, "read") and not isinstance(name, os.PathLike) for name in listed):
+        raise TypeError("an open file must be the only source of its dataset. Give paths for several.")
+    return listed
 
 
 def _matches(path: str) -> list[str]:

@@ -94,7 +94,8 @@ class Encoder:
         """`row` as a dict or as a payload."""
         if isinstance(row, dict | Mapping) and self._is_payload(row):
             row = row[self.payload_key]
-        elif isinstance(row, dict | Mapping):
+        # protobuf's Struct is a Mapping too.
+        elif type(row) is dict or (isinstance(row, Mapping) and not hasattr(row, "SerializeToString")):
             if not row.keys() >= self._required:
                 self._check_keys(row, number)
             return row if type(row) is dict else dict(row)

@@ -86,6 +86,11 @@ def _sliced(dataset: _Prepared, parts: list[tuple[Slice, list[str]]]) -> _Prepar
     """The records are counted, because the metadata's lengths are often wrong."""
     plan, rows, first_file, first_row = plan_of(dataset), [], 0, 0
     counts = plan.files.index(plan.files.snapshot(), plan.budget.threads, "count").counts
+    if plan.files.skipped.lost:
+        warn(
+            "the slice counts only the records that are not damaged, so it may take some that another slice "
+            "of the intact files has. Slice by shards to keep the two apart."
+        )
     for part, files in parts:
         records = sum(counts[first_file : first_file + len(files)])
         own = part.rows_of(records)

@@ -98,8 +98,10 @@ fn stages_of(fields: &[FieldArgument], messages: &[MessageArgument], closed: boo
     for message in messages {
         stages.0.push((Box::new(message.decoder()?), message.places.clone()));
     }
-    // Without features it still verifies the records, which a partition does not.
-    if !features.is_empty() || fields.iter().all(|field| field.source == "partition") {
+    if !fields.is_empty() && fields.iter().all(|field| field.source == "partition") {
+        // This verifies the records, which a partition does not.
+        stages.0.insert(0, (Box::new(Payloads), Vec::new()));
+    } else if !features.is_empty() || fields.is_empty() {
         stages.0.insert(0, (Box::new(example::Decoder::new(features, closed, Simd::best())), feature_places));
     }
     Ok(stages)

@@ -9,6 +9,7 @@ use rapidrec_core::source::{Compression, ReadOptions, SourceFile, are_one_versio
 use rapidrec_remote::{Listed, Object};
 
 use crate::blocks::{BlockTable, SeekRange};
+use crate::errors::OrRaise;
 use crate::errors::unknown;
 use crate::pipe::Pipe;
 use crate::position::Cursor;
@@ -184,6 +185,24 @@ impl Files {
             .map(SourceFile::identity)
             .map(|each| (each.len, each.modified, each.inode))
             .collect()
+    }
+
+    /// Each file's size. That of a local ArrayRecord file, which is padded, comes with its footer's checksum.
+    #[getter]
+    fn sizes_and_footers(&self, py: Python<'_>) -> PyResult<Vec<(u64, Option<u32>)>> {
+        let of = |file: &SourceFile| {
+            Ok((file.identity().len, if file.is_remote() { None } else { file.footer_checksum()? }))
+        };
+        collect_interruptibly(py, self.files.iter().map(of))
+    }
+
+    /// Raises if a local ArrayRecord file is not the one that its table was made from.
+    fn check_footers(&self, py: Python<'_>) -> PyResult<()> {
+        for place in (0..self.files.len()).filter(|&place| !self.files[place].is_remote()) {
+            let file = self.block_file(place, false)?;
+            py.detach(|| file.check_footer()).or_raise()?;
+        }
+        Ok(())
     }
 
     /// When each file's content or metadata last changed, in nanoseconds.

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from ..._schema.descriptors import descriptor_of
 from ..._schema.inference import unknown_key
-from ..._schema.projection import InferredProjection, Projection
+from ..._schema.keys import FieldPath
+from ..._schema.projection import InferredProjection, Projection, Request
 from ..._schema.specs import Schema
 from ..absent_keys import required_keys, warn_of_absent_keys
 from ..plan import ReadPlan, ViewRows
+from ..rows import FileSizes, file_sizes_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +57,10 @@ def _projection_of(plan: ReadPlan, keys: list[str]) -> Projection:
         if isinstance(plan.rows, ViewRows):
             raise unknown_key(missing[0], list(known), "the view")
         given = {key: known[key] for key in keys if key in known}
-        return InferredProjection(keys, plan.files.partition_specs() | given).get(plan.stats)
+        message = next((spec.key.message for spec in known.values() if isinstance(spec.key, FieldPath)), None)
+        request = Request(None, keys, given, message and descriptor_of(message))
+        chosen = request.projection(plan.files.partition_specs())
+        return chosen.get(plan.stats) if isinstance(chosen, InferredProjection) else chosen
     tables = known | plan.columns.table_schema
     inferred = plan.columns.inferred & set(keys)
     return Projection({key: known[key] for key in keys}, {key: tables[key] for key in keys}, inferred)
@@ -67,6 +73,6 @@ def view_plan(
     return replace(source, columns=columns, rows=rows)
 
 
-def sizes_of(plan: ReadPlan) -> list[int]:
+def sizes_of(plan: ReadPlan) -> FileSizes:
     plan.files.check_is_no_pipe("a view")
-    return plan.files.snapshot().sizes
+    return file_sizes_of(plan.files.snapshot())

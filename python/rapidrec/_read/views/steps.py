@@ -144,7 +144,7 @@ class StepRows(OneSource):
                 output = output._replace(codec=flatten(key, episodes.stored[key]).codec)
             outputs.append(output)
         if episodes.are_records:
-            self.source.rows.check_files(opening.snapshot.identities)
+            self.source.rows.check_files(opening.snapshot)
             source = open_records(self.source, episodes.decoder(), opening, is_partial=True)
             excerpts = Excerpts(episodes.names, episodes.decoder(without=episodes.located), *self.checksums)
         else:
@@ -241,7 +241,8 @@ def _offsets_of(
             ) from None
         if not 0 < len(offsets[key]) <= _MAX_WINDOW or max(map(abs, offsets[key])) >= _MAX_OFFSET:
             raise ValueError(f"the window of {key!r} needs 1 to 2**20 offsets, each of a size below 2**31")
-    return offsets
+    derived = {name: offsets[key] for key in offsets for name in keys_with_derived([key], schema)}
+    return derived | offsets
 
 
 def _schema_of(source: Schema, step_keys: list[str], offsets: dict[str, list[int]]) -> Schema:

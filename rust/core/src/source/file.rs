@@ -8,9 +8,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::version::{Identity, Version, read_exactly};
-use super::{Compression, Download, Pipe, Remote};
+use super::{Compression, Download, Footer, Pipe, Remote};
 use crate::memory::{Buffer, Storage};
-use crate::{Error, Result};
+use crate::{Error, Result, framing};
 
 /// In a list of at most this many files, all are kept open. A reader can then finish them even if they
 /// are replaced.
@@ -195,14 +195,25 @@ impl SourceFile {
 
     /// Detects the compression from the file's first bytes.
     pub fn compression(&self) -> Result<Compression> {
-        let head = self.open().and_then(|file| file.head()).map_err(|error| error.in_file(&self.path))?;
-        Ok(Compression::recognise(&head))
+        self.open().and_then(|file| file.compression()).map_err(|error| error.in_file(&self.path))
+    }
+
+    /// For an ArrayRecord file whose footer and first chunk are intact, a checksum of those.
+    pub fn footer_checksum(&self) -> Result<Option<u32>> {
+        if !self.has_ranges() || !self.identity().len.is_multiple_of(1 << 16) {
+            return Ok(None);
+        }
+        let file = Self { download: None, ..self.clone() };
+        file.open().and_then(|file| Footer::checksum(&file)).map_err(|error| error.in_file(&self.path))
     }
 
     /// A value that distinguishes files of the same size. For a local file it is a checksum of the first and
     /// last bytes, so a copy has the same one. For a remote file it is the version, which needs no request.
     pub fn fingerprint(&self) -> Result<u64> {
         let checksum = || {
+            if let Some(checksum) = self.footer_checksum()? {
+                return Ok(checksum.into());
+            }
             let file = self.open()?;
             let mut ends = file.head()?;
             let len = ends.len();
@@ -279,6 +290,20 @@ impl OpenFile {
         let mut head = Buffer::with_capacity(64)?;
         self.append_some(&mut head, 0, 64, 64)?;
         Ok(head)
+    }
+
+    fn has_postscript(&self) -> Result<bool> {
+        Ok(matches!(self.origin, Origin::Local(..)) && Footer::start(self)?.is_some())
+    }
+
+    /// Detects the compression. A local ArrayRecord file whose start is damaged is known by its end.
+    pub fn compression(&self) -> Result<Compression> {
+        let head = self.head()?;
+        let is_framed = head.first_chunk().and_then(framing::recovered_len).is_some();
+        Ok(match Compression::recognise(&head) {
+            Compression::None if !is_framed && self.has_postscript()? => Compression::ArrayRecord,
+            compression => compression,
+        })
     }
 
     /// Fails if the file has changed since it was listed. Call it after reading, to validate what was read.

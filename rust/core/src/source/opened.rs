@@ -15,7 +15,7 @@ impl Opened {
         let file = source.open()?;
         let compression = match options.compression {
             Some(compression) => compression,
-            None => Compression::recognise(&file.head()?),
+            None => file.compression()?,
         };
         Ok(match compression {
             Compression::None if !file.is_pipe() => Self::Plain(PlainFile::new(source, file, options)?),

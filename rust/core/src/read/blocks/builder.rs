@@ -126,7 +126,7 @@ impl TableBuilder {
         let is_stream = self.is_stream || (compression == Compression::Zstd && members == 1);
         let table =
             BlockTable::new(compression, is_stream && !self.entries.is_empty(), self.entries, self.windows);
-        Ok(BlockTable { ends: source.map(BlockTable::ends_of).transpose()?, ..table })
+        Ok(BlockTable { ends: source.map(|source| table.ends_of(source)).transpose()?, ..table })
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::digest;
 use super::file::{BlockFile, Bytes};
-use super::table::{BlockTable, Entry};
+use super::table::Entry;
 use crate::framing::{self, Check, FOOTER_LEN, HEADER_LEN, OVERHEAD, Stop};
 use crate::memory::{Buffer, Storage};
 use crate::pipeline::Scheduler;
@@ -106,9 +106,13 @@ pub(super) fn salvage(file: &BlockFile, entry: &Entry, bytes: Bytes, scheduler: 
 }
 
 /// Whether both ends of the file differ from those of the indexed one. Damage seldom hits both.
-fn has_other_ends(file: &BlockFile) -> Result<bool> {
+pub(super) fn has_other_ends(file: &BlockFile) -> Result<bool> {
     let Some([head, tail]) = file.table.ends else { return Ok(false) };
-    BlockTable::ends_of(&file.source).map(|now| now[0] != head && now[1] != tail)
+    let now = file.table.ends_of(&file.source)?;
+    Ok(match file.table.compression {
+        Compression::ArrayRecord => (now[0], head) == (1, 1) && now[1] != tail,
+        _ => now[0] != head && now[1] != tail,
+    })
 }
 
 /// The valid frames of `chunk` and the gaps between them.

@@ -211,7 +211,18 @@ impl BlockFile {
         Ok(Bytes { chunk, range, failure })
     }
 
+    /// Fails if this is another ArrayRecord file than the indexed one. More records can fit in the same padded size.
+    pub fn check_footer(&self) -> Result<()> {
+        if self.table.compression == Compression::ArrayRecord && damage::has_other_ends(self)? {
+            return Err(self.locate(damage::other_data(self)));
+        }
+        Ok(())
+    }
+
     fn checked(&self, entry: &Entry, bytes: Bytes, scheduler: &Scheduler) -> Result<Block> {
+        if self.source.is_remote() && entry.end == self.table.inflated_len() {
+            self.check_footer()?;
+        }
         let (storage, range) = (&bytes.chunk.storage[..bytes.range.end], bytes.range.clone());
         let check = if self.options.verify { Check::Headers } else { Check::Nothing };
         let walk = framing::walk(storage, range.clone(), check);

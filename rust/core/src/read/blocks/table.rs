@@ -126,7 +126,11 @@ impl BlockTable {
         self.windows.file().map(|file| &*file.path)
     }
 
-    pub(super) fn ends_of(source: &SourceFile) -> Result<[u32; 2]> {
+    /// The ends of all ArrayRecord files are alike, so for those it is whether the footer has a checksum, and that.
+    pub(super) fn ends_of(&self, source: &SourceFile) -> Result<[u32; 2]> {
+        if self.compression == Compression::ArrayRecord {
+            return Ok(source.footer_checksum()?.map_or([0; 2], |checksum| [1, checksum]));
+        }
         let checksum = |offsets| source.read(offsets).map(|bytes| crc_fast::crc32_iscsi(&bytes));
         // The last bytes are left out, because a trailer's checksum depends on the start too.
         let len = source.identity().len.saturating_sub(8);

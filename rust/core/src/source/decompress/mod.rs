@@ -120,7 +120,10 @@ impl Decompressor {
     pub fn estimated_len(&self) -> u64 {
         let Stream { input, offset, .. } = &self.stream;
         let ratio = (*offset as f64 / input.position().max(1) as f64).max(1.0);
-        offset.saturating_add((input.file.len.saturating_sub(input.position()) as f64 * ratio) as u64)
+        let known_end = if let Codec::ArrayRecord(chunks) = &self.codec { chunks.footer_start } else { None };
+        offset.saturating_add(
+            (known_end.unwrap_or(input.file.len).saturating_sub(input.position()) as f64 * ratio) as u64,
+        )
     }
 
     /// Appends bytes until `output` holds `wanted` or the file ends. A failure keeps the earlier bytes.

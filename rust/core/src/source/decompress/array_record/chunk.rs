@@ -52,7 +52,7 @@ pub(super) struct Header {
     /// Where the chunk starts in the file.
     pub offset: u64,
     pub data_len: u64,
-    data_hash: u64,
+    pub data_hash: u64,
     kind: u8,
     pub records: u64,
     payloads_len: u64,

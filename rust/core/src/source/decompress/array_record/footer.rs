@@ -105,17 +105,39 @@ impl Footer {
 
     /// `None` if the file has no valid footer.
     pub fn read(file: OpenFile) -> Result<Option<Self>> {
-        let Some(last) = file.len.checked_sub(MARKER_SPACING) else { return Ok(None) };
-        let mut reader = ChunkReader::new(file)?;
-        let postscript = reader.read(last..last + 256)?;
-        let Some(offset) = postscript.and_then(|(header, payloads)| footer_offset(&header, payloads)) else {
-            return Ok(None);
-        };
+        let Some(offset) = Self::start(&file)? else { return Ok(None) };
+        let (last, mut reader) = (file.len - MARKER_SPACING, ChunkReader::new(file)?);
         // Only padding lies between the two, unless several files were joined.
         let is_last = |header: &Header| header.end() + MARKER_SPACING + FIRST_OFFSETS[0] > last;
         let found = reader.read(offset..last)?.filter(|(header, _)| is_last(header));
         let footer = found.and_then(|(header, payloads)| Self::parse(&header, payloads));
         reader.file.check_unchanged().map(|()| footer)
+    }
+
+    /// Where the footer is. `None` if the file has no valid postscript.
+    pub fn start(file: &OpenFile) -> Result<Option<u64>> {
+        if file.len == 0 || !file.len.is_multiple_of(MARKER_SPACING) {
+            return Ok(None);
+        }
+        let (last, mut reader) = (file.len - MARKER_SPACING, ChunkReader::new(file.clone())?);
+        Ok(reader.read(last..last + 256)?.and_then(|(header, payloads)| footer_offset(&header, payloads)))
+    }
+
+    /// Tells ArrayRecord files apart, which their padded sizes and constant ends do not. It covers the hashes of
+    /// the first chunk and of the footer. `None` if those are damaged, or if the file has another format.
+    pub fn checksum(file: &OpenFile) -> Result<Option<u32>> {
+        let Some(start) = Self::start(file)? else { return Ok(None) };
+        let mut reader = ChunkReader::new(file.clone())?;
+        let first = match reader.header(FIRST_OFFSETS[0]..FIRST_OFFSETS[0] + 64)? {
+            Some(padding) if padding.records == 0 => {
+                reader.header(FIRST_OFFSETS[1]..FIRST_OFFSETS[1] + 64)?
+            }
+            first => first,
+        };
+        let both = first.zip(reader.header(start..start.saturating_add(64))?);
+        Ok(both.map(|(first, footer)| {
+            crc_fast::crc32_iscsi(bytemuck::cast_slice(&[first.data_hash, footer.data_hash]))
+        }))
     }
 
     /// The start and the end of the chunk that has `record`.
@@ -138,8 +160,8 @@ impl ChunkReader {
         Ok(Self { file, decoder: ChunkDecoder::new()?, stored, chunk })
     }
 
-    /// The chunk of records that starts `offsets` and lies within them, if there is a valid one.
-    fn read(&mut self, offsets: Range<u64>) -> Result<Option<(Header, Payloads<'_>)>> {
+    /// Loads `offsets`, and gives the header that starts them if it is valid.
+    fn header(&mut self, offsets: Range<u64>) -> Result<Option<Header>> {
         let len = offsets.end.min(self.file.len).saturating_sub(offsets.start);
         if !(1..3 << 30).contains(&len) {
             return Ok(None);
@@ -148,7 +170,12 @@ impl ChunkReader {
         self.chunk.truncate(0);
         self.file.append_to(&mut self.stored, offsets.start, len as usize)?;
         chunk::append_without_markers(&self.stored, offsets.start, &mut self.chunk)?;
-        let header = Header::parse(&self.chunk, offsets.start);
+        Ok(Header::parse(&self.chunk, offsets.start))
+    }
+
+    /// The chunk of records that starts `offsets` and lies within them, if there is a valid one.
+    fn read(&mut self, offsets: Range<u64>) -> Result<Option<(Header, Payloads<'_>)>> {
+        let header = self.header(offsets)?;
         let header = header.filter(|header| header.records > 0 && header.check_supported().is_ok());
         let Some(header) = header else { return Ok(None) };
         let Some(data) = self.chunk[HEADER_LEN..].get(..header.data_len as usize) else { return Ok(None) };

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 pub(in crate::source) use chunk::is_riegeli;
-use chunk::{ChunkDecoder, HEADER_LEN, Header};
+use chunk::{ChunkDecoder, HEADER_LEN, Header, MARKER_SPACING};
 pub(crate) use footer::{ChunkReader, ChunkStart, Footer};
 
 use super::input::Input;
@@ -28,6 +28,7 @@ pub(crate) const SEGMENT_FRAMES_LEN: u64 = MIN_FLUSH_SPACING;
 pub(crate) struct Damage {
     pub records: u64,
     pub len: u64,
+    stored_offset: u64,
 }
 
 enum Piece {
@@ -56,6 +57,8 @@ pub(super) struct ArrayRecord {
     pieces: VecDeque<Piece>,
     /// What made the latest step fail, if it can be passed.
     pub damage: Option<Damage>,
+    /// Where the postscript says that the footer is. It is looked up only after a failure.
+    pub footer_start: Option<u64>,
     has_passed_damage: bool,
     footer_offset: Option<u64>,
     has_postscript: bool,
@@ -86,6 +89,13 @@ impl ArrayRecord {
             }
             Some(Piece::Failure(error, damage)) => {
                 self.damage = damage.filter(|_| !is_past_records);
+                self.footer_start = Footer::start(&stream.input.file)?;
+                let offset = damage.map_or(stream.input.position(), |damage| damage.stored_offset);
+                if self.is_after_last_record(offset, stream.input.file.len) {
+                    self.damage = Some(Damage { records: 0, len: 0, stored_offset: offset });
+                    (self.pending, self.pieces) = Default::default();
+                    (self.has_read_all, self.has_postscript) = (true, true);
+                }
                 self.has_passed_damage = true;
                 return Err(error);
             }
@@ -104,6 +114,19 @@ impl ArrayRecord {
             }
         }
         Ok(true)
+    }
+
+    /// Whether a failure at or just after the start of the chunk at `offset` costs no records. Those of the footer
+    /// are not the user's.
+    fn is_after_last_record(&self, offset: u64, file_len: u64) -> bool {
+        match (self.footer_offset, self.footer_start) {
+            (Some(passed), Some(start)) => passed == start,
+            (Some(_), None) => file_len > 0 && offset + MARKER_SPACING >= file_len,
+            (None, Some(start)) => {
+                (start..=chunk::end_of(start.min(file_len), HEADER_LEN as u64)).contains(&offset)
+            }
+            (None, None) => false,
+        }
     }
 
     fn start_segment(&mut self, stream: &mut Stream, scheduler: &Scheduler) -> Result<bool> {
@@ -200,7 +223,8 @@ impl ArrayRecord {
         // A chunk that is not listed is padding, or the file's signature.
         let start = starts[..next].last().filter(|start| start.stored_offset == offset).unwrap_or(end);
         input.seek(end.stored_offset);
-        Ok(Err((error, Some(Damage { records: end.record - start.record, len: end.offset - start.offset }))))
+        let (records, len) = (end.record - start.record, end.offset - start.offset);
+        Ok(Err((error, Some(Damage { records, len, stored_offset: offset }))))
     }
 }
 
@@ -221,7 +245,11 @@ fn decode(chunks: Vec<Chunk>, mut data: &[u8], frames_len: u64) -> Result<VecDeq
         let own = data.split_off(..header.data_len as usize).expect("the chunk was read whole");
         let mut payloads = match decoder.decode(&header, own) {
             Err(error) if matches!(error.kind, ErrorKind::Corrupt) => {
-                let damage = Damage { records: header.records, len: header.frames_len() };
+                let damage = Damage {
+                    records: header.records,
+                    len: header.frames_len(),
+                    stored_offset: header.offset,
+                };
                 pieces.push_back(Piece::Failure(error, Some(damage)));
                 continue;
             }
