@@ -112,7 +112,7 @@ def payloads(rounds: int) -> None:
     for name, (workload, options) in ARRAY_RECORDS.items():
         path, size = array_record_file(name), EVERY_WORKLOAD[workload].batch_size
         dataset = rr.Dataset(path, PAYLOAD, threads=CORES)
-        count = RANDOM_ROWS if options.startswith("group_size:1,") else RANDOM_ROWS // 10
+        count = RANDOM_ROWS if options.startswith("group_size:1,") else RANDOM_ROWS // 4
         rows = (
             np.random.default_rng(0)
             .integers(len(dataset), size=count // size * size)

@@ -29,6 +29,7 @@ __all__ = [
     "Files",
     "Order",
     "Packing",
+    "Pipe",
     "Position",
     "ReadBatch",
     "Reader",
@@ -49,7 +50,9 @@ __all__ = [
     "default_threads",
     "fetch_rows",
     "find_offsets",
+    "format_of",
     "frame",
+    "image_headers",
     "mix_draws",
     "prepare_for_exit",
     "row_seeds",
@@ -58,6 +61,7 @@ __all__ = [
     "simd",
     "stats_of_order",
     "stats_of_payloads",
+    "wav_headers",
 ]
 
 # A file's size, modification time and inode.

@@ -207,3 +207,11 @@ def test_damage_outside_the_records_loses_none(path):
             rr.Dataset(path, PAYLOAD).read()
         with pytest.warns(match="lost"):
             assert payloads(rr.Dataset(path, PAYLOAD, on_corrupt="skip", max_skipped=0).batches(7)) == records
+
+
+def test_views(examples):
+    dataset = rr.Dataset(examples, columns="id")
+    halves = {"low": dataset.select(range(3000)), "high": dataset.filter(lambda batch: batch["id"] >= 3000)}
+    assert (
+        sorted(rr.mix(halves, [1, 1]).read()["id"]) == list(range(6000)) and halves["high"][0]["id"] == 3000
+    )

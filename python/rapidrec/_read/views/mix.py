@@ -18,6 +18,7 @@ from ..._util.arguments import whole_number
 from ..._util.errors import SchemaError
 from ..files import FileSet
 from ..plan import MixRows, ReadPlan
+from ..rows import file_sizes_of
 from ..view_rows import Opening, can_copy, digest_of, open_view, wanted_of_source
 from .base import as_source
 
@@ -76,7 +77,9 @@ def mixed(
         for plan in plans
     ]
     digest = digest_of("mix", length, counts, *(part for each in inner for part in each))
-    rows = MixedRows(length, schema, digest, files.snapshot().sizes, plans, scaled, source_key=source_key)
+    rows = MixedRows(
+        length, schema, digest, file_sizes_of(files.snapshot()), plans, scaled, source_key=source_key
+    )
     is_random = any(plan.columns.is_random for plan in plans)
     return ReadPlan(
         files, Projection(schema, table_schema, has_random_sources=is_random), rows, budget=plans[0].budget

@@ -63,7 +63,7 @@ pub trait Order: Send + 'static {
         Vec::new()
     }
 
-    /// Whether gathering waits for downloads, which [`RecordSource::fetch_ahead`] can start earlier.
+    /// Whether gathering waits for downloads, which `fetch_ahead` can start earlier.
     fn downloads_blocks(&self) -> bool {
         false
     }
