@@ -9,7 +9,8 @@ import rapidrec as rr
 from peers import Pass
 from workloads import Workload
 
-GRAIN_BATCHES = 12
+# Enough that the few which the workers have made beforehand count for little.
+GRAIN_BATCHES = 40
 
 
 def python_loop(message: type, batches: list[list[bytes]]) -> Pass:

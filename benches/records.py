@@ -141,8 +141,9 @@ def examples(rounds: int) -> None:
     passes = {
         'rapidrec, `shuffle="blocks"`': lambda: harness.count_rows(dataset.batches(BATCH, shuffle="blocks")),
         "rapidrec, a full permutation": lambda: harness.count_rows(permuted.batches(BATCH)),
-        "grain, in one process": record_peers.grain_batches(path, workload, BATCH, 0),
+        # The workers refill their buffers after their pass, so a pass that needs only one core follows it.
         "grain, 2 workers": record_peers.grain_batches(path, workload, BATCH, CORES),
+        "grain, in one process": record_peers.grain_batches(path, workload, BATCH, 0),
     }
     compare("ArrayRecord Examples to shuffled batches", passes, rounds)
 
