@@ -124,7 +124,8 @@ def test_ctrl_c_ends_a_row_fetch_before_the_work_is_done(path, alarm):
     last = len(dataset := rr.Dataset(path, {"id": rr.Fixed("int64")})) - 1
     alarm()
     with pytest.raises(Interrupted) as caught:
-        dataset[last]
+        # One row would take only its own block.
+        dataset.__getitems__([*range(0, last, 5), last])
     assert caught.value.__context__ is None and dataset[0]["id"] == 1
 
 

@@ -55,8 +55,8 @@ def test_other_sources_are_refused(tmp_path):
     with pytest.raises(ValueError, match="ftp:// is not supported"):
         rr.Dataset("ftp://127.0.0.1/data")
     os.mkfifo(tmp_path / "pipe")
-    with pytest.raises(rr.Error, match="not a regular file"):
-        rr.Dataset(tmp_path / "pipe").read()
+    with pytest.raises(rr.Error, match="A pipe must be the only source"):
+        rr.Dataset([tmp_path / "pipe"] * 2).read()
 
 
 def test_shard_sets(tmp_path):
