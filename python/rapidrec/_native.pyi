@@ -45,20 +45,27 @@ __all__ = [
     "Vocabulary",
     "WindowStore",
     "Writer",
+    "append_journal_path",
     "decoding_seed",
     "default_memory",
     "default_threads",
+    "differences",
     "fetch_rows",
     "find_offsets",
+    "first_changed_by_narrowing",
     "format_of",
     "frame",
     "image_headers",
+    "kinds_of",
     "mix_draws",
+    "permuted",
     "prepare_for_exit",
     "row_seeds",
     "salts_of_selection",
+    "sample_csv",
     "serialize",
     "simd",
+    "split_csv",
     "stats_of_order",
     "stats_of_payloads",
     "wav_headers",
@@ -67,6 +74,7 @@ __all__ = [
 # A file's size, modification time and inode.
 _Identity: TypeAlias = tuple[int, int, int]
 _Selection: TypeAlias = Bitmap | tuple[Array, Array | None]
+_Dialect: TypeAlias = tuple[str, str | None, bool]
 _Pairs: TypeAlias = Sequence[tuple[str, str]]
 
 @type_check_only
@@ -112,10 +120,31 @@ class _ListedObject(TypedDict):
     version: str
     has_ranges: bool
 
+@type_check_only
+class _CsvTable(TypedDict):
+    columns: list[tuple[Array, Array, Array]]
+    rows: int
+    len: int
+    next_line: int
+    findings: list[tuple[str, int, int, int]]
+
 VERSION: str
 OPT_LEVEL: str
 IS_RELEASE_BUILD: bool
 
+def append_journal_path(path: str) -> str: ...
+def differences(
+    left: Strings, right: Strings, keys: Sequence[str] | None
+) -> tuple[Array, list[tuple[tuple[str, bool] | None, int]]]: ...
+def first_changed_by_narrowing(doubles: Array) -> int | None: ...
+def kinds_of(payloads: Strings, key: str, is_list: bool) -> Array: ...
+def permuted(seed: int, len: int, start: int, stop: int) -> Array: ...
+def sample_csv(
+    text: bytes, dialect: _Dialect, is_last: bool, limit: int
+) -> tuple[list[tuple[list[str], int, int, int, bool, bool]], bool]: ...
+def split_csv(
+    text: bytes, line: int, is_last: bool, dialect: _Dialect, shape: tuple[int, int, int, bool]
+) -> _CsvTable: ...
 def decoding_seed(seed: int, epoch: int) -> int: ...
 def default_memory(threads: int) -> int: ...
 def default_threads() -> int: ...

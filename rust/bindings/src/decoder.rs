@@ -42,7 +42,8 @@ struct FieldArgument {
 
 impl FieldArgument {
     fn to_field(&self) -> PyResult<Field> {
-        let dtype = DType::from_name(&self.dtype).ok_or_else(|| unknown("dtype", &self.dtype))?;
+        let name = if self.dtype == "datetime64[us]" { "int64" } else { &self.dtype };
+        let dtype = DType::from_name(name).ok_or_else(|| unknown("dtype", name))?;
         let constant = |parts: &[PyBackedBytes]| match dtype.kind() {
             Kind::Bytes => Constant::Strings(parts.iter().map(|part| part.to_vec()).collect()),
             _ => Constant::Numbers(parts.iter().flat_map(|part| part.iter().copied()).collect()),

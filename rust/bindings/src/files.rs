@@ -1,11 +1,12 @@
 //! A snapshot of a dataset's files.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use rapidrec_core::read::{self, BlockFile, FileRange};
-use rapidrec_core::source::{Compression, ReadOptions, SourceFile, are_one_version};
+use rapidrec_core::source::{Compression, ReadOptions, SourceFile, are_one_version, journal_path};
 use rapidrec_remote::{Listed, Object};
 
 use crate::blocks::{BlockTable, SeekRange};
@@ -21,6 +22,11 @@ pub fn compression(name: &str) -> PyResult<Compression> {
         .into_iter()
         .find(|compression| compression.name() == name)
         .ok_or_else(|| unknown("compression", name))
+}
+
+#[pyfunction]
+pub fn append_journal_path(path: PathBuf) -> OsString {
+    journal_path(&path).into()
 }
 
 /// Each result takes a system call, which can be slow on a network file system.

@@ -3,6 +3,7 @@
 use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use rapidrec_core::random;
+use rapidrec_core::read::Shuffle;
 
 use crate::arrays::borrow_array;
 
@@ -30,4 +31,11 @@ pub fn salts_of_selection<'py>(
 #[pyfunction]
 pub fn decoding_seed(seed: u64, epoch: u64) -> u64 {
     random::decoding_seed(seed, epoch)
+}
+
+/// The values from `start` up to `stop` of a seeded permutation of `len` numbers.
+#[pyfunction]
+pub fn permuted(py: Python<'_>, seed: u64, len: u64, start: u64, stop: u64) -> Bound<'_, PyArray1<u64>> {
+    let shuffle = Shuffle { seed, epoch: 0, buffer: None };
+    PyArray1::from_vec(py, py.detach(|| shuffle.permute(len, start..stop.min(len))))
 }

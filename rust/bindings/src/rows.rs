@@ -6,6 +6,7 @@
 use numpy::Element;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
+use rapidrec_core::column::survives_narrowing;
 use rapidrec_core::example::{List, RecordBuilder};
 use rapidrec_core::framing::Frames;
 
@@ -26,7 +27,7 @@ pub struct Rule {
 
 enum Accepts {
     Ints(std::ops::RangeInclusive<i64>),
-    /// `rounded` says whether a float64 may be rounded to float32 without calling Python.
+    /// `rounded` says whether narrowing may change a float64 without a call to Python.
     Floats {
         rounded: bool,
         /// Finite values must be below it in magnitude.
@@ -151,19 +152,15 @@ impl RowEncoder {
                 floats.clear();
                 let narrow = |double: f64| {
                     let single = double as f32;
-                    (f64::from(single) == double || double.is_nan() || *rounded && single.is_finite())
-                        .then_some(single)
+                    (*rounded && single.is_finite() || survives_narrowing(double)).then_some(single)
                 };
                 extend_from::<f32, _>(floats, value).or_else(|| {
                     let doubles = with_elements(value, |all: &[f64]| {
                         all.iter().try_for_each(|item| narrow(*item).map(|item| floats.push(item)))
                     });
-                    match doubles {
-                        Some(narrowed) => narrowed.filter(|()| *rounded),
-                        None => each_item(value, |item| {
-                            narrow(float(item, *rounded)?).map(|item| floats.push(item))
-                        }),
-                    }
+                    doubles.unwrap_or_else(|| {
+                        each_item(value, |item| narrow(float(item)?).map(|item| floats.push(item)))
+                    })
                 })?;
                 let in_range = limit.is_infinite() || floats.iter().all(|item| item.abs() < *limit);
                 (in_range && rule.allows(floats.len()))
@@ -217,10 +214,10 @@ fn integer(item: &Bound<'_, PyAny>) -> Option<i64> {
     if is_integer { item.extract().ok() } else { None }
 }
 
-fn float(item: &Bound<'_, PyAny>, rounded: bool) -> Option<f64> {
+fn float(item: &Bound<'_, PyAny>) -> Option<f64> {
     let is_float = item.is_exact_instance_of::<PyFloat>()
         || is_numpy_scalar::<f32>(item)
-        || rounded && is_numpy_scalar::<f64>(item);
+        || is_numpy_scalar::<f64>(item);
     if is_float { item.extract().ok() } else { None }
 }
 

@@ -43,7 +43,7 @@
 //!
 //! A [`write::Table`] encodes columns as [`framing::Frames`] on a [`pipeline::ThreadPool`], and
 //! [`example::RecordBuilder`] does so for single rows. A [`write::ShardWriter`] writes tables and frames
-//! to shards, and compresses them.
+//! to shards, and compresses them. [`csv`] splits the text that the CSV converter reads.
 //!
 //! # Errors and layers
 //!
@@ -58,6 +58,7 @@
 compile_error!("rapidrec copies stored floats as they are, which needs a little-endian machine");
 
 pub mod column;
+pub mod csv;
 mod error;
 pub mod example;
 pub mod framing;

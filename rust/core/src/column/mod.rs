@@ -3,12 +3,14 @@
 mod dtype;
 mod fingerprint;
 mod lookup;
+mod narrowing;
 mod strings;
 mod take;
 
 pub(crate) use dtype::{Bool, Number, with_number_type};
 pub use dtype::{DType, Kind};
 pub use lookup::Vocabulary;
+pub use narrowing::survives_narrowing;
 pub use strings::{Span, Strings};
 
 use crate::Result;

@@ -5,6 +5,7 @@
 //! fills the columns in both cases.
 
 mod builder;
+mod compare;
 mod decoder;
 mod encode;
 mod explain;
@@ -19,6 +20,7 @@ mod templates;
 mod tile;
 mod wire;
 
+pub use compare::{Differences, kinds_of};
 pub use decoder::Decoder;
 pub(crate) use encode::ScalarKey;
 pub use encode::{List, RecordBuilder};

@@ -7,7 +7,7 @@ use prost::encoding::encode_varint;
 use super::wire::{FIELD_1, FIELD_2, take_entry, take_field};
 
 /// A feature, or a feature list.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FeatureName {
     /// Its key.
     pub key: String,

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::append_journal::committed_version;
 use super::version::{Identity, Version, read_exactly};
 use super::{Compression, Download, Footer, Pipe, Remote};
 use crate::memory::{Buffer, Storage};
@@ -54,16 +55,18 @@ impl SourceFile {
     }
 
     fn new(id: usize, path: &Path, keep_open: bool) -> Result<Self> {
-        let mut metadata = path.metadata()?;
+        let mut metadata = path.symlink_metadata()?;
+        let target =
+            if metadata.is_symlink() { Some(path.canonicalize().unwrap_or(path.into())) } else { None };
+        if target.is_some() {
+            metadata = path.metadata()?;
+        }
         // Checked before opening, because opening a pipe waits for its writer.
         if !metadata.is_file() {
             return Err(Error::other("not a regular file. A pipe must be the only source of its dataset."));
         }
         let handle = if keep_open { File::open(path).ok().map(Arc::new) } else { None };
-        if let Some(handle) = &handle {
-            metadata = handle.metadata()?;
-        }
-        let version = Version::new(Identity::of(&metadata));
+        let version = committed_version(target.as_deref().unwrap_or(path), handle.as_deref(), &metadata)?;
         if let Some(handle) = &handle {
             version.record_ends(handle);
         }

@@ -1,5 +1,6 @@
 //! Turns files into blocks of whole frames, by mapping, reading, downloading or inflating them.
 
+mod append_journal;
 mod block;
 mod compression;
 mod corruption;
@@ -16,6 +17,7 @@ mod plain;
 mod resync;
 mod version;
 
+pub use append_journal::journal_path;
 pub use block::Cursor;
 pub(crate) use block::{Block, Scanned};
 pub use compression::Compression;

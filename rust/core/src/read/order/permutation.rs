@@ -27,8 +27,8 @@ impl Shuffle {
         hash(hash(hash(self.seed, 0), self.epoch), purpose)
     }
 
-    /// Of `len` rows, the one at each of `positions`.
-    pub(super) fn permute(self, len: u64, positions: Range<u64>) -> Vec<u64> {
+    /// Of `len` rows, the one at each of `positions`, which must be below `len`.
+    pub fn permute(self, len: u64, positions: Range<u64>) -> Vec<u64> {
         let Some(buffer) = self.buffer else {
             return Permutation::new(len, self.key(0)).all_at(positions);
         };
