@@ -77,7 +77,7 @@ def test_nan_is_not_null(path):
 @pytest.mark.parametrize(
     ("table", "complaint"),
     [
-        (pa.table({"a": [{"b": 1}]}), "column 'a': the type struct"),
+        (pa.table({"a": pa.array([1], pa.duration("s"))}), "column 'a': the type duration"),
         (pa.table({"a": [[1], [2, None]]}), "row 1, column 'a': a list holds a missing value"),
         (pa.table([[1], [2]], ["a", "a"]), "two columns named 'a'"),
         (pd.DataFrame([[1, 2]]), "a key must be str"),

@@ -17,7 +17,7 @@ from killing import write_until_killed
 import rapidrec as rr
 import servers
 from conftest import unavailable
-from rapidrec._storage import commits
+from rapidrec._storage import appends, commits
 from support import eventually, ids, python
 
 LIBFUSE = servers.PROGRAMS.parent / "lib/libfuse.so.2"
@@ -157,3 +157,23 @@ def test_new_inodes_do_not_end_a_pass(mount, tmp_path):
     hidden.rename(stored)
     assert eventually(lambda: last.stat().st_ino != inode)
     assert loader.state_dict()["data"] != "gone" and ids([first, *batches]) == list(range(4000))
+
+
+@pytest.mark.parametrize("kind", ["network", "gcsfuse"])
+def test_an_append_of_another_mount_is_not_undone(mount, kind, monkeypatch):
+    monkeypatch.setattr(appends, "MAX_WAIT_SECONDS", 0.3)
+    ours, theirs = mount(kind), mount(kind)
+    rr.write(ours / "data", {"id": OLD})
+    program = """
+        import shutil
+        shutil.copyfileobj = lambda source, file, _: (file.write(source.read(50)), file.flush(), os._exit(0))
+        rr.write(sys.argv[1], {"id": [1] * 9}, append=True)
+    """
+    python(program, theirs / "data")
+    with pytest.raises(rr.Error, match="another host or mount"):
+        rr.write(ours / "data", {"id": NEW}, append=True)
+    assert read(ours / "data") == OLD
+    journal = ours / ".data.rapidrec-append"
+    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
+    rr.write(ours / "data", {"id": NEW}, append=True)
+    assert read(ours / "data") == OLD + NEW

@@ -1,7 +1,7 @@
 """Converts columns to and from Arrow, sharing numeric buffers."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ from .nested import splits_of
 pa = require("pyarrow", "arrow")
 
 # This name for a list's item field marks a feature list, so that it is written back as a feature list.
-_STEP = "step"
+STEP = "step"
 
 
 def arrow_compatible(schema: Schema) -> Schema:
@@ -62,7 +62,7 @@ def _type_of(spec: Any) -> Any:
     if isinstance(spec, Nullable):
         return _type_of(spec.spec)
     if isinstance(spec, Steps):
-        return pa.large_list(pa.field(_STEP, _type_of(spec.spec)))
+        return pa.large_list(pa.field(STEP, _type_of(spec.spec)))
     dtype, shape = (
         (spec._element, spec._pattern or ()) if isinstance(spec, Media) else (spec.dtype, spec.shape)
     )
@@ -109,6 +109,11 @@ def _array_of(column: Any, arrow_type: Any, validity: Any = None) -> Any:
         )
     if isinstance(column, BytesArray):
         return pa.Array.from_buffers(arrow_type, rows, [validity, *map(pa.py_buffer, column._flat().pack())])
+    if column.dtype.kind == "M":
+        if (is_nat := np.isnat(column)).any():
+            present = np.frombuffer(validity, np.uint8) if validity else 0xFF
+            validity = pa.py_buffer(np.frombuffer(_bits(~is_nat), np.uint8) & present)
+        column = column.view(np.int64)
     data = _bits(column) if column.dtype == np.bool_ else pa.py_buffer(column)
     return pa.Array.from_buffers(arrow_type, rows, [validity, data])
 
@@ -118,10 +123,67 @@ def _bits(flags: Any) -> Any:
 
 
 def batches_of(table: Any) -> Iterator[dict[str, Any]]:
-    stream = pa.RecordBatchReader.from_stream(table)
-    names = unique_names(stream.schema.names)
-    for batch in stream:
-        yield dict(zip(names, batch.columns, strict=True))
+    return map(leaves_of, pa.RecordBatchReader.from_stream(table))
+
+
+def leaves_of(batch: Any) -> dict[str, Any]:
+    """The arrays of a record batch. Each field of a struct gets its own, with the names joined by "/"."""
+    fields = zip(batch.schema.names, batch.columns, strict=True)
+    leaves = [leaf for name, array in fields for leaf in _leaves(name, array)]
+    unique_names(name for name, _ in leaves)
+    return dict(leaves)
+
+
+def _leaves(name: str, array: Any) -> Iterator[tuple[str, Any]]:
+    if pa.types.is_map(array.type):
+        entry = pa.struct([("key", array.type.key_type), ("value", array.type.item_type)])
+        array = array.cast(pa.list_(entry))
+    if pa.types.is_struct(array.type):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            yield from _leaves(f"{name}/{field.name}", child)
+    elif is_list(array.type) and pa.types.is_nested(item_type(array.type)):
+        for key, items in _leaves(name, array.flatten()):
+            yield key, _with_items(array, items)
+    else:
+        yield name, array
+
+
+def is_list(arrow_type: Any) -> bool:
+    return hasattr(arrow_type, "value_field")
+
+
+def item_type(arrow_type: Any) -> Any:
+    """The type inside all levels of lists."""
+    return item_type(arrow_type.value_type) if is_list(arrow_type) else arrow_type
+
+
+def map_items(array: Any, change: Callable[[Any], Any]) -> Any:
+    """Applies `change` to the array inside all levels of lists."""
+    return _with_items(array, map_items(array.flatten(), change)) if is_list(array.type) else change(array)
+
+
+def _with_items(lists: Any, items: Any) -> Any:
+    """`items`, grouped as `lists` groups its own."""
+    if pa.types.is_fixed_size_list(lists.type) and not lists.null_count:
+        return pa.FixedSizeListArray.from_arrays(items, lists.type.list_size)
+    list_type = pa.large_list(lists.type.value_field.with_type(items.type).with_nullable(True))
+    return pa.LargeListArray.from_arrays(_splits(lists), items, list_type, mask=lists.is_null())
+
+
+def _splits(lists: Any) -> Any:
+    return splits_of(np.asarray(require("pyarrow.compute", "arrow").list_value_length(lists).fill_null(0)))
+
+
+def decimals_as_numbers(array: Any) -> Any:
+    """int64 if the type has no fraction, or else the nearest float64, which Arrow's own cast can miss."""
+    if array.type.scale > 0:
+        return array.cast(pa.string()).cast(pa.float64())
+    try:
+        return array.cast(pa.int64())
+    except pa.ArrowInvalid:
+        raise BadValue(
+            0, "a decimal in this or a later row is beyond int64. Store the column as text."
+        ) from None
 
 
 def column_of(array: Any) -> Column:
@@ -155,7 +217,9 @@ def _values_of(array: Any) -> Column:
         )
     if pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type):
         return np.asarray(array).astype("datetime64[us]").view(np.int64)
-    if hasattr(arrow_type, "value_field"):
+    if pa.types.is_decimal(arrow_type):
+        return _values_of(decimals_as_numbers(array))
+    if is_list(arrow_type):
         return _lists_of(array)
     if any(name in str(arrow_type).partition("<")[0] for name in ("string", "binary")):
         strings = array.cast(pa.large_binary())
@@ -166,14 +230,12 @@ def _values_of(array: Any) -> Column:
 
 
 def _lists_of(array: Any) -> Column:
-    compute = require("pyarrow.compute", "arrow")
-    splits = splits_of(np.asarray(compute.list_value_length(array).fill_null(0)))
+    splits = _splits(array)
     with reindex_errors(splits):
         items = column_of(array.flatten())
     if pa.types.is_fixed_size_list(array.type):
         if isinstance(items, np.ndarray) and not array.null_count:
             return items.reshape(len(array), array.type.list_size, *items.shape[1:])
         return Ragged._of(items, splits)
-    item_type = array.type.value_type
-    holds_lists = hasattr(item_type, "value_field") and not pa.types.is_fixed_size_list(item_type)
-    return Ragged._of(items, splits, is_steps=holds_lists or array.type.value_field.name == _STEP)
+    holds_lists = is_list(array.type.value_type) and not pa.types.is_fixed_size_list(array.type.value_type)
+    return Ragged._of(items, splits, is_steps=holds_lists or array.type.value_field.name == STEP)

@@ -214,6 +214,13 @@ class Masked(ComparedColumn):
 Column: TypeAlias = Array | ArrayList | BytesArray | Ragged | Masked
 
 
+def innermost(column: Any) -> Any:
+    """The values inside all lists, without the missing ones."""
+    while isinstance(column, Ragged | Masked):
+        column = column.values if isinstance(column, Ragged) else column.values[column.present]
+    return column
+
+
 def splits_of(lengths: Any) -> Array:
     splits = np.zeros(len(lengths) + 1, dtype=np.int64)
     np.cumsum(lengths, out=splits[1:], dtype=np.int64)
@@ -258,7 +265,7 @@ def _scatter(items: Array | BytesArray, mask: Array, fill: Any) -> Array | Bytes
 def _widened(dtype: np.dtype[Any], fill: Any) -> np.dtype[Any]:
     """`dtype`, or a wider dtype if it cannot hold `fill`. For example, integers cannot hold NaN."""
     with np.errstate(all="ignore"):
-        fits = dtype.kind in "fcOV" or np.array_equal(np.asarray(fill).astype(dtype), fill)
+        fits = dtype.kind in "fcMOV" or np.array_equal(np.asarray(fill).astype(dtype), fill)
     return dtype if fits else np.result_type(dtype, np.asarray(fill).dtype)
 
 

@@ -27,6 +27,8 @@ def _series_data(column: Column) -> Any:
     match array.dtype.kind:
         case "O":
             return np.where(missing, np.array(None), array)
+        case "M":
+            return np.where(missing, np.datetime64("NaT", "us"), array)
         case "b":
             return pd.arrays.BooleanArray(array, missing)
         case "f":

@@ -10,6 +10,11 @@ def _is_instance(value: Any, module: str, *classes: str) -> bool:
     return loaded is not None and isinstance(value, tuple(getattr(loaded, name) for name in classes))
 
 
+def is_table(data: Any) -> bool:
+    is_frame = _is_instance(data, "pandas", "DataFrame") or _is_instance(data, "polars", "LazyFrame")
+    return is_frame or (hasattr(data, "__arrow_c_stream__") and not _is_foreign_column(data))
+
+
 def table_batches(data: Any) -> Iterable[Mapping[str, Any]] | None:
     """The batches of a table or of an Arrow stream, or None if `data` is neither."""
     if _is_instance(data, "pandas", "DataFrame"):
@@ -18,7 +23,7 @@ def table_batches(data: Any) -> Iterable[Mapping[str, Any]] | None:
         return [pandas.columns_of(data)]
     if _is_instance(data, "polars", "LazyFrame"):
         raise TypeError("a LazyFrame has no rows yet: call collect() on it")
-    if hasattr(data, "__arrow_c_stream__") and not _is_foreign_column(data):
+    if is_table(data):
         from . import arrow
 
         return arrow.batches_of(data)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _native
 from . import ArrayList, BytesArray, Masked, Ragged
 
 
@@ -45,6 +46,8 @@ def json_values(column: Any) -> list[Any]:
     if isinstance(column, ArrayList):
         return [json_values(array[None])[0] for array in column]
     array = np.asarray(column) if isinstance(column, BytesArray) else column
+    if array.dtype.kind == "M":
+        return list(np.where(np.isnat(array), np.array(None), array.astype(str)).tolist())
     if array.dtype.kind == "f":
         # Convert through text, so that float32's 0.1 does not become 0.10000000149011612.
         array = array.astype(str).astype(np.float64) if array.itemsize < 8 else array
@@ -59,3 +62,13 @@ def _json_value(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else json.dumps(value)
     return value if isinstance(value, str) else str(value)
+
+
+def as_float64(strings: _native.Strings) -> Any:
+    """The numbers, if each string has 8 bytes that could well be a float64. Otherwise None."""
+    if not len(strings) or (strings.lengths() != 8).any():
+        return None
+    numbers = np.frombuffer(strings.pack()[1].tobytes(), "<f8")
+    sizes = np.abs(numbers[np.isfinite(numbers) & (numbers != 0)])
+    is_text = all(as_text(strings.get(place)) is not None for place in range(min(len(strings), 100)))
+    return numbers if sizes.size and not is_text and sizes.min() > 1e-20 and sizes.max() < 1e20 else None

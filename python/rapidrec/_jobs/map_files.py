@@ -17,8 +17,9 @@ from .._util.errors import Error
 from .._util.extras import require
 from .._util.progress import progress_bar
 from .._write import Batches, write
-from .._write.api import check_shards, index_target
+from .._write.api import check_shards
 from .._write.codec import Codec
+from .._write.destination import index_target
 from .._write.output import check_is_file
 from .manifest import ManifestStore
 from .parts import Part, Parts

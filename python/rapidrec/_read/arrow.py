@@ -1,10 +1,9 @@
 """Reads a plan as Arrow record batches. Needs the `arrow` extra."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from .. import _native
 from .._columns import BytesArray
 from .._columns.arrow import arrow_compatible, pa, record_batch, table_schema
 from .._schema.fields import flatten
@@ -19,27 +18,31 @@ def for_arrow(projection: Projection, columns: Iterable[str] | None = None) -> P
     schema = arrow_compatible(projection.table_schema)
     if columns is None:
         return projection._replace(schema=schema)
-    return projection._replace(schema={key: schema[key] for key in columns}, closed=False)
+    kept = {key: schema[key] for key in columns}
+    return projection._replace(schema=kept, closed=False)
 
 
 def arrow_stream(plan: ReadPlan) -> Any:
     """A lazy `pyarrow.RecordBatchReader`."""
     projection = for_arrow(plan.projection())
+    batches = record_batches(replace(plan, columns=projection))
+    return pa.RecordBatchReader.from_batches(table_schema(projection.schema), batches)
+
+
+def record_batches(plan: ReadPlan) -> Iterator[Any]:
+    """The plan's columns must come from `for_arrow`."""
+    projection = plan.projection()
     schema = table_schema(projection.schema)
-    batches = read_batches(replace(plan, columns=projection), text_as_bytes=True)
     # The stage of a view decodes strings as bytes, and so does not check them.
     unchecked = [
         key
         for key, spec in projection.schema.items()
         if isinstance(plan.rows, ViewRows) and flatten(key, spec).dtype == "str"
     ]
-
-    def convert(batch: _native.ReadBatch) -> Any:
+    for batch in read_batches(plan, text_as_bytes=True):
         for key in unchecked:
             _check_text(key, batch.data[key])
-        return record_batch(batch.data, batch.rows, schema)
-
-    return pa.RecordBatchReader.from_batches(schema, map(convert, batches))
+        yield record_batch(batch.data, batch.rows, schema)
 
 
 def _check_text(key: str, column: Any) -> None:

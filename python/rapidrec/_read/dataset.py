@@ -21,6 +21,7 @@ from .._storage.names import PathLike, Source
 from .._storage.snapshots import ReadOptions
 from .._util.arguments import compression_name, seed_number, thread_count, whole_number
 from .._util.errors import warn
+from .._util.extras import require
 from . import pickles
 from .epochs import LoaderOptions, differs_by_epoch, shared_epoch
 from .files import FileSet
@@ -352,6 +353,13 @@ class Dataset:
 
         whole = with_widening(plan_of(self), read_text_as_str)
         return frame_of(whole.data, whole.rows)
+
+    def to_polars(self) -> Any:
+        """A `polars.LazyFrame`, which decodes only what a query uses. Needs the `polars` extra."""
+        require("polars", "polars")
+        from .scans import lazy_frame
+
+        return lazy_frame(plan_of(self))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         """A new, lazy pass as an Arrow stream, which is how Polars and DuckDB read a dataset."""

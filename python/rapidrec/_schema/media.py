@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import _native
 from .._util.extras import require
-from .specs import STRING_DTYPES, Media, checked_shape, constant, dtype_name
+from .specs import STRING_DTYPES, TIME_DTYPE, Media, checked_shape, constant, dtype_name
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -135,6 +135,8 @@ def _element_name(dtype: Any) -> str:
         resolved = np.dtype(name if hasattr(dtype, "as_numpy_dtype") else dtype)
     except TypeError:
         return dtype_name(dtype)
+    if resolved.kind == "M":
+        raise TypeError(f"an array of times is stored as int64. For times, write Fixed({TIME_DTYPE!r}).")
     plain = resolved.name if resolved.name in ("complex64", "complex128") else dtype_name(dtype)
     return resolved.str if resolved.byteorder == ">" and plain not in STRING_DTYPES else plain
 

@@ -64,6 +64,9 @@ class InferredProjection:
             keys, {key: spec for key, spec in self._overrides.items() if key in keys}, cached
         )
 
+    def with_overrides(self, specs: Schema) -> "InferredProjection":
+        return InferredProjection(self._columns, self._overrides | specs)
+
     def get(self, stats_of: _StatsOf, *, from_all_records: bool = False) -> Projection:
         if self._cached is None or (from_all_records and self._cached.sampled):
             self._cached = self._infer(stats_of, sampled=not from_all_records)

@@ -16,6 +16,7 @@ from .keys import Key, WholeRecord
 
 Shape: TypeAlias = int | Sequence[int]
 STRING_DTYPES = ("bytes", "str")
+TIME_DTYPE = "datetime64[us]"
 # A record is under 2 GiB, and each value takes at least one byte.
 _MAX_VALUES = 2**31 - 1
 _MAX_DIMENSIONS = 30
@@ -143,7 +144,7 @@ class Fixed(Spec):
     """A list of known length. Its column has the shape `(batch, *shape)`.
 
     Args:
-        dtype: A NumPy numeric dtype or its name, "bytes" or "str".
+        dtype: A NumPy numeric dtype or its name, "bytes", "str", or "datetime64[us]" for times.
         shape: The shape of one record's value.
         default: A scalar or a full value, for when the key is absent or its Feature has no kind.
     """
@@ -346,7 +347,12 @@ def dtype_name(dtype: Any) -> str:
         resolved = np.dtype(object)
     if resolved.kind in "SUT":
         return "bytes" if resolved.kind == "S" else "str"
-    if resolved.kind not in "biuf" or resolved.itemsize > 8:
+    if resolved.kind == "M":
+        if resolved.name != TIME_DTYPE:
+            raise TypeError(
+                f"times are stored as microseconds, so their dtype is {TIME_DTYPE!r}, not {dtype!r}"
+            )
+    elif resolved.kind not in "biuf" or resolved.itemsize > 8:
         raise TypeError(f"dtype must be bool, an integer or float dtype, 'bytes' or 'str', not {dtype!r}")
     return resolved.name
 
@@ -363,7 +369,7 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
 
 def constant(name: str, value: Any, dtype: str, shape: tuple[int, ...]) -> Any:
     """`value` as a scalar, or as nested tuples of `shape`."""
-    array = np.array(value, dtype=object)
+    array = np.array(_times_as_text(name, value) if dtype == TIME_DTYPE else value, dtype=object)
     items = [item.item() if isinstance(item, np.generic) else item for item in array.flat]
     if len(items) not in (1, math.prod(shape)):
         raise ValueError(f"{name} must be a scalar or have the shape {shape}, not {array.shape}")
@@ -374,10 +380,18 @@ def constant(name: str, value: Any, dtype: str, shape: tuple[int, ...]) -> Any:
     return _tuples(np.array(items, dtype=object).reshape(shape).tolist())
 
 
+def _times_as_text(name: str, value: Any) -> Any:
+    """Unlike a time, text is its own code in a `repr`."""
+    try:
+        return np.array(value, dtype=TIME_DTYPE).astype(str)
+    except (ValueError, TypeError):
+        raise ValueError(f"{TIME_DTYPE} cannot hold the {name} {value!r}") from None
+
+
 def _fits(item: object, dtype: str) -> bool:
     if dtype == "str" and isinstance(item, bytes):
         return item.decode(errors="replace").encode() == item
-    if dtype in STRING_DTYPES:
+    if dtype in (*STRING_DTYPES, TIME_DTYPE):
         return isinstance(item, str | bytes)
     if dtype.startswith(("float", "bfloat", "complex")):
         if not isinstance(item, int | float | complex) or (isinstance(item, complex) and dtype[0] != "c"):

@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 
 from .._util.errors import Error
+from .append_journal import undo_appends
 from .commits import (
     OWNER,
     Journal,
@@ -96,6 +97,7 @@ class Staging:
         while True:
             finish_commits(self._parent, [self._name])
             with locked_folder(self._parent):
+                undo_appends(self._parent, {*paths, *files_to_replace(self._path, self._overwrite)})
                 if shards is None and files_to_replace(self._path, self._overwrite) in ([], paths):
                     self._publish_file()
                     break

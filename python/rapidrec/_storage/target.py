@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from .commits import finish_commits
 from .names import PathLike, is_url, local_path
 from .staging import Staging, files_to_replace
+from .standard_streams import StandardOutput, is_standard
 
 if TYPE_CHECKING:
     from .remote.target import RemoteTarget
@@ -93,7 +94,7 @@ def atomic_file(
     path: PathLike, overwrite: bool, storage_options: Mapping[str, Any] | None = None
 ) -> Iterator[str]:
     """Yields the path of a hidden file, which becomes `path` unless there is an exception."""
-    staging = target_of(path, storage_options).staging(overwrite)
+    staging = (StandardOutput() if is_standard(path) else target_of(path, storage_options)).staging(overwrite)
     try:
         yield (draft := os.path.join(staging.folder, "0"))
         with open(draft, "r+b") as file:

@@ -25,7 +25,7 @@ class MaskedTensors(NamedTuple):
 
 
 def as_tensors(value: Any, pin: bool = False) -> Any:
-    """Converts a batch, or whatever a transform made of one. Strings become lists."""
+    """Converts a batch, or whatever a transform made of one. Strings become lists, and times integers."""
     if isinstance(value, dict):
         # This runs on the consumer's thread for every column, so decoded arrays take the shortest path.
         return {
@@ -37,6 +37,8 @@ def as_tensors(value: Any, pin: bool = False) -> Any:
     if isinstance(value, np.ndarray):
         if value.dtype.kind in "OSUT":
             return value.tolist()
+        if value.dtype.kind == "M":
+            return as_tensors(value.view(np.int64), pin)
         if value.dtype.name == "bfloat16":
             return as_tensors(value.view(np.int16), pin).view(torch.bfloat16)
         # A transform may return what PyTorch cannot share, such as a flipped view.

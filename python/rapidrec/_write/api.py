@@ -6,26 +6,23 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .. import _native
 from .._columns import BytesArray
-from .._columns.tables import table_batches
+from .._columns.tables import is_table, table_batches
 from .._schema.specs import as_schema
 from .._storage.names import PathLike
-from .._storage.target import Target, target_of
 from .._util.arguments import thread_count, whole_number
 from .._util.errors import Error, warn
 from .._util.progress import progress_bar
-from .codec import Codec
+from .batched import batches_in, warn_if_batch
+from .destination import Destination
 from .encoder import Encoder
 from .output import Output, slices_of
 from .sources import Batches, WriteSource
-
-if TYPE_CHECKING:
-    from .._index.saving import IndexTarget
 
 _MAX_SHARDS = 99_999
 _ROWS_BETWEEN_UPDATES = 4096
@@ -42,6 +39,8 @@ def write(
     compression_level: int | None = None,
     index: PathLike | None = None,
     overwrite: bool = False,
+    append: bool = False,
+    batched: bool | None = None,
     threads: int | None = None,
     progress: bool = False,
     storage_options: Mapping[str, Any] | None = None,
@@ -50,7 +49,7 @@ def write(
 
     Args:
         path: The file's name. Shards of `train.tfrecord.gz` are named like
-            `train-00003-of-00008.tfrecord.gz`.
+            `train-00003-of-00008.tfrecord.gz`. The string "-" is standard output.
         data: A dict of columns, a pandas or Polars DataFrame, an Arrow table or stream, a `Dataset`,
             a `Loader`, or an iterable of rows: dicts, serialized bytes or protobuf messages.
         schema: Specs for some or all columns. Other columns are stored according to their type.
@@ -61,6 +60,10 @@ def write(
         compression_level: 0 to 9 for gzip and zlib, by default 6. Up to 22 for zstd, by default 3.
         index: A path or URL at which to save the files' index, for `Dataset(index=...)`.
         overwrite: Whether to replace an existing file or shard set of this name.
+        append: Whether to add the records to the end of a local, uncompressed file, which need not exist.
+            Readers see all of them or none.
+        batched: Whether the dicts that `data` yields are batches. By default they are rows, with a warning if
+            they look like batches. DataFrames and Arrow tables are always batches.
         threads: The maximum number of threads. By default, the number of cores that this process may use.
         progress: Whether to show a progress bar.
         storage_options: Settings for an s3://, gs:// or az:// path, as for `Dataset`.
@@ -69,36 +72,23 @@ def write(
     schema = as_schema(schema or {})
     source = data.__rapidrec_write__(schema) if hasattr(type(data), "__rapidrec_write__") else None
     schema = source.schema if source else schema
-    target = target_of(path, storage_options)
-    codec, saved = (
-        Codec.of(target.path, compression, compression_level),
-        index_target(index, target, overwrite, storage_options),
+    target, codec, saved = Destination.of_arguments(
+        path, (compression, compression_level), index, shards is not None, overwrite, append, storage_options
     )
     output = Output(target, schema, codec, overwrite, thread_count(threads), shards, index=saved)
+    if source and source.narrowing:
+        output.encoder.narrowing = source.narrowing
     try:
         with output.guarded():
-            batches, rows = (
-                _batches_of_source(source, shards) if source else _batches_of(data, output.encoder)
+            items, are_rows, count = (
+                _items_of_source(source, data, shards) if source else _items_of(data, output.encoder, batched)
             )
-            with progress_bar(progress, rows) as advance:
-                if batches is None:
-                    _write_rows(output, iter(data), rows, shards or 1, advance)
-                else:
-                    write_batches(output, batches, rows, shards or 1, advance)
+            with progress_bar(progress, count) as advance:
+                (_write_rows if are_rows else write_batches)(output, iter(items), count, shards or 1, advance)
         return output.commit()
     except BaseException:
         output.discard()
         raise
-
-
-def index_target(
-    index: PathLike | None, data: Target, overwrite: bool, storage_options: Mapping[str, Any] | None
-) -> "IndexTarget | None":
-    if index is None:
-        return None
-    from .._index.saving import IndexTarget
-
-    return IndexTarget(index, [data.path], overwrite, storage_options)
 
 
 def check_shards(shards: int | None) -> None:
@@ -106,30 +96,46 @@ def check_shards(shards: int | None) -> None:
         raise ValueError(f"shards must be at most {_MAX_SHARDS}, not {shards}")
 
 
-def _batches_of_source(source: WriteSource, shards: int | None) -> tuple[Iterable[Any] | None, int | None]:
-    needs_total = shards is not None or source.batches is None
-    return source.batches, source.count_rows() if source.count_rows and needs_total else None
+class _Items(NamedTuple):
+    items: Iterable[Any]
+    are_rows: bool
+    """Otherwise they are batches."""
+    rows: int | None
+    """The number of rows, if it is known."""
 
 
-def _batches_of(data: Any, encoder: Encoder) -> tuple[Iterable[Any] | None, int | None]:
-    """The batches in `data` (None if it holds rows), and its number of rows (None if unknown)."""
+def _items_of_source(source: WriteSource, data: Any, shards: int | None) -> _Items:
+    needs_total = shards is not None or source.batches is None or source.is_count_cheap
+    rows = source.count_rows() if source.count_rows and needs_total else None
+    return _Items(data, True, rows) if source.batches is None else _Items(source.batches, False, rows)
+
+
+def _items_of(data: Any, encoder: Encoder, batched: bool | None) -> _Items:
     if isinstance(data, Batches):
-        return data
+        return _Items(data.batches, False, data.rows)
     if isinstance(data, BytesArray):
-        return [data._flat()], len(data._flat())
+        return _Items([data._flat()], False, len(data._flat()))
     if isinstance(data, Mapping):
         if (payloads := encoder.payloads_in(data)) is not None:
-            return [payloads], len(payloads)
+            return _Items([payloads], False, len(payloads))
         columns, rows = encoder.columns(data, 0)
-        return [columns], rows
-    if isinstance(data, str | bytes | os.PathLike) or not (isinstance(data, Iterable) or table_batches(data)):
+        return _Items([columns], False, rows)
+    if (batches := table_batches(data)) is not None:
+        # Asking a lazy table for its length would run its query.
+        return _Items(
+            batches, False, len(data) if isinstance(data, Sized) and not hasattr(data, "fetchall") else None
+        )
+    if isinstance(data, str | bytes | os.PathLike) or not isinstance(data, Iterable):
         raise TypeError(
             f"data must be a dict of columns, a table or an iterable of rows, not {type(data).__name__}"
         )
-    batches = table_batches(data)
-    # Asking a lazy table for its length would run its query.
-    has_length = isinstance(data, Sized) and (batches is None or not hasattr(data, "fetchall"))
-    return batches, len(data) if has_length else None
+    length, rest = len(data) if isinstance(data, Sized) else None, iter(data)
+    first = list(itertools.islice(rest, 1))
+    if batched or any(map(is_table, first)):
+        return _Items(batches_in(itertools.chain(first, rest)), False, None)
+    if first and batched is None:
+        warn_if_batch(first[0], encoder.schema)
+    return _Items(itertools.chain(first, rest), True, length)
 
 
 def _shard_ends(rows: int, shards: int) -> list[int]:
@@ -209,6 +215,7 @@ class Writer:
         index: A path or URL at which to save the files' index, for `Dataset(index=...)`.
         shard_bytes: Start a new shard before one would exceed this size, counted before compression.
         overwrite: Whether to replace an existing file or shard set of this name.
+        append: Whether to add the records to the end of a local, uncompressed file, on `close`.
         storage_options: Settings for an s3://, gs:// or az:// path, as for `Dataset`.
     """
 
@@ -222,14 +229,19 @@ class Writer:
         index: PathLike | None = None,
         shard_bytes: int | None = None,
         overwrite: bool = False,
+        append: bool = False,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         size = None if shard_bytes is None else whole_number("shard_bytes", shard_bytes)
         self._paths: list[str] | None = None
-        target = target_of(path, storage_options)
-        codec, saved = (
-            Codec.of(target.path, compression, compression_level),
-            index_target(index, target, overwrite, storage_options),
+        target, codec, saved = Destination.of_arguments(
+            path,
+            (compression, compression_level),
+            index,
+            size is not None,
+            overwrite,
+            append,
+            storage_options,
         )
         self._output = Output(
             target, schema, codec, overwrite, thread_count(None), shard_bytes=size, index=saved

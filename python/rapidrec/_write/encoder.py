@@ -14,9 +14,10 @@ from .._columns.pack import Packer, sliceable
 from .._columns.tables import foreign_column
 from .._schema.derived import as_written
 from .._schema.fields import Field, flatten
-from .._schema.specs import STRING_DTYPES, as_schema
-from .._util.errors import SchemaError, suggestion, warn
+from .._schema.specs import STRING_DTYPES, TIME_DTYPE, Spec, as_schema
+from .._util.errors import SchemaError, suggestion
 from .lower import Lowered, integer_range, lower, no_values, stored_kind
+from .narrowing import Narrowing
 
 # The smallest value that becomes infinite as a float16.
 _FLOAT16_LIMIT = 65520.0
@@ -26,7 +27,8 @@ class Encoder:
     """Checks and converts values. Error messages name `path`."""
 
     def __init__(self, schema: Mapping[str, Any] | None, threads: int, path: str | None = None) -> None:
-        self.schema = {key: flatten(key, as_written(spec)) for key, spec in as_schema(schema or {}).items()}
+        self.schema = {key: _stored_field(key, spec) for key, spec in as_schema(schema or {}).items()}
+        self.narrowing = Narrowing()
         self._stored_keys = _stored_keys(self.schema)
         self.payload_key = next(
             (key for key, field in self.schema.items() if field.source == "payload"), None
@@ -42,7 +44,6 @@ class Encoder:
         self._kinds: dict[str, str] = {}
         self._has_steps: dict[str, bool] = {}
         self._first_seen_at: dict[str, int] = {}
-        self._has_rounded = False
         self._path = path
 
     def columns(self, data: Mapping[Any, Any], first_row: int) -> tuple[dict[str, Column], int]:
@@ -76,8 +77,9 @@ class Encoder:
             ):
                 column = Masked._of(without_kind(len(column)), np.zeros(len(column), dtype=bool))
             with self._as_schema_errors(key, first_row):
-                checked = self._check_kind(lower(key, column, field, self._warn_of_rounding), first_row)
+                checked = self._check_kind(lower(key, column, field, self.narrowing), first_row)
                 lowered.append(checked._replace(key=self._stored_keys.get(key, key)))
+        self.narrowing.report()
         return lowered
 
     def payloads_in(self, batch: Mapping[Any, Any]) -> _native.Strings | None:
@@ -125,7 +127,7 @@ class Encoder:
                 dtype if dtype in STRING_DTYPES else stored_kind(dtype),
                 integer_range(dtype) if is_integer else (0, 0),
                 _FLOAT16_LIMIT if dtype == "float16" else math.inf,
-                self._has_rounded or (field is not None and dtype != "float64"),
+                self.narrowing.is_settled(key) or (field is not None and dtype != "float64"),
                 field.item_size if field else 1,
                 field is None or field.arity != "exactly",
             )
@@ -135,6 +137,13 @@ class Encoder:
         """The kind that each key has had so far, as text such as "int64 values" or "bytes steps"."""
         return {
             key: f"{kind} {'steps' if self._has_steps.get(key) else 'values'}"
+            for key, kind in self._kinds.items()
+        }
+
+    def stored_kinds(self) -> dict[tuple[str, bool], str]:
+        """The kind of each stored key, which comes with whether it names a feature list."""
+        return {
+            (self._stored_keys.get(key, key), bool(self._has_steps.get(key))): kind
             for key, kind in self._kinds.items()
         }
 
@@ -183,14 +192,6 @@ class Encoder:
             advice = "To allow that, give the spec a default or wrap it in Nullable."
             raise self._error(f"the schema lists it, but it is missing.{guess} {advice}", key, row)
 
-    def _warn_of_rounding(self, key: str) -> None:
-        if not self._has_rounded:
-            self._has_rounded = True
-            warn(
-                f"float64 values, as in {key!r}, are stored as float32. To keep them exactly, describe them "
-                'as Raw("float64") in the schema; to accept the rounding, as Fixed or VarLen of "float32".'
-            )
-
     @contextmanager
     def _as_schema_errors(self, key: str, first_row: int) -> Iterator[None]:
         try:
@@ -205,6 +206,11 @@ class Encoder:
     def _error(self, problem: str, key: str | None, row: int) -> SchemaError:
         location = [self._path, f"row {row}", None if key is None else f"column {key!r}"]
         return SchemaError(f"{', '.join(filter(None, location))}: {problem}", self._path, row, None, key)
+
+
+def _stored_field(key: str, spec: Spec) -> Field:
+    field = flatten(key, as_written(spec))
+    return field._replace(dtype="int64") if field.dtype == TIME_DTYPE else field
 
 
 def _stored_keys(schema: Mapping[str, Field]) -> dict[str, str]:

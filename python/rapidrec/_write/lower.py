@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from .._columns import Array, BytesArray, Column, Masked, Ragged
 from .._columns.convert import BadValue, check_int64, raise_if_any, reindex_errors
 from .._schema.fields import Field
 from .._schema.specs import STRING_DTYPES
+from .narrowing import Narrowing
 
 _MISSING = "the value is missing. To allow that, give the spec a default or wrap it in Nullable."
 
@@ -36,8 +38,7 @@ def stored_kind(dtype: str) -> str:
     return "bytes" if dtype in STRING_DTYPES else "float32" if dtype.startswith("float") else "int64"
 
 
-def lower(key: str, column: Column, field: Field | None, on_rounding: Callable[[str], None]) -> Lowered:
-    """Calls `on_rounding(key)` when float64 values become float32."""
+def lower(key: str, column: Column, field: Field | None, narrowing: Narrowing) -> Lowered:
     keep_key = isinstance(column, Masked) and column._keeps_key
     presence, column = _unmask(column)
     list_presence = step_splits = None
@@ -56,7 +57,7 @@ def lower(key: str, column: Column, field: Field | None, on_rounding: Callable[[
             if presence is not None and item_splits is None and isinstance(values, np.ndarray):
                 values = values.copy()
                 values[presence == 0] = 0
-            kind, flat = _stored_values(values, field and field.dtype, lambda: on_rounding(key))
+            kind, flat = _stored_values(values, field and field.dtype, partial(narrowing.check, key))
     splits = [None if level is None else _for_native(level, np.int64) for level in (item_splits, step_splits)]
     return Lowered(key, kind, flat, width, splits[0], presence, splits[1], list_presence, keep_key)
 
@@ -129,7 +130,7 @@ def _check_counts(
 
 
 def _stored_values(
-    values: Array | BytesArray, dtype: str | None, on_rounding: Callable[[], None]
+    values: Array | BytesArray, dtype: str | None, check_narrowing: Callable[[Array], None]
 ) -> tuple[str | None, Any]:
     if 0 in values.shape and (dtype or getattr(values, "dtype", None) == np.dtype(object)):
         return dtype and stored_kind(dtype), no_values(dtype and stored_kind(dtype))
@@ -151,8 +152,8 @@ def _stored_values(
         raise_if_any(
             np.isinf(singles) & np.isfinite(values), values, "is beyond float32. Use Raw('float64')."
         )
-        if dtype in (None, "float64"):
-            on_rounding()
+    if dtype in (None, "float64") and not np.can_cast(values.dtype, np.float32):
+        check_narrowing(values)
     if dtype == "float16" and values.dtype != np.float16:
         with np.errstate(over="ignore"):
             overflows = np.isinf(singles.astype(np.float16)) & np.isfinite(singles)

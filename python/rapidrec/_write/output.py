@@ -10,7 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._columns import Column
+from .._storage.appends import AppendStaging
+from .._storage.sampling import sample_stats
 from .._storage.snapshots import ReadOptions, snapshot_of
+from .._storage.standard_streams import StandardOutput
 from .._storage.target import Target
 from .._util.errors import Error, SchemaError
 from .codec import Codec
@@ -25,9 +28,10 @@ _LoweredSlice = tuple[int | None, list[Lowered], int, int]
 # Columns are converted and encoded a slice at a time, which bounds memory and lets Ctrl-C interrupt.
 _SLICE_BYTES_PER_THREAD = 8 << 20
 _MAX_SHARDS_AT_ONCE = 16
+_APPEND_SAMPLE_BYTES = 1 << 20
 
 
-def check_is_file(target: Target) -> None:
+def check_is_file(target: "Target | StandardOutput") -> None:
     if target.is_folder:
         raise IsADirectoryError(f"{target.path} is a folder. Name a file in it, such as data.tfrecord.")
 
@@ -37,7 +41,7 @@ class Output:
 
     def __init__(
         self,
-        target: Target,
+        target: "Target | StandardOutput",
         schema: Mapping[str, Any] | None,
         codec: Codec,
         overwrite: bool,
@@ -139,12 +143,35 @@ class Output:
             try:
                 shards = self.native.finish()
                 self.is_open = False
+                if isinstance(self._staging, AppendStaging):
+                    self._check_appended_kinds()
                 if self._index:
                     return self._commit_with_index(shards, self._index)
                 return self._staging.commit(shards if self._is_sharded else None)
             except BaseException:
                 self._staging.discard()
                 raise
+
+    def _check_appended_kinds(self) -> None:
+        """No schema could read a key that has one kind at the start of the file and another later."""
+        try:
+            sample = sample_stats(snapshot_of([self.path]), _APPEND_SAMPLE_BYTES, 1)
+        except (FileNotFoundError, Error):
+            return
+        kinds = self.encoder.stored_kinds()
+        for each in sample.features:
+            if (
+                each.kind
+                and not each.conflict
+                and (kind := kinds.get((each.key, each.is_list), each.kind)) != each.kind
+            ):
+                raise SchemaError(
+                    f"{self.path}, column {each.key!r}: the file holds {each.kind} values, so {kind} "
+                    "values were "
+                    "not appended. A key keeps one kind throughout: convert the values, or give a schema.",
+                    self.path,
+                    feature=each.key,
+                )
 
     def _commit_with_index(self, shards: int, index: "IndexTarget") -> list[str]:
         """Scans the files while they are still on the local disk. A later scan finds the same blocks."""

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from .. import _native
 from .._schema.specs import Schema
+from .narrowing import Narrowing
 
 
 class Batches(NamedTuple):
@@ -27,3 +28,9 @@ class WriteSource(NamedTuple):
     """With None, `write` iterates the data itself, as rows."""
     count_rows: Callable[[], int] | None
     """Called only if the total is needed, because counting may read the files."""
+    narrowing: Narrowing | None = None
+    """Given by a converter, whose warnings name its own options."""
+    is_count_cheap: bool = False
+
+    def __rapidrec_write__(self, given: Schema) -> "WriteSource":
+        return self

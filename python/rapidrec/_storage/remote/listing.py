@@ -5,7 +5,7 @@ import fnmatch
 import glob
 import itertools
 import posixpath
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 from ..data_files import data_files, is_data
@@ -50,10 +50,7 @@ def _expand(location: Location) -> Found:
         )
     key, is_shard_set = location.key, False
     if glob.has_magic(key):
-        pattern = key.split("/")
-        plain = list(itertools.takewhile(lambda segment: not glob.has_magic(segment), pattern))
-        listed = listing(location, "/".join(plain), deep=len(pattern) > len(plain) + 1 or "**" in pattern)
-        keys = [each for each in listed if _matches(each.split("/"), pattern)]
+        listed, keys = _globbed(location)
     else:
         keys = list(listed := listing(location, key))
         if not any(is_data(posixpath.basename(each)) for each in keys) and (found := _partitioned(location)):
@@ -66,6 +63,28 @@ def _expand(location: Location) -> Found:
     urls = {listed[each].location.url: listed[each] for each in keys}
     beside = {found.location.url for found in listed.values()}
     return [urls[url] for url in data_files(list(urls), location.url, is_shard_set, beside.__contains__)], []
+
+
+def _globbed(location: Location) -> tuple[dict[str, Object], list[str]]:
+    """What had to be listed, and the keys in it that match."""
+    pattern = location.key.split("/")
+    plain = list(itertools.takewhile(lambda segment: not glob.has_magic(segment), pattern))
+    listed = listing(location, "/".join(plain), deep=len(pattern) > len(plain) + 1 or "**" in pattern)
+    return listed, [each for each in listed if _matches(each.split("/"), pattern)]
+
+
+def objects_named(url: str, is_wanted: Callable[[str], bool]) -> list[Object]:
+    """Files of any format: one object, the matches of a glob, or the wanted objects of a folder."""
+    location = Location.of(url, None)
+    [exact] = (
+        [None] if location.is_bucket and _is_folder(location.key) else location.store.find([location.key])
+    )
+    if not location.is_bucket or (exact and exact["size"]):
+        return [Object.of(location, exact)] if exact else []
+    if glob.has_magic(location.key):
+        listed, keys = _globbed(location)
+        return [listed[key] for key in keys]
+    return [found for key, found in listing(location, location.key).items() if is_wanted(key)]
 
 
 def _partitioned(location: Location) -> Found | None:
