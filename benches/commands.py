@@ -1,4 +1,4 @@
-"""The command line: how soon it answers, and how fast it verifies and converts."""
+"""The command line: how soon it answers, and how fast it verifies, converts, splits, compares and queries."""
 
 import csv
 import io
@@ -107,8 +107,67 @@ def conversion(rounds: int) -> None:
     print_row("clicks as CSV", rate(ours), rate(peer), f"{ours / peer:.1f}x", *memory)
 
 
+def run(records: int, *arguments: object) -> int:
+    with redirect_stdout(io.StringIO()):
+        assert rapidrec(list(map(str, arguments))) == 0
+    return records
+
+
+def day_commands(name: str, times: int, folder: str) -> dict[str, partial[int]]:
+    """The commands that must stream, on a folder of links that repeats the workload."""
+    (source := Path(folder, "source")).mkdir()
+    for number, file in enumerate(harness.files_of(name) * times):
+        (source / f"{number:05}.tfrecord").symlink_to(file)
+    command, first = (
+        partial(partial, run, WORKLOADS[name].records * times),
+        next(iter(WORKLOADS[name].columns)),
+    )
+    return {
+        "reshard": command("reshard", source, Path(folder, "all"), "--overwrite"),
+        "split": command("split", source, "train=0.9", "test=0.1", "--to", folder, "--overwrite"),
+        "diff": command("diff", source, source),
+        "query": command("query", f'SELECT max("{first}") FROM records', source),
+        "inspect": command("inspect", source, "--stats"),
+    }
+
+
+def command_memory(command: str, times: int) -> float:
+    with tempfile.TemporaryDirectory(dir=harness.DATA) as folder:
+        return harness.peak_megabytes(day_commands("clicks", times, folder)[command])
+
+
+def splitting(rounds: int) -> None:
+    print_header("Workload", "`reshard`, records/s", "`split`", "`diff`")
+    for name in ("clicks", "embeddings"):
+        with tempfile.TemporaryDirectory(dir=MEMORY_FOLDER) as folder:
+            commands = day_commands(name, 3, folder)
+            passes = {command: commands[command] for command in ("reshard", "split", "diff")}
+            copied, *others = harness.median_rates(passes, rounds).values()
+        print_row(name, rate(copied), *(f"{each / copied:.2f}x" for each in others))
+    print_header("Command", "MB", "MB at 10x")
+    for command in ("split", "diff", "query", "inspect"):
+        calls = (f"command_memory({command!r}, {times})" for times in (2, 20))
+        print_row(f"`{command}`", *(f"{harness.in_fresh_process('commands', call):.0f}" for call in calls))
+
+
+def scans(rounds: int) -> None:
+    """Each pass makes its dataset and infers its schema, as a command must."""
+    files, records = harness.files_of("clicks") * 10, WORKLOADS["clicks"].records * 10
+    keys = list(WORKLOADS["clicks"].columns)
+    print_header("Columns of clicks", "`to_arrow`, records/s", "`to_polars`", "`query`")
+    for chosen in ([keys[0], keys[1]], [keys[0], keys[-2], keys[-1]], keys):
+        sql = "SELECT " + ", ".join(f'max("{key}")' for key in chosen) + " FROM records"
+        passes = {
+            "arrow": lambda chosen=chosen: len(rr.Dataset(files, columns=chosen).to_arrow()),
+            "polars": lambda chosen=chosen: len(rr.Dataset(files).to_polars().select(chosen).collect()),
+            "query": partial(run, records, "query", sql, *files),
+        }
+        arrow, *others = harness.median_rates(passes, rounds).values()
+        print_row(len(chosen), rate(arrow), *(f"{each / arrow:.2f}x" for each in others))
+
+
 if __name__ == "__main__":
-    parts = {"start": start, "verify": verify, "convert": conversion}
+    parts = {"start": start, "verify": verify, "convert": conversion, "split": splitting, "query": scans}
     options = harness.arguments(__doc__, parts)
     for part in options.names:
         parts[part](options.rounds)

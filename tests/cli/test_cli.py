@@ -16,7 +16,19 @@ import rapidrec as rr
 from conftest import peer
 from support import example, feature_lists, flipped, framed, save
 
-COMMANDS = ["inspect", "head", "count", "verify", "index", "convert", "reshard", "repair"]
+COMMANDS = [
+    "inspect",
+    "head",
+    "count",
+    "verify",
+    "index",
+    "convert",
+    "reshard",
+    "repair",
+    "query",
+    "split",
+    "diff",
+]
 RAPIDREC = [sys.executable, "-m", "rapidrec"]
 PAYLOADS = [example(id=number, text=b"x" * (number % 37)) for number in range(300)]
 
@@ -78,7 +90,7 @@ def test_inspect_describes_each_feature(cli, path):
 def test_inspect_shows_conflicting_kinds_and_steps(cli, path):
     save(path, example(a=1) + feature_lists(s=[[1.0], [2.0, 3.0]]), example(a=b"one"))
     facts = json.loads(cli("inspect", "--json", path).out)
-    assert facts["features"]["a"]["kind"] == "bytes and int64" and list(facts["schema"]) == ["s"]
+    assert facts["features"]["a"]["kind"] == "bytes and int64" and list(facts["schema"]) == ["a", "s"]
     assert facts["features"]["s"]["steps"] == [2, 2] and facts["payload"] == "SequenceExample"
 
 

@@ -74,7 +74,7 @@ def test_ambiguous_csv_names_the_flag_to_use(converted, text, flags, columns):
     assert converted(text, *flags) == columns
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_another_encoding(converted, encoding):
     assert "--encoding" in converted(CLEAN, encoding=encoding)
     assert converted(CLEAN, "--encoding", encoding, encoding=encoding) == COLUMNS
@@ -162,7 +162,9 @@ def test_json_lines(converted):
     ("text", "message"),
     [
         ('{"a": 1}\n{"a": "x"}', "line 2, column 'a': it holds both numbers and text"),
-        ('[{"a": 1}]', "jq -c"),
+        ("[1, 2]", "must be a JSON object"),
+        ('[{"a": 1}\n{"a": 2}]', "line 2: the array is not closed, or lacks a comma"),
+        ('{"a": 1}\n\n{\n"a": x}', "line 3: this is not valid JSON (Expecting value on line 4)"),
         ('{"a": 1}\n{"a": ', "line 2"),
         ('{"a": 1, "a": 2}', "twice"),
         ('{"a": 99999999999999999999}', "'a'"),

@@ -35,14 +35,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except BrokenPipeError:
             # Python would report the broken pipe again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return DONE
+            return getattr(options, "if_cut_off", DONE)
         except KeyboardInterrupt:
             return INTERRUPTED
         except (Error, OSError, ValueError, ImportError, MemoryError, EOFError) as error:
             say_problem("error", _message(error))
-            return (
-                BAD_USAGE if isinstance(error, _USAGE_ERRORS) and not isinstance(error, Error) else BAD_DATA
-            )
+            is_usage = isinstance(error, _USAGE_ERRORS) and not isinstance(error, Error)
+            return BAD_USAGE if is_usage else getattr(options, "failure", BAD_DATA)
     return BAD_DATA if is_bad else DONE
 
 

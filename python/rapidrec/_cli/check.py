@@ -98,6 +98,8 @@ def _exists(path: str) -> bool:
 
 
 def index(options: Namespace) -> None:
+    if "-" in (options.source, options.destination, options.to):
+        raise ValueError("an index belongs to files, so '-' cannot stand for its source or its destination")
     if options.to is None:
         return _index_for_dali(options)
     if options.destination:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from .. import _native
+from .._columns import BytesArray
 from .._columns.decoder import decode_arrays
-from .._columns.text import as_text
+from .._columns.text import as_float64, as_text
 from .._schema.media import Tensor
 from .._util.errors import Error
 from .output import byte_size
@@ -44,6 +45,12 @@ def content_of(value: bytes) -> str:
     if tensor_in(value):
         return "tensor"
     return "text" if as_text(value) is not None else _native.format_of(value) or "binary"
+
+
+def float64_hint(key: str, values: Any) -> str:
+    if not isinstance(values, BytesArray) or (numbers := as_float64(values._flat())) is None:
+        return ""
+    return f" ({float(numbers[0])!r} with --type {key}=float64)"
 
 
 def brief(value: Any, limit: int = _MAX_SHOWN) -> str:

@@ -8,7 +8,10 @@ import re
 from argparse import Namespace
 
 from .. import convert as converters
+from .._storage.names import is_url
+from ..convert._coco import coco_files
 from ..convert._image_files import SUFFIXES, files_under
+from ..convert._inputs import local_input
 from .output import counted, say, say_written, shows_progress
 from .sources import dataset_of
 
@@ -24,10 +27,10 @@ _FLAGS = {"types": "type", "columns": "column", "compression_level": "compressio
 def convert(options: Namespace) -> None:
     destination = options.destination
     source_format = options.input or _input_format(options.sources[0])
-    is_folder = destination.endswith(("/", os.sep)) or os.path.isdir(destination)
-    target_format = options.output or (
-        "images" if is_folder and source_format == "tfrecord" else _format_of(destination) or "tfrecord"
-    )
+    target_format = options.output or output_format(destination, source_format)
+    # A TFRecord file may have any name, so a name that says little decides only if nothing else could.
+    if not options.input and target_format == "tfrecord" and _suffix_of(options.sources[0]) == ".txt":
+        source_format = "csv"
     if (source_format == "tfrecord") == (target_format == "tfrecord"):
         raise ValueError(
             f"this would convert {source_format} to {target_format}, but exactly one side must be TFRecord. "
@@ -39,8 +42,8 @@ def convert(options: Namespace) -> None:
         name: value for name, value in vars(options).items() if value is not None and name not in ignored
     }
     if source_format == "tfrecord":
-        if destination.lower().endswith(".gz"):
-            raise ValueError("exported files are not compressed: leave out the .gz")
+        if re.search(r"\.(gz|bz2|lz4|zst)$", destination.lower()):
+            raise ValueError("exported files are not compressed: leave out the last suffix")
         converter, accepted = getattr(converters, f"to_{target_format}"), set[str]()
         source = dataset_of(options, columns=given.pop("columns", None))
         given = {name: value for name, value in given.items() if name not in ("proto", "message")}
@@ -69,23 +72,35 @@ def convert(options: Namespace) -> None:
         say(f"Skipped {counted(len(result.unreadable), 'unreadable file')}.")
 
 
+def output_format(destination: str, source_format: str) -> str:
+    is_folder = destination.endswith(("/", os.sep)) or (destination != "-" and os.path.isdir(destination))
+    return "images" if is_folder and source_format == "tfrecord" else _format_of(destination) or "tfrecord"
+
+
+def _suffix_of(name: str) -> str:
+    name = name.partition("?")[0] if is_url(name) else name
+    return os.path.splitext(re.sub(r"\.(gz|bz2|lz4|zst)$", "", name.lower()))[1]
+
+
 def _format_of(name: str) -> str | None:
-    return _FORMATS.get(os.path.splitext(name.lower().removesuffix(".gz"))[1])
+    return _FORMATS.get(_suffix_of(name))
 
 
 def _input_format(source: str) -> str:
     if not os.path.isdir(source):
         return _format_of(source) or _format_of(min(glob.glob(source), default="")) or "tfrecord"
-    names = [name.lower() for name in files_under(source)[1]]
+    root, files = files_under(source)
+    names = [name.lower() for name in files]
     if any(re.search(r"\.(tf)?rec(ords?)?\b|-of-\d+$", name) for name in names if os.sep not in name):
         return "tfrecord"
     if any(name.endswith(SUFFIXES) for name in names):
-        return "voc" if any(name.endswith(".xml") for name in names) else "images"
+        has_xml = any(name.endswith(".xml") for name in names)
+        return "voc" if has_xml else "coco" if coco_files(root, files) else "images"
     return next(filter(None, (_format_of(name) for name in names if not name.endswith(".json"))), "tfrecord")
 
 
 def _class_names(path: str) -> list[str]:
-    with open(path, encoding="utf-8-sig") as file:
+    with local_input(path).text() as file:
         text = file.read()
     items = re.findall(r"""item\s*\{((?:"(?:\\.|[^"\\])*"|'[^']*'|[^}"'])*)\}""", text)
     if not items:

@@ -2,28 +2,36 @@
 
 import itertools
 from argparse import Namespace
+from collections.abc import Iterator
 from typing import Any
 
-from .._columns import BytesArray, Masked, Ragged
+from .._columns import Masked, Ragged
+from .._columns.nested import innermost
 from .._columns.text import json_values
-from .._read.parse import parse
-from .._util.errors import SchemaError
-from .content import brief
+from .._read.dataset import plan_of
+from .content import brief, float64_hint
 from .output import say, say_json
-from .sources import dataset_of
+from .records import check_keys, columns_of
+from .sources import dataset_of, types_of
 
 
 def head(options: Namespace) -> None:
+    types = types_of(options)
     # One thread keeps the read-ahead as small as possible.
-    dataset = dataset_of(options, threads=1)
-    rows = map(_stored_fields, dataset.batches(1)) if options.message else map(columns_of, dataset.records())
+    dataset = dataset_of(options, threads=1, columns=options.columns)
+    if options.message:
+        rows: Iterator[dict[str, Any]] = map(_stored_fields, dataset.batches(1))
+    else:
+        check_keys([plan_of(dataset)], [*types, *(options.columns or ())])
+        rows = (columns_of(payload, types, options.columns) for payload in dataset.records())
     for number, columns in enumerate(itertools.islice(rows, options.records)):
         if options.json:
             say_json({key: json_values(column)[0] for key, column in columns.items()})
             continue
         say(f"record {number}")
         for key, column in columns.items():
-            say(f"  {key}: {brief(column[0])}")
+            hint = "" if key in types or options.message else float64_hint(key, innermost(column))
+            say(f"  {key}: {brief(column[0])}{hint}")
 
 
 def _stored_fields(batch: dict[str, Any]) -> dict[str, Any]:
@@ -35,11 +43,3 @@ def _has_value(column: Any) -> bool:
     if isinstance(column, Masked):
         return bool(column.present.any())
     return _has_value(column.values) if isinstance(column, Ragged) else len(column) > 0
-
-
-def columns_of(payload: bytes) -> dict[str, Any]:
-    """Parses one record alone, so that other records cannot conflict with its inferred schema."""
-    try:
-        return parse([payload])
-    except SchemaError:
-        return {"$payload": BytesArray([payload])}

@@ -12,6 +12,9 @@ _AS_COMMANDS = {
     "overwrite=True": "--overwrite",
     'with on_corrupt="skip" or `rapidrec repair`': "with `rapidrec repair`",
     "Use .records() to get them undecoded, or pass a schema.": "`rapidrec head` shows their bytes.",
+    "Leave it out with `columns`. A mix of numbers can be read as float64 through `overrides`.": (
+        "Leave it out with --column. A mix of numbers can be read with --type KEY=float64."
+    ),
 }
 
 
@@ -58,6 +61,8 @@ def byte_size(size: float) -> str:
 
 
 def say_written(paths: Sequence[str], records: int) -> None:
+    """It says nothing if the records went to standard output."""
     names = list(map(short_path, paths))
     shown = ", ".join(names) if len(names) <= 3 else f"{names[0]} ... {names[-1]} ({len(names)} files)"
-    say(f"Wrote {counted(records, 'record')} to {shown}")
+    if names != ["-"]:
+        say(f"Wrote {counted(records, 'record')} to {shown}")

@@ -1,21 +1,20 @@
 """`reshard` and `repair`, which copy payloads without decoding them."""
 
-import os
-import tempfile
+import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from dataclasses import replace
 
 from .. import _native
-from .._read.dataset import Dataset, plan_of
+from .._read.dataset import plan_of
 from .._read.plan import Batching, ReadPlan, Shuffled
 from .._read.reader import read_payloads
-from .._storage.names import is_url, local_path
 from .._util.errors import Error
 from .._write import Batches, write
 from .check import say_skipped
 from .output import counted, say, say_written, shows_progress
-from .sources import dataset_of, skipping_dataset
+from .sources import dataset_of, plain_copy, skipping_dataset
 
 _SHUFFLED_BATCH = 4096
 
@@ -26,29 +25,21 @@ def reshard(options: Namespace) -> None:
         return _copy(plan, options)
     if not plan.files.pipe and not plan.files.are_streams(plan.files.snapshot()):
         return _copy_shuffled(plan, options)
-    # A full permutation needs random access, so first make an uncompressed copy next to the destination.
-    folder = None
-    if not is_url(options.destination):
-        os.makedirs(
-            folder := os.path.dirname(os.path.abspath(local_path(options.destination))), exist_ok=True
-        )
-    with tempfile.TemporaryDirectory(prefix=".rapidrec-", dir=folder) as scratch:
-        payloads = Batches(batch.data for batch in read_payloads(plan))
-        plain = write(os.path.join(scratch, "plain"), payloads, progress=shows_progress())
-        return _copy_shuffled(plan_of(Dataset(plain)), options)
+    # A full permutation needs random access.
+    with plain_copy(plan, options.destination) as plain:
+        return _copy_shuffled(plain, options)
 
 
 def repair(options: Namespace) -> None:
     dataset = skipping_dataset(options)
+    report = sys.stderr if options.destination == "-" else sys.stdout
     try:
         _copy(plan_of(dataset), options)
     finally:
-        say_skipped(dataset.skipped)
-    say(
-        f"{counted(len(dataset.skipped), 'damaged range')} skipped."
-        if dataset.skipped
-        else "Nothing was damaged."
-    )
+        with redirect_stdout(report):
+            say_skipped(dataset.skipped)
+    ranges = counted(len(dataset.skipped), "damaged range")
+    say(f"{ranges} skipped." if dataset.skipped else "Nothing was damaged.", report)
 
 
 def _copy_shuffled(plan: ReadPlan, options: Namespace) -> None:

@@ -1,10 +1,18 @@
 """The sources that commands read."""
 
+import os
 import sys
+import tempfile
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from .._read.dataset import Dataset, plan_of
+from .._read.plan import ReadPlan
+from .._read.reader import read_payloads
+from .._storage.names import is_url, local_path
+from .output import shows_progress
 
 
 def dataset_of(options: Namespace, **dataset_options: Any) -> Dataset:
@@ -15,9 +23,33 @@ def dataset_of(options: Namespace, **dataset_options: Any) -> Dataset:
     return Dataset(source, message=_message_of(options), **dataset_options)
 
 
-def skipping_dataset(options: Namespace) -> Dataset:
+def types_of(options: Namespace) -> dict[str, str]:
+    """The standard name of each `--type`."""
+    if not options.types:
+        return {}
+    if getattr(options, "message", None):
+        raise ValueError("the fields of a message have their own types, so --type does not apply")
+    from ..convert._types import given_types
+
+    return given_types(dict(options.types))
+
+
+@contextmanager
+def plain_copy(plan: ReadPlan, beside: str) -> Iterator[ReadPlan]:
+    """The same records in a temporary, uncompressed file, which is on the disk of the output `beside`."""
+    from .._write import Batches, write
+
+    folder = None
+    if not (is_url(beside) or beside == "-"):
+        os.makedirs(folder := os.path.dirname(os.path.abspath(local_path(beside))), exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".rapidrec-", dir=folder) as scratch:
+        payloads = Batches(batch.data for batch in read_payloads(plan))
+        yield plan_of(Dataset(write(os.path.join(scratch, "plain"), payloads, progress=shows_progress())))
+
+
+def skipping_dataset(options: Namespace, **dataset_options: Any) -> Dataset:
     """A dataset that skips corrupt data and lists it, but gives no warnings."""
-    dataset = dataset_of(options, on_corrupt="skip")
+    dataset = dataset_of(options, on_corrupt="skip", **dataset_options)
     plan_of(dataset).files.skipped.warns = False
     return dataset
 

@@ -1,177 +1,92 @@
-"""Statistics of each feature for `inspect`, collected batch by batch."""
+"""Decodes batches for `inspect`, and passes the values of each feature to its `Feature`."""
 
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import _native
-from .._columns import BytesArray, Masked, Ragged
+from .._columns import Masked, Ragged
 from .._columns.decoder import decoder
-from .._columns.images import SUFFIXES
-from .._columns.text import json_values
 from .._schema.fields import flatten
 from .._schema.inference import FeatureStats, SchemaStats, column_names
 from .._schema.keys import FieldPath
-from .._schema.media import Tensor
-from .._schema.specs import Fixed, Media, Nullable, Schema, Spec, Steps, VarLen, with_key
+from .._schema.specs import Fixed, Media, Schema, Spec, with_key
 from .._util.errors import SchemaError
-from .content import brief, content_of, tensor_in
-from .media import MediaHeaders
-
-_STRINGS_EXAMINED = 200
+from .distribution import Distribution
+from .feature import Feature
 
 
-def _merge_ranges(old: Any, new: Any) -> Any:
-    return old or new if not (old and new) else (min(old[0], new[0]), max(old[1], new[1]))
+class _Decoded(NamedTuple):
+    """What a thread has found in one batch."""
 
-
-@dataclass
-class Feature:
-    stats: FeatureStats
-    kinds: set[str] = field(default_factory=set)
-    steps: tuple[int, int] | None = None
-    range: tuple[Any, Any] | None = None
-    """The minimum and maximum value. For strings, the minimum and maximum size."""
-    has_nan: bool = False
-    contents: Counter[str] = field(default_factory=Counter)
-    tensors: set[tuple[str, tuple[int, ...]] | None] = field(default_factory=set)
-    headers: MediaHeaders = field(default_factory=MediaHeaders)
-    sample: str = ""
-
-    def merge(self, more: FeatureStats) -> None:
-        old = self.stats
-        self.stats = old._replace(
-            records=old.records + more.records,
-            kindless=old.kindless + more.kindless,
-            kind=old.kind or more.kind,
-            lengths=_merge_ranges(old.lengths, more.lengths),
-            is_text=old.is_text and more.is_text,
-        )
-
-    def observe(self, column: Any) -> None:
-        if isinstance(column, Masked):
-            column = column.values[column.present]
-        if self.stats.is_list and len(column):
-            self.steps = _merge_ranges(self.steps, (int(column.lengths.min()), int(column.lengths.max())))
-        rows = column[:50]
-        self.sample = self.sample or next((brief(row, 3) for row in rows if np.isscalar(row) or len(row)), "")
-        while isinstance(column, Ragged | Masked):
-            column = column.values if isinstance(column, Ragged) else column.values[column.present]
-        if isinstance(column, BytesArray):
-            column = self._observe_strings(column._flat())
-        elif column.dtype.kind == "f" and np.isnan(column).any():
-            self.has_nan, column = True, column[~np.isnan(column)]
-        if column.size:
-            self.range = _merge_ranges(self.range, (column.min(), column.max()))
-
-    def _observe_strings(self, strings: _native.Strings) -> Any:
-        sizes = strings.lengths()
-        self.headers.add(strings)
-        for place in np.flatnonzero(sizes)[: max(_STRINGS_EXAMINED - self.contents.total(), 2)].tolist():
-            self.contents[content := content_of(value := strings.get(place))] += 1
-            self.tensors |= {tensor_in(value)} if content == "tensor" else set()
-        return sizes
-
-    @property
-    def kind(self) -> str:
-        return " and ".join(sorted(self.kinds)) or "none"
-
-    @property
-    def content(self) -> str | None:
-        """What the strings hold. It says "text" only if all are text, since binary can be text by chance."""
-        seen = {name for name in self.contents if name != "text" or self.stats.is_text}
-        return " and ".join(sorted(seen)) or ("binary" if self.contents else None)
-
-    def missing_fraction(self, records: int) -> float:
-        return 1 - (self.stats.records - (0 if self.stats.is_list else self.stats.kindless)) / records
-
-    def as_json(self, records: int) -> dict[str, Any]:
-        extent = self.range and json_values(np.array(self.range))
-        return {
-            "kind": self.kind,
-            "feature_list": self.stats.is_list,
-            "lengths": self.stats.lengths,
-            "steps": self.steps,
-            "missing": self.missing_fraction(records),
-            **(
-                {"sizes": extent, "content": self.content}
-                if self.kind in ("bytes", "str")
-                else {"range": extent}
-            ),
-            **({"audio": self.headers.audio_facts()} if self.headers.wavs else {}),
-            "sample": self.sample,
-        }
-
-    def decoding_spec(self, spec: Spec) -> Spec:
-        """`spec`, changed to decode the strings if they hold images, audio or tensors."""
-        if isinstance(spec, Nullable | Steps):
-            return type(spec)(self.decoding_spec(spec.spec))
-        dtypes, shapes = zip(*filter(None, self.tensors), strict=True) if self.tensors else ((), ())
-        formats = set(self.content.split(" and ")) if self.content and self.range and self.range[0] else set()
-        if formats and formats <= SUFFIXES.keys():
-            item: Spec = self.headers.image_spec(self.stats.key, formats)
-        elif formats == {"WAV"} and self.headers.has_only_wavs:
-            item = self.headers.audio_spec()
-        elif self.content == "tensor" and len(set(dtypes)) == 1:
-            item = Tensor(
-                dtypes[0],
-                shapes[0] if len(set(shapes)) == 1 and self.range and len(set(self.range)) == 1 else None,
-            )
-        else:
-            return spec
-        return item if spec == Fixed("bytes") else VarLen(item)
+    records: int
+    """0 if the payloads are not Examples."""
+    features: list[FeatureStats]
+    columns: list[tuple[FeatureStats, str, Any]]
+    """Each has the values of one feature and one kind."""
 
 
 class Summary:
-    def __init__(self) -> None:
+    def __init__(
+        self, keys: Collection[str] | None, types: Mapping[str, str], has_distributions: bool
+    ) -> None:
         self.records = 0
         self.non_examples = 0
         self.features: dict[tuple[str, bool], Feature] = {}
+        self.names: set[str] = set()
+        """Every column that was seen, wanted or not."""
+        self._keys, self._types, self._has_distributions = keys, types, has_distributions
 
-    def add(self, payloads: _native.Strings) -> None:
+    def decode(self, payloads: _native.Strings) -> _Decoded:
+        """It may run on any thread."""
         try:
-            batch_stats = SchemaStats(_native.stats_of_payloads(payloads))
-            batch_stats.schema(wanted=())
+            found = SchemaStats(_native.stats_of_payloads(payloads))
+            found.schema(wanted=())
         except SchemaError:
-            self.non_examples += len(payloads)
-            return
-        # If records disagree on a feature's kind, halve the batch until two of its kinds have been seen.
-        conflicts = [self._feature(stats) for stats in batch_stats.features if stats.conflict]
-        if len(payloads) > 1 and any(len(feature.kinds) < 2 for feature in conflicts):
-            for half in np.array_split(np.arange(len(payloads)), 2):
-                self.add(payloads.take(half))
-            return
-        self.records += batch_stats.records
-        for stats in batch_stats.features:
+            return _Decoded(0, [], [])
+        self.names.update(found.names)
+        wanted = [
+            each
+            for name, each in zip(found.names, found.features, strict=True)
+            if self._keys is None or name in self._keys
+        ]
+        plain = [each for each in wanted if each.kind and not each.conflict]
+        schema = {
+            str(place): with_key(each.spec(found.records), each.key) for place, each in enumerate(plain)
+        }
+        columns = decoder(schema).parse(payloads).values() if schema else ()
+        parts = [(each, str(each.kind), column) for each, column in zip(plain, columns, strict=True)]
+        for each in (each for each in wanted if each.conflict):
+            parts += _parts_by_kind(each, payloads)
+        return _Decoded(found.records, wanted, parts)
+
+    def add(self, decoded: _Decoded, rows: int, file: int | None) -> None:
+        self.records += decoded.records
+        self.non_examples += rows - decoded.records
+        for stats in decoded.features:
+            self._feature(stats).merge(stats)
+        for stats, kind, column in decoded.columns:
             feature = self._feature(stats)
-            feature.merge(stats)
-            feature.kinds |= {stats.kind} if stats.kind else set()
-        for is_list in (False, True):
-            plain = [
-                stats
-                for stats in batch_stats.features
-                if stats.is_list == is_list and stats.kind and not stats.conflict
-            ]
-            schema = {
-                stats.key: stats.spec(batch_stats.records)
-                for stats in plain
-                if len(self._feature(stats).kinds) == 1
-            }
-            for key, column in decoder(schema).parse(payloads).items() if schema else ():
-                self.features[key, is_list].observe(column)
+            count = int(column.present.sum()) if isinstance(column, Masked) else len(column)
+            for each in kind.split(" and "):
+                feature.kinds[each] += count
+                feature.first_files.setdefault(each, file)
+            feature.observe(feature.as_given(column) if feature.given else column)
 
     def _feature(self, stats: FeatureStats) -> Feature:
-        empty = stats._replace(records=0, kindless=0, conflict=None)
-        return self.features.setdefault((stats.key, stats.is_list), Feature(empty))
+        if (name := (stats.key, stats.is_list)) not in self.features:
+            self.features[name] = Feature(
+                stats._replace(records=0, kindless=0, conflict=None),
+                given=self._types.get(stats.key),
+                distribution=Distribution() if self._has_distributions else None,
+            )
+        return self.features[name]
 
     def schema(self) -> dict[str, Spec]:
-        """A spec for each feature, except those that have several kinds."""
         specs = {
-            name: (feature.decoding_spec(feature.stats.spec(self.records)), feature.stats.key)
+            name: (feature.spec(self.records), feature.stats.key)
             for name, feature in self.by_column().items()
-            if len(feature.kinds) < 2
         }
         return {name: spec if name == key else with_key(spec, key) for name, (spec, key) in specs.items()}
 
@@ -180,27 +95,44 @@ class Summary:
         return dict(zip(column_names(ordered), map(self.features.__getitem__, ordered), strict=True))
 
 
+def _parts_by_kind(stats: FeatureStats, payloads: _native.Strings) -> Iterator[tuple[FeatureStats, str, Any]]:
+    """Decodes the records of each kind apart. Steps of both strings and numbers are counted, but not read."""
+    bits = _native.kinds_of(payloads, stats.key, stats.is_list)
+    for mask in np.unique(bits[bits > 0]).tolist():
+        kinds = [kind for bit, kind in enumerate(("bytes", "float32", "int64")) if mask >> bit & 1]
+        rows = payloads.take(np.flatnonzero(bits == mask))
+        spec = stats._replace(kind="float64" if len(kinds) > 1 else kinds[0], conflict=None).spec(
+            stats.records
+        )
+        is_readable = len(kinds) == 1 or "bytes" not in kinds
+        column = (
+            decoder({stats.key: spec}).parse(rows)[stats.key]
+            if is_readable
+            else Ragged([], [0] * (len(rows) + 1))
+        )
+        yield stats, " and ".join(kinds), column
+
+
 class MessageSummary(Summary):
     """The same for the fields of a message."""
 
-    def __init__(self, schema: Schema) -> None:
-        super().__init__()
+    def __init__(self, schema: Schema, has_distributions: bool) -> None:
+        super().__init__(None, {}, has_distributions)
         self._fields = {
             key: flatten(key, spec) for key, spec in schema.items() if isinstance(spec.key, FieldPath)
         }
         self._decoder = decoder({key: schema[key] for key in self._fields}, text_as_bytes=True)
 
-    def add(self, payloads: _native.Strings) -> None:
-        self.records += len(payloads)
+    def decode(self, payloads: _native.Strings) -> _Decoded:
+        parts = []
         for key, column in self._decoder.parse(payloads).items():
             dtype, is_list = self._fields[key].dtype, isinstance(column, Ragged)
             lengths = (int(column.lengths.min()), int(column.lengths.max())) if is_list else (1, 1)
             present = int(column.present.sum()) if isinstance(column, Masked) else len(column)
-            stats = FeatureStats(key, False, present, 0, dtype, lengths, dtype == "str", None)
-            feature = self._feature(stats)
-            feature.merge(stats)
-            feature.kinds.add(dtype)
-            feature.observe(column)
+            parts.append(
+                (FeatureStats(key, False, present, 0, dtype, lengths, dtype == "str", None), dtype, column)
+            )
+        return _Decoded(len(payloads), [stats for stats, *_ in parts], parts)
 
     def by_column(self) -> dict[str, Feature]:
         return {key: feature for (key, _), feature in self.features.items()}

@@ -1,25 +1,13 @@
 """What the converters share."""
 
-import errno
-import glob
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
-from .._schema.media import Raw
-from .._schema.specs import Nullable
-from .._storage.names import PathLike, local_path
+from .._storage.names import PathLike
 from .._util.errors import SchemaError, suggestion
-from .._write import Batches, write
-
-# Maps each accepted type name to its standard name.
-TYPES = {
-    **dict.fromkeys(["int", "integer", "int64"], "int64"),
-    **dict.fromkeys(["float", "float32"], "float32"),
-    **dict.fromkeys(["double", "float64"], "float64"),
-    **dict.fromkeys(["str", "string", "text", "bytes"], "str"),
-    **dict.fromkeys(["bool", "boolean"], "bool"),
-}
+from .._write import write
+from .._write.narrowing import Narrowing
+from .._write.sources import WriteSource
 
 
 class Converted(NamedTuple):
@@ -40,11 +28,21 @@ class WriteOptions(TypedDict):
     progress: NotRequired[bool]
 
 
+def converter_narrowing() -> Narrowing:
+    return Narrowing(
+        lambda key: (
+            f"To keep every digit, pass --type {key}=float64, now and when you read it back; or int64 "
+            "if the numbers are whole. To accept the rounding, give the type float32."
+        )
+    )
+
+
 def store(
     destination: PathLike,
     batches: Iterable[Mapping[str, Any]],
     rows: int | None,
     schema: Mapping[str, Any],
+    narrowing: Narrowing,
     options: WriteOptions,
 ) -> Converted:
     """Writes the batches. If the number of `rows` is known, the shards are even and keep the rows' order."""
@@ -56,48 +54,24 @@ def store(
             records += len(next(iter(batch.values()), ()))
             yield batch
 
-    paths = write(destination, Batches(counted(), rows), schema, **options)
+    source = WriteSource(dict(schema), counted(), None if rows is None else lambda: rows, narrowing, True)
+    paths = write(destination, source, **options)
     return Converted(paths, records)
 
 
-def input_files(source: PathLike, suffixes: tuple[str, ...]) -> list[str]:
-    """A file, the matches of a glob, or the files in a folder that have one of `suffixes`."""
-    path = local_path(os.fsdecode(source))
-    if os.path.isdir(path):
-        matches = glob.glob(os.path.join(glob.escape(path), "*"))
-        matches = [match for match in matches if match.lower().removesuffix(".gz").endswith(suffixes)]
-    else:
-        matches = [path] if os.path.exists(path) else glob.glob(path, recursive=True)
-    if not matches:
-        raise FileNotFoundError(errno.ENOENT, f"No {suffixes[0]} file found", path)
-    if odd := [match for match in matches if not os.path.isfile(match)]:
-        raise OSError(
-            errno.EINVAL, "Not a regular file. Save the input to a file, since it may be read twice", odd[0]
-        )
-    return sorted(matches)
-
-
-def given_types(types: Mapping[str, Any] | None) -> dict[str, str]:
-    names = {key: str(getattr(name, "__name__", name)).lower() for key, name in (types or {}).items()}
-    for key, name in names.items():
-        if name not in TYPES:
-            raise ValueError(
-                f"the type of {key!r} must be int64, float32, float64, bool or str, not {name!r}"
-            )
-    return {key: TYPES[name] for key, name in names.items()}
-
-
-def exact_floats(types: Mapping[str, str]) -> dict[str, Any]:
-    """An Example has no float64, so such a column is stored as raw bytes."""
-    return {key: Nullable(Raw("float64", ())) for key, kind in types.items() if kind == "float64"}
-
-
-def check_typed_keys(types: Mapping[str, str], keys: Iterable[str], path: str) -> None:
+def chosen_keys(
+    keys: Iterable[str], columns: Iterable[str] | None, typed: Iterable[str], path: str
+) -> list[str]:
+    """The keys to convert. It checks that the `columns` and the `typed` keys are among `keys`."""
     known = list(keys)
-    for key in sorted(types.keys() - set(known)):
-        raise ValueError(
-            f"a type is given for {key!r}, but {path} has no such column.{suggestion(key, known)}"
-        )
+    chosen = (
+        known if columns is None else list(dict.fromkeys([columns] if isinstance(columns, str) else columns))
+    )
+    if columns is not None and not chosen:
+        raise ValueError("columns must be a list of one or more keys")
+    for key in sorted({*chosen, *typed}.difference(known)):
+        raise ValueError(f"{path} has no column {key!r}.{suggestion(key, known)}")
+    return chosen
 
 
 def bad_input(path: str, problem: str, place: str = "", key: str | None = None) -> SchemaError:

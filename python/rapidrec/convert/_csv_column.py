@@ -1,18 +1,26 @@
 """Infers the kind of one CSV column, and converts its cells to that kind."""
 
+import base64
+import copy
+import re
 from typing import Any
 
 import numpy as np
 
+from .._columns.text import as_json
+from .._schema.specs import TIME_DTYPE
 from .._util.errors import SchemaError, warn
 from .._util.extras import require
 from ._common import bad_input
+from ._csv_escapes import ALWAYS_MARKED, BASE64_START, LOOKS_LIKE_VALUE, MISSING_WORDS
+from ._json_values import DECODER, JsonKey
+from ._types import warn_of_long_numbers
 
 pa = require("pyarrow", "arrow")
 pc = require("pyarrow.compute", "arrow")
 
-# In a numeric column these mean a missing value. In a text column they stay text.
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "null", "none", "nil", "?", "-", "\\n"])
+_MISSING = pa.array(MISSING_WORDS)
+_GROUPED_BY_DOT = r"^-?[1-9]\d{0,2}\.\d{3}$"
 _SPACES = " \u00a0\u202f'\u2019"
 _AMOUNT = r"^[-(]?(\p{Sc}\pZ?-?\d[\d.,\pZ]*|\d[\d.,\pZ]*[\p{Sc}%])\)?$"
 # The kinds to try for the next batch, narrowest first, given the column's kind so far.
@@ -23,6 +31,7 @@ _WIDENINGS = {
     "float32": ("float32",),
     "bool": ("bool",),
     "str": (),
+    "list": (),
 }
 
 
@@ -34,11 +43,33 @@ class CsvColumn:
         self._decimal = decimal or ("," if delimiter == ";" else None)
         # Semicolons only suggest a decimal comma. "." separates thousands only if that comma is confirmed.
         self._is_decimal_known = decimal is not None
+        # A value whose dot may separate thousands. It becomes False once another value rules that out.
+        self._doubtful: tuple[str, str] | bool = decimal is None and delimiter != ","
+        self._lists = JsonKey(given)
+        self._has_marked_values: bool | None = None
         self._has_warned = False
 
+    @property
+    def form(self) -> str:
+        """Rows that were written with another form must be written again."""
+        return f"list of {self._lists.arrow_type()}" if self.kind == "list" else self.kind
+
     def convert(self, cells: Any, path: str, first_row: int) -> Any:
-        if self.kind == "str" or cells.null_count == len(cells):
+        if cells.null_count == len(cells):
             return cells if self.kind == "str" else pa.nulls(len(cells))
+        if self._has_marked_values is None:
+            first = next(filter(None, (cell.as_py() for cell in cells.drop_null())), "")
+            self._has_marked_values = bool(re.match(f"'{LOOKS_LIKE_VALUE}", first)) if first else None
+            if self._has_marked_values and not self._is_given:
+                self.kind = "str"
+            elif first.startswith("[") and self._lists.given != "str":
+                self.kind = "list"
+        if self.kind == "list":
+            if (lists := self._parsed_lists(cells)) is not None:
+                return lists
+            self.kind = self._lists.given or "str"
+        if self.kind == "str":
+            return self._text(cells)
         normalized = None
         for kind in (self.kind,) if self._is_given else _WIDENINGS[self.kind]:
             is_plain = self._decimal != "," or not self._is_decimal_known or kind == "int64"
@@ -48,15 +79,63 @@ class CsvColumn:
                 values = self._parsed(normalized, kind)
             if values is not None:
                 self.kind = kind
-                return cells if kind == "missing" else self._narrowed(values, path)
+                if kind.startswith("float"):
+                    return self._checked_floats(values, cells, normalized, path)
+                return cells if kind == "missing" else values
         self._report_non_numbers(cells, normalized, path, first_row)
         self.kind = "str"
-        return cells
+        return self._text(cells)
+
+    def report(self) -> None:
+        """Gives the warnings that only the whole column can settle."""
+        if self.kind == "list":
+            self._lists.report(self.name)
+        if self.kind.startswith("float") and isinstance(self._doubtful, tuple):
+            path, value = self._doubtful
+            warn(
+                f"{path}: in column {self.name!r}, {value} is read as a fraction, but its dot may separate "
+                f"thousands. Pass --decimal , if it means {value.replace('.', '')}, or --decimal . to "
+                "confirm."
+            )
+
+    def _text(self, cells: Any) -> Any:
+        """Undoes what `to_csv` does to text and bytes."""
+        data = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+        if not ((data == ord("'")) | (data == ord("$"))).any():
+            return cells
+        is_binary = pc.starts_with(cells, BASE64_START)
+        marked = f"{ALWAYS_MARKED}|{LOOKS_LIKE_VALUE}" if self._has_marked_values else ALWAYS_MARKED
+        if pc.starts_with(cells, "'").true_count:
+            is_marked = pc.match_substring_regex(cells, f"^'({marked})")
+            cells = pc.if_else(is_marked, pc.utf8_slice_codeunits(cells, 1), cells)
+        if not is_binary.true_count:
+            return cells
+        decoded = pa.array(map(_from_base64, cells.filter(is_binary).to_pylist()), pa.binary())
+        return pc.replace_with_mask(cells.cast(pa.binary()), is_binary.fill_null(False), decoded)
+
+    def _parsed_lists(self, cells: Any) -> Any:
+        """The cells as lists, if each is JSON as `to_csv` writes it."""
+        texts, key = cells.to_pylist(), copy.deepcopy(self._lists)
+        try:
+            lists = [DECODER.decode(text) if text else None for text in texts]
+            for text, items in zip(texts, lists, strict=True):
+                if text and not (
+                    isinstance(items, list) and (BASE64_START in text or as_json(items) == text)
+                ):
+                    return None
+                key.observe(items)
+            array = pa.array([key.nested(key.convert(items)) for items in lists], key.arrow_type())
+        except (ValueError, TypeError, OverflowError, RecursionError):
+            return None
+        self._lists = key
+        return array
 
     def _parsed(self, cells: Any, kind: str) -> Any:
         if kind == "missing":
             return cells if cells.null_count == len(cells) else None
         try:
+            if kind == TIME_DTYPE:
+                return _times(cells)
             if kind == "bool":
                 is_word = pc.is_in(pc.ascii_lower(cells.drop_null()), pa.array(["true", "false"]))
                 return cells.cast(pa.bool_()) if self._is_given or is_word.false_count == 0 else None
@@ -72,6 +151,8 @@ class CsvColumn:
         cells = pc.utf8_trim_whitespace(cells)
         cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), _MISSING), pa.scalar(None, pa.string()), cells)
         mark = self._decimal or "."
+        if self.kind == TIME_DTYPE:
+            return cells
         if not pc.any(pc.match_substring_regex(cells[:1000].drop_null(), r"^[-+\x{2212}]?[\d.,]")).as_py():
             return cells
         # A plus before more than 6 digits marks a telephone number, so that plus is kept.
@@ -86,21 +167,25 @@ class CsvColumn:
             cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{groups}]", ""), cells)
         return pc.replace_substring(cells, ",", ".") if mark == "," else cells
 
-    def _narrowed(self, values: Any, path: str) -> Any:
-        if self.kind != "float32":
+    def _checked_floats(self, values: Any, cells: Any, normalized: Any, path: str) -> Any:
+        """They stay float64 unless float32 was asked for, so that the writer sees what narrowing changes."""
+        if self._doubtful:
+            dotted = pc.utf8_trim_whitespace(cells.filter(pc.match_substring_regex(cells, "[.,]")))
+            if pc.match_substring_regex(dotted, _GROUPED_BY_DOT).false_count:
+                self._doubtful = False
+            elif len(dotted) and self._doubtful is True:
+                self._doubtful = (path, dotted[0].as_py())
+        if self.kind == "float64":
+            texts = cells if normalized is None else normalized
+            long = texts.filter(pc.match_substring_regex(texts, r"^-?\d{14}"))
+            self._has_warned = self._has_warned or warn_of_long_numbers(self.name, long.to_pylist())
             return values
         singles = values.cast(pa.float32())
-        if not (self._is_given or self._has_warned) and _exceeds(values, 2**24):
-            self._has_warned = True
-            warn(
-                f"{path}: column {self.name!r} is stored as float32, which keeps about 7 digits. "
-                f"To keep them all, pass --type {self.name}=float64."
-            )
         if pc.is_inf(singles).true_count > pc.is_inf(values).true_count:
             raise bad_input(
                 path, f"a value is too large for float32. Pass --type {self.name}=float64.", key=self.name
             )
-        return singles
+        return singles if self._is_given else values
 
     def _report_non_numbers(self, cells: Any, normalized: Any, path: str, first_row: int) -> None:
         """Raises or warns about cells that are not numbers, unless the column is clearly text."""
@@ -141,6 +226,23 @@ class CsvColumn:
         shown = cells[good].as_py()[:40]
         problem = f"{shown!r} is not {self.kind}. Correct it, or choose another --type or --decimal."
         return bad_input(path, problem, f"data row {first_row + good + 1}", self.name)
+
+
+def _from_base64(text: str) -> bytes:
+    try:
+        return base64.b64decode(text.removeprefix(BASE64_START).removesuffix('"}'), validate=True)
+    except ValueError:
+        return text.encode()
+
+
+def _times(cells: Any) -> Any:
+    """Reads ISO 8601. A time with no zone is taken as UTC."""
+    is_zoned = pc.match_substring_regex(cells, r"[T ].*(Z|[-+]\d\d(:?\d\d)?)$")
+    absent = pa.scalar(None, pa.string())
+    zoned = pc.if_else(is_zoned, cells, absent).cast(pa.timestamp("us", "UTC"))
+    return pc.coalesce(
+        zoned.cast(pa.timestamp("us")), pc.if_else(is_zoned, absent, cells).cast(pa.timestamp("us"))
+    )
 
 
 def _exceeds(floats: Any, limit: int) -> bool:

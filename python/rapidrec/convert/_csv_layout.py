@@ -1,167 +1,148 @@
-"""Detects a CSV file's delimiter, header and first data line from the start of the file."""
+"""Detects how a CSV file is written from its start: the delimiter, the quotes and the decimal mark."""
 
-import csv
-import io
-import itertools
 import re
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .._util.extras import require
-from ._common import TYPES, bad_input
+from .. import _native
+from ._common import bad_input
+from ._csv_escapes import unmarked
+from ._csv_header import NUMBER, Row, find_header, usual_width
 
-_SAMPLE_CHARACTERS = 4 << 20
 _SAMPLE_ROWS = 200
-_SAMPLE_LINES = 2000
 _DELIMITERS = ",;\t|"
-_TYPE_NAME = (
-    rf"(?i)u?({'|'.join(TYPES)}|number|numeric|real|decimal|long|bigint|object|category|factor"
-    r"|date|datetime|timestamp|(var)?char|character)\d*(\(.*\))?"
-)
-_NUMBER = r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 # Matches numbers in which `mark` must be the decimal mark, and cannot be a thousands separator.
 _DECIMAL = (
     r"[-+]?(?![1-9]\d{{0,2}}[{mark}]\d{{3}}$)(\d*|\d{{1,3}}([{other}]\d{{3}})+)[{mark}]\d+([eE][-+]?\d+)?"
 )
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     delimiter: str
-    names: list[str]
-    lines_before: int
-    """How many lines come before the data."""
-    is_spaced: bool
+    quote: str | None
+    is_spaced: bool = False
     """Whether a space follows each delimiter."""
-    decimal: str | None
-    """The decimal mark, if the first rows show it."""
 
 
-class _Row(NamedTuple):
-    cells: list[str]
-    last_line: int
+class Shape(NamedTuple):
+    """`rapidrec_core::csv::Shape` documents the fields."""
+
+    columns: int
+    min_cells: int
+    usual_cells: int
+    has_empty_text: bool
+
+
+class Choices(NamedTuple):
+    """The options of `from_csv` that replace detection."""
+
+    delimiter: str | None
+    quote: str | None
+    header: int | None
+
+
+class Layout(NamedTuple):
+    dialect: Dialect
+    shape: Shape
+    names: list[str]
+    start: int
+    """Where the data starts, in bytes of UTF-8."""
+    first_line: int
+    decimals: dict[str, str]
+    """The decimal mark of each column whose first rows show one."""
 
     @property
-    def filled(self) -> list[str]:
-        return [text for cell in self.cells if (text := cell.strip())]
+    def decimal(self) -> str | None:
+        return min(self.decimals.values(), default=None)
 
 
-def open_text(path: str, encoding: str) -> Any:
-    stream = require("pyarrow", "arrow").input_stream(path)
-    return io.TextIOWrapper(
-        stream, "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding, newline=""
-    )
+class Sample(NamedTuple):
+    """The start of a file, as UTF-8."""
+
+    text: bytes
+    is_whole: bool
+
+    def rows(self, dialect: Dialect) -> list[Row]:
+        return [Row(*each) for each in _native.sample_csv(self.text, dialect, self.is_whole, _SAMPLE_ROWS)[0]]
+
+    def has_stray_quotes(self, dialect: Dialect) -> bool:
+        rows, is_left_open = _native.sample_csv(self.text, dialect, self.is_whole, _SAMPLE_ROWS)
+        return is_left_open or any(Row(*each).has_stray_quote for each in rows)
 
 
-def find_layout(path: str, encoding: str, delimiter: str | None, header: int | None) -> Layout:
-    """`header` is the line of the column names, or 0 if there is none."""
-    with open_text(path, encoding) as file:
-        text = file.read(_SAMPLE_CHARACTERS)
-    if text.count("\0") > len(text) // 10:
+def find_layout(path: str, sample: Sample, choices: Choices) -> Layout:
+    quote = None if choices.quote == "none" else choices.quote or '"'
+    dialect = Dialect(choices.delimiter or _likely_delimiter(path, sample, quote), quote)
+    if choices.quote is None:
+        dialect = _without_stray_quotes(sample, dialect)
+    if not (rows := sample.rows(dialect)):
         raise bad_input(
-            path, f"this is not {encoding} text. If it is CSV, name its encoding with --encoding."
+            path,
+            "the file has no rows."
+            if not sample.text.strip(b' \t\r\n"' + dialect.delimiter.encode())
+            else "its first row exceeds the limit of 2 MiB, or has a quote that is never closed.",
         )
-    # A cell may be longer than the csv module allows, and only its start matters here.
-    text = "".join(itertools.islice(io.StringIO(text, newline=""), _SAMPLE_LINES))
-    text = re.sub(r'([^\r\n",;\t|]{1000})[^\r\n",;\t|]+', r"\1", text)
-    delimiter = delimiter or _likely_delimiter(path, text)
-    rows = _rows(text, delimiter)
-    if not rows:
-        raise bad_input(path, "the file has no rows.")
-    if header == 0:
-        names, before, data = [""] * len(rows[0].cells), 0, rows
-    else:
-        index = _header_index(path, rows) if header is None else _index_of_line(path, rows, header)
-        names, data = rows[index].cells, rows[index + 1 :]
-        has_types = bool(data) and _is_type_row(data[0]) and not (len(data) > 1 and _is_type_row(data[1]))
-        before, data = rows[index + has_types].last_line, data[has_types:]
-    is_spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
-    names = [name.strip() or f"column_{number}" for number, name in enumerate(names, 1)]
+    spaced = next((row.cells for row in rows if len(row.cells) == usual_width(rows)[0]), [])
+    if len(spaced) > 1 and all(cell.startswith(" ") for cell in spaced[1:]) and choices.header != 0:
+        rows = sample.rows(dialect := dialect._replace(is_spaced=True))
+    header, first = find_header(path, rows, choices.header)
+    data = rows[first:]
+    cells = header.cells if header else [""] * usual_width(rows)[0]
+    names = [unmarked(name.strip()) or f"column_{number}" for number, name in enumerate(cells, 1)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise bad_input(
             path, f"two columns are named {repeated[0]!r}. Rename one, or choose a line with --header."
         )
-    return Layout(delimiter, names, before, is_spaced, _decimal_mark(data, delimiter))
+    min_cells = header.span if header else max(row.span for row in rows if len(row.cells) == len(cells))
+    # Where everything is in quotes, so are missing values.
+    shape = Shape(len(names), min_cells, usual_width(data or rows)[0], not (header or rows[0]).is_quoted)
+    start, line = (rows[first - 1].end, rows[first - 1].next_line) if first else (0, 1)
+    marks = {name: _decimal_mark(data, place, dialect.delimiter) for place, name in enumerate(names)}
+    return Layout(dialect, shape, names, start, line, {name: mark for name, mark in marks.items() if mark})
 
 
-def _rows(text: str, delimiter: str) -> list[_Row]:
-    reader, rows = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter), list[_Row]()
-    try:
-        every = (_Row(cells, reader.line_num) for cells in reader)
-        rows.extend(itertools.islice((row for row in every if row.filled), _SAMPLE_ROWS))
-    except csv.Error:
-        # The rows so far are enough for a sample. Arrow's reader will report the error later.
-        pass
-    return rows
+def _without_stray_quotes(sample: Sample, dialect: Dialect) -> Dialect:
+    """Most programs that write tabs do not quote. One quote that encloses no cell shows such a file."""
+    if dialect.delimiter != "\t" or not sample.has_stray_quotes(dialect):
+        return dialect
+    rows = sample.rows(plain := dialect._replace(quote=None))
+    width = usual_width(rows)[0]
+    widths = [len(row.cells) for row in rows]
+    return plain if set(widths[widths.index(width) :]) == {width} else dialect
 
 
-def _usual_width(rows: list[_Row]) -> tuple[int, int]:
-    """The most common number of cells, and how many rows have it. In a tie, the larger number wins."""
-    return max(Counter(len(row.cells) for row in rows).items(), key=lambda pair: pair[::-1], default=(1, 0))
-
-
-def _likely_delimiter(path: str, text: str) -> str:
+def _likely_delimiter(path: str, sample: Sample, quote: str | None) -> str:
     scores = {}
     for delimiter in _DELIMITERS:
-        width, count = _usual_width(rows := _rows(text, delimiter))
+        rows = sample.rows(_without_stray_quotes(sample, Dialect(delimiter, quote)))
+        width, count = usual_width(rows)
         # Decimal commas split the data evenly too, but not the header.
-        first = next((row for row in rows if len(row.cells) == width), None)
+        first = next((row for row in rows if len(row.cells) == width or _is_short_header(row, rows)), None)
         if width > 1 and first:
-            scores[delimiter] = (not any(map(_has_number, first.filled)), count, width)
+            has_stray_quotes = any(row.has_stray_quote for row in rows)
+            scores[delimiter] = (not any(map(_has_number, first.filled)), count, not has_stray_quotes, width)
+    if not scores:
+        return "\t" if path.lower().removesuffix(".gz").endswith((".tsv", ".tab")) else ","
     best = [delimiter for delimiter, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
         raise bad_input(
             path, f"both {best[0]!r} and {best[1]!r} could be the delimiter. Choose with --delimiter."
         )
-    return best[0] if best else ","
+    return best[0]
+
+
+def _is_short_header(row: Row, rows: list[Row]) -> bool:
+    """Whether `row` lacks only the trailing delimiters that the others have."""
+    return row is rows[0] and row.span > 1 and all(other.span <= row.span for other in rows)
 
 
 def _has_number(cell: str) -> bool:
-    return any(re.fullmatch(_NUMBER, part.strip()) for part in re.split(f"[{_DELIMITERS}]", cell))
+    return any(re.fullmatch(NUMBER, part.strip()) for part in re.split(f"[{_DELIMITERS}]", cell[:1000]))
 
 
-def _is_type_row(row: _Row) -> bool:
-    return all(re.fullmatch(_TYPE_NAME, cell) for cell in row.filled)
-
-
-def _header_index(path: str, rows: list[_Row]) -> int:
-    """Skips titles and notes, which have fewer cells than the table or fill only its first columns."""
-    width = _usual_width(rows)[0]
-    used = max(_last_filled(row) for row in rows if len(row.cells) == width)
-    is_title = [
-        len(row.cells) != width or (_last_filled(row) < used and len(row.filled) <= max(used // 2, 1))
-        for row in rows
-    ]
-    index = is_title.index(False)
-    following = rows[index + 1 : index + 2]
-    if following and _is_type_row(rows[index]) and len(set(rows[index].filled)) < used:
-        index += 1
-    above = [row for row in rows[:index] if len(row.filled) > 2 and not _is_type_row(row)]
-    numbers = [cell for cell in rows[index].filled if re.fullmatch(_NUMBER, cell)]
-    is_numbering = numbers == list(map(str, range(len(numbers)))) and len(numbers) > 1
-    if (numbers and not is_numbering) or any(2 * len(row.filled) > used for row in above):
-        raise bad_input(
-            path,
-            f"it is not clear which line names the columns: line {rows[index].last_line}, the first with "
-            f"{width} cells, begins {rows[index].cells[:3]}. Give the line's number with --header, "
-            "or --header 0 if there is none; or choose a --delimiter.",
-        )
-    return index
-
-
-def _last_filled(row: _Row) -> int:
-    return max(number for number, cell in enumerate(row.cells, 1) if cell.strip())
-
-
-def _index_of_line(path: str, rows: list[_Row], line: int) -> int:
-    for index, row in enumerate(rows):
-        if row.last_line >= line:
-            return index
-    raise ValueError(f"the header must be among the first {_SAMPLE_ROWS} rows of {path}, not on line {line}")
-
-
-def _decimal_mark(rows: list[_Row], delimiter: str) -> str | None:
-    """Detects the decimal mark. If the delimiter is a comma, "1,5" could be a list, so it is ignored."""
-    cells = [cell for row in rows for cell in row.filled]
+def _decimal_mark(rows: list[Row], place: int, delimiter: str) -> str | None:
+    """If the delimiter is a comma, "1,5" could be a list, so it is ignored."""
+    cells = [row.cell(place)[:100] for row in rows]
     for mark, other in [(",", "."), (".", ",")][delimiter == "," :]:
         if any(map(re.compile(_DECIMAL.format(mark=mark, other=other)).fullmatch, cells)):
             return mark

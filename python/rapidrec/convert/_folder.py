@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any, Unpack
@@ -9,8 +10,15 @@ from typing import Any, Unpack
 from .._schema.image import Image
 from .._storage.names import PathLike
 from .._util.errors import warn
+from ._coco import coco_files
 from ._common import Converted, WriteOptions, bad_input
 from ._image_files import SUFFIXES, files_under, is_ignored, load, write_rows
+
+_SPLIT = (
+    r"(?i)([a-z]+[-_ ])?(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval(uation)?)([-_ ]?(\d+|set|data|"
+    r"images))?"
+)
+_PART = "(?i)(jpeg)?images|imgs|annotations|labels|masks"
 
 
 def from_images(
@@ -48,6 +56,8 @@ def from_images(
     images = [name for name in files if name.lower().endswith(SUFFIXES)]
     if not images:
         raise bad_input(root, "there are no images here, such as .jpg or .png files.")
+    if classes is None:
+        _check_folders_are_classes(root, files, images)
     if others := sorted(set(files) - set(images)):
         warn(f"{root}: {len(others)} files have no image suffix and are skipped, such as {others[0]}.")
     labels, names = _labels(root, images, classes)
@@ -70,6 +80,35 @@ def from_images(
     return write_rows(
         destination, images, row_of, lambda name: os.path.join(root, name), {}, sidecar, {}, **options
     )
+
+
+def _check_folders_are_classes(root: str, files: list[str], images: list[str]) -> None:
+    if found := coco_files(root, files):
+        raise bad_input(
+            root, f"{found[0]} holds COCO annotations, so its folders are no classes. Pass --from coco."
+        )
+    folders = sorted({name.partition(os.sep)[0] for name in files if os.sep in name})
+    is_nested = any(name.count(os.sep) > 1 for name in images)
+    splits = [name for name in folders if re.fullmatch(_SPLIT, name)]
+    insist = "If they are classes, list them in a file, and pass it to --classes."
+    if len(splits) > 1 or (splits and splits == folders and is_nested):
+        raise bad_input(
+            root,
+            f"the folders {', '.join(splits)} are splits, not classes. Convert each alone, such as "
+            f"{os.path.join(root, splits[0])}, and pass the first one's labels.txt to --classes for the "
+            "others. " + insist,
+        )
+    parts = [name for name in folders if re.fullmatch(_PART, name)]
+    if len(parts) > 1 and any("im" in name.lower() for name in parts):
+        raise bad_input(
+            root, f"the folders {', '.join(parts)} are parts of one dataset, not classes. {insist}"
+        )
+    if len(folders) == 1 and is_nested:
+        warn(
+            f"{root}: all the images are under {folders[0]}, so they get one label. If its sub-folders "
+            "are the "
+            "classes, convert that folder instead."
+        )
 
 
 def _labels(root: str, images: list[str], classes: Sequence[str] | None) -> tuple[dict[str, int], list[str]]:

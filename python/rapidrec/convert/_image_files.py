@@ -11,6 +11,7 @@ from .. import _native
 from .._columns.decoder import decode_arrays
 from .._schema.image import Image
 from .._storage.names import PathLike, local_path
+from .._storage.standard_streams import is_standard
 from .._storage.target import atomic_file, target_of
 from .._util.arguments import thread_count
 from .._util.errors import Error, warn
@@ -141,6 +142,10 @@ def write_rows(
 
     if sidecar is None:
         paths = write(destination, Rows(), schema, **options)
+    elif is_standard(destination):
+        raise ValueError(
+            f"'-' is standard output, which has no place for the class names ({sidecar[0]}). Name a file."
+        )
     else:
         beside = target_of(destination).path + sidecar[0]
         with atomic_file(beside, options.get("overwrite", False)) as draft:

@@ -1,21 +1,13 @@
 """Converts Parquet files to records, in batches."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Unpack
 
-from .._columns.convert import unique_names
 from .._storage.names import PathLike
 from .._util.extras import require
-from ._common import (
-    Converted,
-    WriteOptions,
-    bad_input,
-    check_typed_keys,
-    exact_floats,
-    given_types,
-    input_files,
-    store,
-)
+from ._common import Converted, WriteOptions, bad_input, chosen_keys, converter_narrowing, store
+from ._inputs import inputs_of
+from ._types import exact_floats, stored_types
 
 _BATCH_BYTES = 8 << 20
 
@@ -25,69 +17,56 @@ def from_parquet(
     destination: PathLike,
     *,
     types: Mapping[str, Any] | None = None,
+    columns: Iterable[str] | None = None,
     **options: Unpack[WriteOptions],
 ) -> Converted:
     """Converts Parquet files to TFRecord, with one record for each row. Needs the `arrow` extra.
 
-    Each field of a struct gets its own key, with the names joined by "/".
+    Each field of a struct gets its own key, with the names joined by "/". A map has `key` and `value`.
 
     Args:
-        source: A file, a glob or a folder.
+        source: A file, a glob, a folder or a URL; or "-" for standard input.
         destination: The output path, as for `rapidrec.write`.
         types: Maps column names to types, as for `from_csv`. Other columns are stored as by `rapidrec.write`.
+        columns: The only columns to convert.
     """
     pa, parquet = require("pyarrow", "arrow"), require("pyarrow.parquet", "arrow")
-    paths, given, path = input_files(source, (".parquet", ".pq")), given_types(types), ""
+    from .._columns.arrow import leaves_of
+    from ._arrow_types import Caster, leaf_names
+
+    given, path = stored_types(types), ""
+    wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    caster = Caster(given)
 
     def batches() -> Iterator[dict[str, Any]]:
         nonlocal path
-        for path in paths:
-            with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
+        for path, open_file in inputs:
+            with (
+                open_file() as stream,
+                parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file,
+            ):
+                keys = chosen_keys(leaf_names(file.schema_arrow), wanted, given, path)
+                fields = [
+                    name
+                    for name in file.schema_arrow.names
+                    if any(f"{key}/".startswith(f"{name}/") for key in keys)
+                ]
                 size = sum(
                     file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)
                 )
                 rows = file.metadata.num_rows * _BATCH_BYTES // max(size, 1)
-                for batch in file.iter_batches(min(max(rows, 1), 65536)):
-                    fields = zip(batch.schema.names, batch.columns, strict=True)
-                    leaves = [leaf for name, column in fields for leaf in _leaves(name, column)]
-                    check_typed_keys(given, unique_names(name for name, _ in leaves), path)
-                    yield {name: _cast(column, given.get(name), path, name) for name, column in leaves}
+                for batch in file.iter_batches(min(max(rows, 1), 65536), columns=wanted and fields):
+                    leaves = leaves_of(batch)
+                    yield {key: caster.cast(key, leaves[key], path) for key in keys}
 
-    try:
-        rows = sum(parquet.read_metadata(path := each).num_rows for each in paths)
-        return store(destination, batches(), rows, exact_floats(given), options)
-    except pa.ArrowException as error:
-        raise bad_input(path, f"it cannot be read as Parquet ({error}).") from None
-
-
-def _leaves(name: str, column: Any) -> Iterator[tuple[str, Any]]:
-    pa, pc = require("pyarrow", "arrow"), require("pyarrow.compute", "arrow")
-    if pa.types.is_struct(column.type):
-        for field, child in zip(column.type, column.flatten(), strict=True):
-            yield from _leaves(f"{name}/{field.name}", child)
-    elif hasattr(column.type, "value_field") and pa.types.is_struct(column.type.value_type):
-        lengths = pc.list_value_length(column).fill_null(0).cast(pa.int64())
-        offsets = pa.concat_arrays([pa.array([0]), pc.cumulative_sum(lengths)])
-        for key, items in _leaves(name, column.flatten()):
-            yield key, pa.LargeListArray.from_arrays(offsets, items, mask=column.is_null())
-    else:
-        yield name, column
-
-
-def _cast(column: Any, kind: str | None, path: str, key: str) -> Any:
-    pa = require("pyarrow", "arrow")
-    if kind is None and pa.types.is_decimal(column.type):
-        kind = "int64" if column.type.scale == 0 else "float64"
-    if kind is None:
-        items = column.type.value_type if hasattr(column.type, "value_field") else pa.null()
-        # `write` would flatten these, and no schema would record their shape.
-        is_steps = pa.types.is_fixed_size_list(items) and not pa.types.is_fixed_size_list(column.type)
-        return column.cast(pa.large_list(pa.large_list(items.value_type))) if is_steps else column
-    target = pa.large_string() if kind == "str" else pa.type_for_alias(kind)
-    try:
-        is_list = hasattr(column.type, "value_field") and kind != "float64"
-        return column.cast(pa.large_list(target) if is_list else target, safe=not kind.startswith("float"))
-    except pa.ArrowException as error:
-        raise bad_input(
-            path, f"it cannot be cast to {kind} ({error}). Choose another --type.", key=key
-        ) from None
+    with inputs_of(source, (".parquet", ".pq")) as inputs:
+        try:
+            rows = 0
+            for each in inputs:
+                path = each.name
+                with each.open() as stream:
+                    rows += parquet.read_metadata(stream).num_rows
+            schema = exact_floats(given, wanted or given)
+            return store(destination, batches(), rows, schema, converter_narrowing(), options)
+        except pa.ArrowException as error:
+            raise bad_input(path, f"it cannot be read as Parquet ({error}).") from None
