@@ -163,7 +163,7 @@ def scans(rounds: int) -> None:
             "query": partial(run, records, "query", sql, *files),
         }
         arrow, *others = harness.median_rates(passes, rounds).values()
-        print_row(len(chosen), rate(arrow), *(f"{each / arrow:.2f}x" for each in others))
+        print_row(str(len(chosen)), rate(arrow), *(f"{each / arrow:.2f}x" for each in others))
 
 
 if __name__ == "__main__":

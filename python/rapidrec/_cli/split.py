@@ -52,7 +52,7 @@ def split(options: Namespace) -> None:
         if plan.files.pipe:
             # Exact sizes need the number of records first.
             plan = stack.enter_context(plain_copy(plan, path))
-        counts = _counts(sizes, plan.count_rows())
+        counts = _counts(sizes, _count(plan))
         _divide(plan, outputs, list(counts.values()), options)
         for output, (name, count) in zip(outputs, counts.items(), strict=True):
             say_written(output.commit(), count)
@@ -92,6 +92,13 @@ def _sources_and_sizes(arguments: list[str]) -> tuple[list[str], dict[str, _Size
             )
         sizes = {name: Fraction(size or 0) / total for name, size in sizes.items()}
     return arguments[:first], sizes
+
+
+def _count(plan: ReadPlan) -> int:
+    """The index of an uncompressed local file would take memory for each record."""
+    if plan.files.are_streams(plan.files.snapshot()):
+        return plan.count_rows()
+    return sum(batch.rows for batch in read_payloads(plan))
 
 
 def _counts(sizes: dict[str, _Size], records: int) -> dict[str, int]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _native
 from .._columns.text import as_json
 from .._schema.specs import TIME_DTYPE
 from .._util.errors import SchemaError, warn
@@ -139,6 +140,8 @@ class CsvColumn:
             if kind == "bool":
                 is_word = pc.is_in(pc.ascii_lower(cells.drop_null()), pa.array(["true", "false"]))
                 return cells.cast(pa.bool_()) if self._is_given or is_word.false_count == 0 else None
+            if (values := _plain_numbers(cells, kind == "int64")) is not None:
+                return values
             # A cast that fails still tries every cell, which is slow. Most failures show in the first ones.
             for sample in (cells[:32], cells):
                 values = sample.cast(pa.int64() if kind == "int64" else pa.float64())
@@ -249,13 +252,32 @@ def _exceeds(floats: Any, limit: int) -> bool:
     return bool((np.abs(floats.to_numpy(zero_copy_only=False)) > limit).any())
 
 
+def _ends_and_text(cells: Any) -> tuple[Any, Any]:
+    _, offsets, data = cells.buffers()
+    return np.frombuffer(offsets, np.int32)[cells.offset :][: len(cells) + 1], np.frombuffer(
+        data or b"?", np.uint8
+    )
+
+
+def _plain_numbers(cells: Any, are_whole: bool) -> Any:
+    """The usual case, which needs no further checks. Otherwise None."""
+    ends, text = _ends_and_text(cells)
+    if cells.offset or (values := _native.plain_numbers(ends, text, are_whole)) is None:
+        return None
+    # Empty text is not null, but must become so.
+    if np.count_nonzero(ends[1:] == ends[:-1]) != cells.null_count:
+        return None
+    return pa.Array.from_buffers(
+        pa.from_numpy_dtype(values.dtype),
+        len(cells),
+        [cells.buffers()[0], pa.py_buffer(values)],
+        cells.null_count,
+    )
+
+
 def _looks_like_ids(cells: Any, values: Any) -> bool:
     """Whether converting to numbers would lose a leading zero or plus, or digits of a very long integer."""
-    _, offsets, data = cells.buffers()
-    ends, text = (
-        np.frombuffer(offsets, np.int32)[cells.offset :][: len(cells) + 1],
-        np.frombuffer(data or b"?", np.uint8),
-    )
+    ends, text = _ends_and_text(cells)
     starts = ends[:-1][np.diff(ends) > 1]
     first, second = text.take(starts), text[1:].take(starts)
     if ((first == ord("+")) | ((first == ord("0")) & (second != ord(".")) & (second | 32 != ord("e")))).any():

@@ -5,6 +5,8 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use rapidrec_core::csv::{self, Table};
 
+use crate::arrays::borrow_array;
+
 /// `rapidrec.convert._csv_layout.Dialect`.
 #[derive(FromPyObject)]
 pub struct Dialect(char, Option<char>, bool);
@@ -62,4 +64,21 @@ pub fn split_csv<'py>(
     let findings =
         findings.iter().map(|each| (format!("{:?}", each.remark), each.line, each.cells, each.start));
     Ok(CsvTable { columns: columns.collect(), rows, len, next_line, findings: findings.collect() })
+}
+
+/// The cells as int64 or float64, or `None` unless all are plain numbers.
+#[pyfunction]
+pub fn plain_numbers<'py>(
+    offsets: &Bound<'py, PyAny>,
+    data: &Bound<'py, PyAny>,
+    are_whole: bool,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let (py, offsets, data) = (offsets.py(), borrow_array::<i32>(offsets)?, borrow_array::<u8>(data)?);
+    let (offsets, data) = ((*offsets).as_ref(), (*data).as_ref());
+    Ok(if are_whole {
+        py.detach(|| csv::plain_integers(offsets, data))
+            .map(|values| PyArray1::from_vec(py, values).into_any())
+    } else {
+        py.detach(|| csv::plain_floats(offsets, data)).map(|values| PyArray1::from_vec(py, values).into_any())
+    })
 }

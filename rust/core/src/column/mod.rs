@@ -10,6 +10,7 @@ mod take;
 pub(crate) use dtype::{Bool, Number, with_number_type};
 pub use dtype::{DType, Kind};
 pub use lookup::Vocabulary;
+pub(crate) use narrowing::POWERS_OF_TEN;
 pub use narrowing::survives_narrowing;
 pub use strings::{Span, Strings};
 

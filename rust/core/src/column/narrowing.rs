@@ -1,6 +1,7 @@
 //! Decides whether storing a float64 as a float32 changes the number that the user wrote.
 
-const POWERS_OF_TEN: [f64; 23] = {
+/// Those that a float64 holds exactly.
+pub(crate) const POWERS_OF_TEN: [f64; 23] = {
     let (mut powers, mut exponent) = ([1.0; 23], 1);
     while exponent < powers.len() {
         powers[exponent] = powers[exponent - 1] * 10.0;

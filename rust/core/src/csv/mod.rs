@@ -3,6 +3,10 @@
 //! CSV libraries guess in silence where quotes are misplaced or a row has surplus separators, and so lose
 //! characters and rows. This splitter keeps every character, and reports each doubtful line.
 
+mod numbers;
+
+pub use numbers::{plain_floats, plain_integers};
+
 use std::borrow::Cow;
 use std::ops::Range;
 
