@@ -98,3 +98,9 @@ def test_raw_pixels_are_drawn(cli, path, tmp_path, store, size):
     save(path, example(image=store(pixels), **size))
     assert cli("inspect", path, "--images", tmp_path / "sheet.png").status == 0
     assert peer("PIL.Image").open(tmp_path / "sheet.png").getpixel((100, 100)) == (255, 0, 51)
+
+
+def test_a_type_that_would_change_values_is_refused(cli, path):
+    rr.write(path, {"x": [1.5], "n": [2]})
+    assert "1.5" in cli("inspect", path, "--type", "x=int64").err
+    assert "cannot hold the value 2" in cli("inspect", path, "--type", "n=bool").err

@@ -242,3 +242,23 @@ def test_urls(cli, data, tmp_path):
         assert cli("query", "--json", "SELECT max(id) AS n FROM records", url).json_lines == [{"n": 999}]
         assert json.loads(cli("inspect", "--json", "--stats", url).out)["records"] == 1000
     assert as_lists(rr.Dataset(tmp_path / "a.tfrecord").read()) == as_lists(rr.Dataset(data).read())
+
+
+def test_keys_that_sql_cannot_tell_apart(cli, data):
+    rr.write(data, {"a": [10], "A": [1]}, overwrite=True)
+    assert "--column" in cli("query", "SELECT a FROM records", data).err
+    sql = "SELECT a, INTERVAL 36 HOUR AS span FROM records"
+    assert cli("query", "--json", sql, data, "--column", "a").json_lines == [
+        {"a": 10, "span": "P0M0DT129600S"}
+    ]
+
+
+def test_commands_that_do_not_decode_say_that_they_miss_partitions(cli, tmp_path):
+    rr.write(tmp_path / "in/y=1/part", {"id": [1]})
+    source, out = tmp_path / "in", tmp_path / "out"
+    for command in (
+        ["split", source, "a=1", "--to", out],
+        ["reshard", source, out / "b"],
+        ["diff", source, out / "b"],
+    ):
+        assert "the columns y come from" in cli(*command).err

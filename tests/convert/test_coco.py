@@ -73,6 +73,8 @@ def test_each_split_finds_its_own_images(cli, tmp_path, path):
         ({"images": COCO["images"] * 2}, "two images have the id 1"),
         ({"images": [{"id": 1, "file_name": "absent.jpg"}]}, "--images"),
         ({"images": [{"id": 1, "file_name": "1.jpg", "width": "wide"}]}, "not a COCO file"),
+        ({"categories": [*COCO["categories"], {"id": 3.0, "name": "dog"}]}, "has two"),
+        ({"annotations": [{"image_id": 1, "category_id": 3, "bbox": [0.1, 0.1, 0.4, 0.6]}]}, "not fractions"),
         ({"categories": None}, "not a COCO file"),
         ({"categories": [{"id": 0, "name": "any"}, *COCO["categories"]]}, "id plus 1"),
     ],

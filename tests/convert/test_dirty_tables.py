@@ -78,6 +78,20 @@ def test_a_clear_file_needs_no_message(run, text, rows):
         ("a,b\nstring,string\nx,y\n", ["line 2", "as data"], table("a b", ["string", "string"], ["x", "y"])),
         ("Anna,Dresden\nBob,Leeds\n", ["line 1", "--header 0"], table("Anna Dresden", ["Bob", "Leeds"])),
         ("good,yes\nbad,no\nfine,yes\n", ["--header 0"], table("good yes", ["bad", "no"], ["fine", "yes"])),
+        (
+            "a,b\nx,y\na,b,n\nx,y,1\nx,y,2\n",
+            ["2 rows from line 1", "--header 3"],
+            table("a b n", ["x", "y", 1], ["x", "y", 2]),
+        ),
+        ("lat;ids\n48.858;1,2\n", ["'lat'", "read as 48858", "--decimal ."], table("lat ids", [48858, 1.2])),
+        (
+            "a;b\nx;1,234\ny;999\n",
+            ["'b'", "--decimal . if it means 1234"],
+            table("a b", ["x", 1.234], ["y", 999]),
+        ),
+        ("x\n5\n\n7\n\n", ["line 4", "blank line"], table("x", [5], [7])),
+        ("Ann,NA\nBob,5\n", ["--header 0"], table("Ann NA", ["Bob", 5])),
+        ("a b\n1 2\n", ["--delimiter ' '"], [{"a b": "1 2"}]),
         ("0,1\n1,1\n", ["--header 0"], table("0 1", [1, 1])),
         ("text\nHello, you\nBye, now\n", ["line 1", "title", "--header"], table("Hello you", ["Bye", "now"])),
         (
@@ -128,6 +142,16 @@ def test_an_unclear_file_is_refused(run, text, words):
         ),
         ('a\tn\n"x\t1\ny"\t2\n', "--quote none", table("a n", ['"x', 1], ['y"', 2])),
         ("a,n\n'x,y',1\n", "--quote '", table("a n", ["x,y", 1])),
+        (
+            "id,b\n123456789.0,t\n,f\n",
+            "--type id=int64 --type b=bool",
+            table("id b", [123456789, 1], [None, 0]),
+        ),
+        (
+            "t\n1970-01-01 00:00:01 UTC\n1970-01-01 00:00:00.0000020\n",
+            "--type t=datetime",
+            table("t", [10**6], [2]),
+        ),
         ("a,b,c\n1,x,0.123456789\n", "--column b --column a", table("a b", [1, "x"])),
         ("a,b\n0.123456789,[1]\n", "--type a=float32 --type b=str", table("a b", [0.12345679, "[1]"])),
         (
@@ -203,12 +227,18 @@ def test_untyped_float64_is_pointed_out(cli, path):
     rr.write(
         path, {"x": EXACT, "hash": [bytes(range(n, n + 8)) for n in range(4)]}, {"x": rr.Raw("float64", ())}
     )
-    for done in (cli("head", path), cli("inspect", path), cli("convert", path, "-", "--to", "csv")):
+    for done in (
+        cli("head", path),
+        cli("inspect", path),
+        cli("convert", path, "-", "--to", "csv"),
+        cli("convert", path, f"{path}.parquet"),
+        cli("query", "FROM records", path),
+    ):
         assert "--type x=float64" in done.out + done.err and "hash=float64" not in done.out + done.err
 
 
 def test_text_is_not_taken_for_float64(cli, path):
-    rr.write(path, {"x": ["12345678"]})
+    rr.write(path, {"x": ["abcdefgh", "12345678"]})
     for command in (["head", path], ["inspect", path], ["convert", path, "-", "--to", "csv"]):
         assert "cannot be read as float64" in cli(*command, "--type", "x=float64").err
         assert "Did you mean 'x'" in cli(*command, "--type", "xx=float64").err
@@ -217,6 +247,45 @@ def test_text_is_not_taken_for_float64(cli, path):
 def test_digits_beyond_float64_are_announced(run):
     assert "--type a=str" in run("a\n12345678901234567.89\n", "--type", "a=float64")[1]
     assert "is not float64" in run('{"a": 9007199254740993}', "--type", "a=float64", name="in.json")[1]
+
+
+def test_json_numbers_keep_their_digits(run):
+    text = '{"a": 12345678901234567.89}\n{"a": 1.10}'
+    assert run(text, "--type", "a=str", name="in.json") == (
+        table("a", ["12345678901234567.89"], ["1.10"]),
+        "",
+    )
+    assert "--type a=str" in run(text, "--type", "a=float64", name="in.json")[1]
+    assert "--type a=str" in run('{"a": 9007199254740993}\n{"a": 0.5}', name="in.json")[1]
+
+
+@pytest.mark.parametrize("orient", ["columns", "split", "table"])
+def test_a_table_inside_one_object_is_pointed_out(run, orient):
+    text = peer("pandas").DataFrame({"a": [1, 2]}).to_json(orient=orient)
+    assert 'orient="records"' in run(text, name="in.json")[1]
+
+
+def test_what_pandas_keeps_outside_the_columns(cli, tmp_path, path):
+    frame = peer("pandas").DataFrame(
+        {"id": [1, 2, 3], "a": [7, 8, 9], "y": [2020, 2021, 2021], "z": ["01", "a/b", "2"]}
+    )
+    frame.set_index("id").to_parquet(tmp_path / "in.parquet")
+    frame.to_parquet(tmp_path / "parts", partition_cols=["y", "z"], index=False)
+    for source in ("in.parquet", "parts"):
+        assert cli("convert", tmp_path / source, path, "--overwrite").err == ""
+        assert sorted(cli("head", "--json", path).json_lines, key=lambda row: row["id"]) == frame.to_dict(
+            "records"
+        )
+
+
+def test_odd_parquet_columns(cli, tmp_path, path):
+    pa = peer("pyarrow")
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((1, 2, 2), "float32"))
+    table = pa.table({"v": tensors, "t": pa.array([1234], pa.timestamp("ns")), "n": [2]})
+    peer("pyarrow.parquet").write_table(table, source := tmp_path / "in.parquet")
+    assert "neither 0 nor 1" in cli("convert", source, path, "--type", "n=bool").err
+    assert "finer digits are lost" in cli("convert", source, path).err
+    assert cli("head", "--json", path).json_lines == [{"v": [1, 1, 1, 1], "t": 1, "n": 2}]
 
 
 @pytest.mark.parametrize("indent", [None, 2])

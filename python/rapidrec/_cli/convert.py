@@ -31,11 +31,17 @@ def convert(options: Namespace) -> None:
     # A TFRecord file may have any name, so a name that says little decides only if nothing else could.
     if not options.input and target_format == "tfrecord" and _suffix_of(options.sources[0]) == ".txt":
         source_format = "csv"
-    if (source_format == "tfrecord") == (target_format == "tfrecord"):
+    if _suffix_of(options.sources[0]) in (".xls", ".xlsx", ".ods") and not options.input:
+        raise ValueError(f"{options.sources[0]} is a spreadsheet. Save it as CSV, and convert that.")
+    if source_format == target_format == "tfrecord":
         raise ValueError(
-            f"this would convert {source_format} to {target_format}, but exactly one side must be TFRecord. "
-            "Name the formats with --from and --to, end a folder for images with '/', "
-            "or use `rapidrec reshard`."
+            "neither name shows another format than TFRecord. Name the formats with --from and --to, or "
+            "end a "
+            "folder for images with '/'. To copy TFRecord files, use `rapidrec reshard`."
+        )
+    if "tfrecord" not in (source_format, target_format):
+        raise ValueError(
+            f"this would convert {source_format} to {target_format}, but exactly one side must be TFRecord."
         )
     ignored = ("run", "sources", "destination", "input", "output")
     given = {

@@ -22,7 +22,7 @@ from .._util.progress import progress_bar
 from .content import brief
 from .output import counted, say, say_json, say_table, shows_progress
 from .records import check_keys, columns_of
-from .sources import dataset_of, types_of
+from .sources import dataset_of, types_of, warn_of_partitions
 
 _PAYLOAD = "$payload"
 _MAX_KEYS_SHOWN = 10
@@ -42,6 +42,8 @@ def diff(options: Namespace) -> bool:
         raise ValueError("only one side can be standard input")
     plans = [plan_of(dataset_of(Namespace(sources=[source]))) for source in (options.a, options.b)]
     types = types_of(options)
+    for plan in plans:
+        warn_of_partitions(plan, "they are not compared")
     check_keys(plans, [*types, *(options.columns or ())])
     # The start of a pipe is gone after the pass.
     samples = [_stats_of(plan, DEFAULT_SAMPLE_BYTES) if plan.files.pipe else None for plan in plans]
@@ -167,8 +169,8 @@ def _say_differences(
     say()
     shared = min(found.records)
     if not found.differing:
-        longer, more = "AB"[found.records[0] == shared], max(found.records) - shared
-        say(f"The first {shared:,} are the same, and {longer} has {more:,} more.")
+        longer, extra = "AB"[found.records[0] == shared], max(found.records) - shared
+        say(f"The first {shared:,} are the same, and {longer} has {extra:,} more.")
         return
     keys = ", ".join(f"{key} in {count:,}" for key, count in found.keys.most_common(_MAX_KEYS_SHOWN))
     more = (

@@ -15,6 +15,7 @@ from .._columns.text import as_float64, json_values
 from .._schema.inference import FeatureStats
 from .._schema.media import Raw, Tensor
 from .._schema.specs import STRING_DTYPES, Fixed, Nullable, Spec, Steps, VarLen
+from .._util.errors import SchemaError
 from ..convert._types import retyped
 from .content import brief, content_of, tensor_in
 from .distribution import Distribution
@@ -72,11 +73,22 @@ class Feature:
         # This raises if the type does not suit the values.
         spec = retyped(self.stats.key, Fixed("bytes" if is_bytes else column.dtype), str(self.given), column)
         if not isinstance(spec, Raw):
-            return column if is_bytes else column.astype(str(self.given))
+            return column if is_bytes else self._cast(column)
         sizes = (strings := column._flat()).lengths()
         for place in (sizes.argmin(), sizes.argmax()) if len(sizes) else ():
             self.samples_by_size[bool(sizes[place] == 8)] = strings.get(place)
         return decode_arrays(spec, strings)
+
+    def _cast(self, values: Any) -> Any:
+        """As the decoder does, it refuses to change a value, except by rounding to a float."""
+        with np.errstate(invalid="ignore"):
+            cast = values.astype(str(self.given))
+        if cast.dtype.kind != "f" and (changed := values[cast.astype(values.dtype) != values]).size:
+            key = self.stats.key
+            raise SchemaError(
+                f"feature {key!r}: {self.given} cannot hold the value {changed[0]}.", feature=key
+            )
+        return cast
 
     def observe(self, column: Any) -> None:
         if isinstance(column, Masked):
@@ -97,7 +109,9 @@ class Feature:
             self.has_nan, values = True, values[~np.isnan(values)]
         if values.size:
             self.range = _merge_ranges(self.range, (values.min(), values.max()))
-            if self.distribution and values.dtype.kind != "M":
+            if self.distribution and values.dtype.kind == "M":
+                self.distribution.add_strings(_native.Strings(values.astype(str).tolist()))
+            elif self.distribution:
                 self.distribution.add_numbers(values)
 
     def _observe_strings(self, strings: _native.Strings) -> None:

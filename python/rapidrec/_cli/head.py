@@ -12,7 +12,7 @@ from .._read.dataset import plan_of
 from .content import brief, float64_hint
 from .output import say, say_json
 from .records import check_keys, columns_of
-from .sources import dataset_of, types_of
+from .sources import dataset_of, types_of, warn_of_partitions
 
 
 def head(options: Namespace) -> None:
@@ -22,6 +22,7 @@ def head(options: Namespace) -> None:
     if options.message:
         rows: Iterator[dict[str, Any]] = map(_stored_fields, dataset.batches(1))
     else:
+        warn_of_partitions(plan_of(dataset), "they are not shown")
         check_keys([plan_of(dataset)], [*types, *(options.columns or ())])
         rows = (columns_of(payload, types, options.columns) for payload in dataset.records())
     for number, columns in enumerate(itertools.islice(rows, options.records)):

@@ -12,6 +12,8 @@ _AS_COMMANDS = {
     "overwrite=True": "--overwrite",
     'with on_corrupt="skip" or `rapidrec repair`': "with `rapidrec repair`",
     "Use .records() to get them undecoded, or pass a schema.": "`rapidrec head` shows their bytes.",
+    "Store it as text, or as Raw('uint64').": "Store it as text, with --type KEY=str.",
+    "convert the values, or give a schema.": "choose one with --type.",
     "Leave it out with `columns`. A mix of numbers can be read as float64 through `overrides`.": (
         "Leave it out with --column. A mix of numbers can be read with --type KEY=float64."
     ),

@@ -22,7 +22,7 @@ from .._schema.specs import Schema
 from .._util.errors import Error, suggestion
 from .._util.extras import require
 from .._util.progress import progress_bar
-from ..convert._arrow_types import Caster, leaf_names
+from ..convert._arrow_types import Caster, leaf_names, watch_for_raw_floats
 from ..convert._common import Converted, converter_narrowing, store
 from ..convert._export import delimiter_for, export, no_second_attempt
 from ..convert._export_images import image_folder, save_images
@@ -85,7 +85,7 @@ def _write(run: "_Query", plan: ReadPlan, target: str, destination: str, options
     def to_file(plan: ReadPlan, file: BinaryIO) -> Iterator[int]:
         with run.result(plan) as result:
             if target == "parquet":
-                yield from write_parquet(file, result)
+                yield from write_parquet(file, result.schema, result)
             elif target == "csv":
                 yield from write_csv(file, run.text_rows(result), delimiter_for(destination))
             else:
@@ -108,14 +108,18 @@ class _Query:
 
         def watch(batches: Iterator[Any]) -> Iterator[Any]:
             try:
-                for batch in batches:
+                for batch in watch_for_raw_floats(batches, plan.projection().inferred):
                     advance(len(batch))
                     yield batch
             except Exception as error:
                 failures.append(error)
                 raise
 
-        if not plan.projection().schema:
+        by_lowercase: dict[str, str] = {}
+        for key in plan.projection().schema:
+            if (first := by_lowercase.setdefault(key.lower(), key)) != key:
+                raise Error(f"SQL cannot tell {first!r} from {key!r}. Choose the columns with --column.")
+        if not by_lowercase:
             raise Error("there are no records with features, so the table has no columns.")
         with (
             tempfile.TemporaryDirectory(prefix="rapidrec-") as scratch,

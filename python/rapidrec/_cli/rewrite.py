@@ -14,13 +14,14 @@ from .._util.errors import Error
 from .._write import Batches, write
 from .check import say_skipped
 from .output import counted, say, say_written, shows_progress
-from .sources import dataset_of, plain_copy, skipping_dataset
+from .sources import dataset_of, plain_copy, skipping_dataset, warn_of_partitions
 
 _SHUFFLED_BATCH = 4096
 
 
 def reshard(options: Namespace) -> None:
     plan = plan_of(dataset_of(options))
+    warn_of_partitions(plan, "the copy lacks them")
     if not options.shuffle:
         return _copy(plan, options)
     if not plan.files.pipe and not plan.files.are_streams(plan.files.snapshot()):
@@ -32,6 +33,7 @@ def reshard(options: Namespace) -> None:
 
 def repair(options: Namespace) -> None:
     dataset = skipping_dataset(options)
+    warn_of_partitions(plan_of(dataset), "the copy lacks them")
     report = sys.stderr if options.destination == "-" else sys.stdout
     try:
         _copy(plan_of(dataset), options)

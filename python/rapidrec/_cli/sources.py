@@ -12,6 +12,7 @@ from .._read.dataset import Dataset, plan_of
 from .._read.plan import ReadPlan
 from .._read.reader import read_payloads
 from .._storage.names import is_url, local_path
+from .._util.errors import warn
 from .output import shows_progress
 
 
@@ -21,6 +22,15 @@ def dataset_of(options: Namespace, **dataset_options: Any) -> Dataset:
         raise ValueError("'-' is standard input, which must be the only source")
     source = sys.stdin.buffer if options.sources == ["-"] else options.sources
     return Dataset(source, message=_message_of(options), **dataset_options)
+
+
+def warn_of_partitions(plan: ReadPlan, consequence: str) -> None:
+    if keys := plan.files.partition_keys:
+        warn(
+            f"the columns {', '.join(keys)} come from the names of folders, so {consequence}. To put them "
+            "into "
+            "the records, run: rapidrec query 'FROM records' SOURCE --to DESTINATION"
+        )
 
 
 def types_of(options: Namespace) -> dict[str, str]:

@@ -21,7 +21,7 @@ from .._write.api import check_shards, write_batches
 from .._write.codec import Codec
 from .._write.output import Output
 from .output import counted, say_written, shows_progress
-from .sources import dataset_of, plain_copy
+from .sources import dataset_of, plain_copy, warn_of_partitions
 
 _SIZE = (
     r"(?i)(?P<name>\w[\w.-]*)="
@@ -42,6 +42,7 @@ def split(options: Namespace) -> None:
     codec = Codec.of(options.folder, options.compression or "none", options.compression_level)
     paths = {name: f"{options.folder.rstrip('/')}/{name}.tfrecord{codec.suffix}" for name in sizes}
     plan = plan_of(dataset_of(options))
+    warn_of_partitions(plan, "the splits lack them")
     with ExitStack() as stack:
         outputs = []
         for path in paths.values():
@@ -86,7 +87,7 @@ def _sources_and_sizes(arguments: list[str]) -> tuple[list[str], dict[str, _Size
         sizes = {name: Fraction(size or 0) for name, size in sizes.items()}
     if all(size == 0 or isinstance(size, Fraction) for size in sizes.values()):
         total = sum((size or 0 for size in sizes.values()), Fraction())
-        if abs(total - 1) > _MAX_SHORTFALL:
+        if not 1 - _MAX_SHORTFALL <= total <= 1 + _MAX_SHORTFALL:
             raise ValueError(
                 f"the shares add up to {float(total):g}, not 1. Correct them, or make one size 'rest'."
             )

@@ -23,7 +23,7 @@ from .._schema.specs import (
 from .._util.errors import SchemaError
 from .._util.extras import require
 from . import Batch, BytesArray, Column, Masked, Ragged
-from .convert import BadValue, reindex_errors, unique_names, with_presence, without_kind
+from .convert import BadValue, as_column, reindex_errors, unique_names, with_presence, without_kind
 from .nested import splits_of
 
 pa = require("pyarrow", "arrow")
@@ -216,7 +216,8 @@ def _values_of(array: Any) -> Column:
             array.fill_null(0) if array.null_count and pa.types.is_integer(arrow_type) else array
         )
     if pa.types.is_timestamp(arrow_type) or pa.types.is_date(arrow_type):
-        return np.asarray(array).astype("datetime64[us]").view(np.int64)
+        times = as_column(np.asarray(array))
+        return times.values if isinstance(times, Masked) else times
     if pa.types.is_decimal(arrow_type):
         return _values_of(decimals_as_numbers(array))
     if is_list(arrow_type):

@@ -52,7 +52,8 @@ def json_values(column: Any) -> list[Any]:
         # Convert through text, so that float32's 0.1 does not become 0.10000000149011612.
         array = array.astype(str).astype(np.float64) if array.itemsize < 8 else array
     is_plain = array.dtype.kind in "biu" or (array.dtype.kind == "f" and np.isfinite(array).all())
-    return list((array if is_plain else np.frompyfunc(_json_value, 1, 1)(array)).tolist())
+    with np.errstate(invalid="ignore"):
+        return list((array if is_plain else np.frompyfunc(_json_value, 1, 1)(array)).tolist())
 
 
 def _json_value(value: Any) -> Any:

@@ -31,7 +31,12 @@ def warn_if_batch(row: Any, described: Collection[str]) -> None:
     if len(lengths) != 1 or (length := lengths.pop() or 0) < 2:
         return
     # Tokens and their mask have equal lengths too, but are also alike in kind.
-    if len(set(forms)) > 1 or any(str(key).lower().rpartition("_")[2] in _SCALAR_KEYS for key in row):
+    has_series = any(type(value).__name__ == "Series" for value in row.values())
+    if (
+        len(set(forms)) > 1
+        or has_series
+        or any(str(key).lower().rpartition("_")[2] in _SCALAR_KEYS for key in row)
+    ):
         warn(
             f"every value of the first row has {length} items, so it looks like a batch, but it is written "
             "as one record. Pass batched=True to write a record for each item, or batched=False if it is "

@@ -1,17 +1,17 @@
 """Casts Arrow arrays to what can be stored or shown, and warns of what that loses."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from .._columns.arrow import decimals_as_numbers, is_list, item_type, leaves_of, map_items, pa
+from .._columns.arrow import column_of, decimals_as_numbers, is_list, item_type, leaves_of, map_items, pa
 from .._columns.convert import BadValue
 from .._schema.specs import TIME_DTYPE
 from .._util.errors import warn
 from .._util.extras import require
 from ._common import bad_input
 from ._json_values import warn_of_flattening
-from ._types import warn_of_long_numbers
+from ._types import warn_of_long_numbers, warn_of_raw_floats
 
 pc = require("pyarrow.compute", "arrow")
 
@@ -20,7 +20,25 @@ _LONG_NUMBER = r"[1-9](\.?\d){14}[\d.]*[1-9]"
 
 
 def leaf_names(schema: Any) -> list[str]:
-    return list(leaves_of(pa.RecordBatch.from_pylist([], schema)))
+    return list(
+        leaves_of(pa.RecordBatch.from_arrays([pa.nulls(0, each) for each in schema.types], schema.names))
+    )
+
+
+def _interval(months: int, days: int, nanoseconds: int) -> str:
+    """In ISO 8601."""
+    return f"P{months}M{days}DT{nanoseconds / 10**9:.6f}".rstrip("0").rstrip(".") + "S"
+
+
+def watch_for_raw_floats(batches: Iterable[Any], keys: Collection[str]) -> Iterator[Any]:
+    """Passes record batches on, and looks at the first."""
+    for number, batch in enumerate(batches):
+        if number == 0:
+            binary = [
+                each.name for each in batch.schema if each.name in keys and each.type == pa.large_binary()
+            ]
+            warn_of_raw_floats({key: column_of(batch[key]) for key in binary}, binary)
+        yield batch
 
 
 class Caster:
@@ -32,6 +50,8 @@ class Caster:
 
     def cast(self, key: str, array: Any, path: str) -> Any:
         kind = self._types.get(key)
+        if getattr(array.type, "extension_name", "") == "pandas.period" and self._is_first(key, "period"):
+            warn(f"column {key!r} holds pandas periods, which become their numbers counted from 1970.")
         try:
             if kind or self._needs_cast(item_type(array.type)):
                 array = map_items(array, partial(self._cast_items, key, kind))
@@ -62,6 +82,8 @@ class Caster:
                 long = texts.filter(pc.match_substring_regex(texts, _LONG_NUMBER))
                 self._warned |= {(key, "digits")} if warn_of_long_numbers(key, long.to_pylist()) else set()
             items = texts.cast(pa.float64()) if kind else decimals_as_numbers(items)
+        elif pa.types.is_interval(items.type):
+            items = pa.array([each and _interval(*each) for each in items.to_pylist()], pa.large_string())
         elif pa.types.is_duration(items.type) and kind != "str":
             if self._is_first(key, "duration"):
                 warn(f"column {key!r} holds durations, which become whole numbers of {items.type.unit}.")
@@ -78,6 +100,12 @@ class Caster:
         if kind == TIME_DTYPE:
             times = items.cast(pa.timestamp("us"))
             return times.cast(pa.large_string()) if self._for_text else times
+        if (
+            kind == "bool"
+            and pa.types.is_primitive(items.type)
+            and not items.cast(pa.bool_()).cast(items.type).equals(items)
+        ):
+            raise BadValue(0, "a value is neither 0 nor 1")
         return items.cast(pa.type_for_alias(kind), safe=kind != "float32")
 
     def _with_shape_kept(self, key: str, array: Any, kind: str | None) -> Any:

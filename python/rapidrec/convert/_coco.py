@@ -50,16 +50,14 @@ def from_coco(
     try:
         with local_input(path).text() as file:
             content = json.load(file, object_hook=_without_masks)
-        names = {
-            each["id"]: unicodedata.normalize("NFC", str(each["name"])) for each in content["categories"]
-        }
+        names = _category_names(path, content["categories"])
         boxes = _boxes_by_image(path, content, names)
         for image in content["images"]:
             width, height = (_side(image, side) for side in ("width", "height"))
             size = (width, height) if min(width, height) > 0 else None
             try:
                 annotations.append(
-                    Annotation(path, finder.find(image["file_name"]), size, boxes[str(image["id"])])
+                    Annotation(path, finder.find(image["file_name"]), size, boxes[_id(image["id"])])
                 )
             except FileNotFoundError as error:
                 skip_file(unreadable, os.path.join(root, image["file_name"]), str(error))
@@ -115,6 +113,22 @@ def _annotation_file(source: str) -> tuple[str, str]:
     return os.path.join(source, found[0]), source
 
 
+def _id(value: Any) -> str:
+    """Programs write the same id as 1, 1.0 or "1"."""
+    return str(value).removesuffix(".0")
+
+
+def _category_names(path: str, categories: Any) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for each in categories:
+        name = unicodedata.normalize("NFC", str(each["name"]))
+        if each["name"] in (None, "") or names.setdefault(_id(each["id"]), name) != name:
+            raise bad_input(
+                path, f"the category {each['id']} has no name, or has two. Give each id one name."
+            )
+    return names
+
+
 def _side(image: dict[str, Any], name: str) -> float:
     try:
         return float(image.get(name) or 0)
@@ -129,10 +143,10 @@ def _without_masks(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _boxes_by_image(path: str, content: Any, names: dict[Any, str]) -> dict[str, list[Box]]:
-    ids = Counter(str(image["id"]) for image in content["images"])
+    ids = Counter(_id(image["id"]) for image in content["images"])
     for repeated in (each for each, count in ids.items() if count > 1):
         raise bad_input(path, f"two images have the id {repeated}, so their boxes cannot be told apart.")
-    boxes, by_text = defaultdict(list), {str(number): name for number, name in names.items()}
+    boxes = defaultdict(list)
     for number, each in enumerate(content.get("annotations", [])):
         try:
             left, top, width, height = map(float, each["bbox"])
@@ -141,13 +155,17 @@ def _boxes_by_image(path: str, content: Any, names: dict[Any, str]) -> dict[str,
         place = f"annotation {each.get('id', number)}"
         if not math.isfinite(left + top + width + height):
             raise bad_input(path, f"its bbox must be four numbers, not {each.get('bbox')!r}.", place)
-        if (name := by_text.get(str(each["category_id"]))) is None:
+        if (name := names.get(_id(each["category_id"]))) is None:
             raise bad_input(
                 path, f"there is no category {each['category_id']!r}. Add it to the categories.", place
             )
         edges = (*sorted([left, left + width]), *sorted([top, top + height]))
-        boxes[str(each["image_id"])].append(
+        boxes[_id(each["image_id"])].append(
             Box(name, edges, each.get("iscrowd") in (1, "1"), False, "Unspecified")
+        )
+    if boxes and max(max(box.edges) for listed in boxes.values() for box in listed) <= 2:
+        warn(
+            f"{path}: no box reaches beyond 2 pixels. COCO's boxes are in pixels, not fractions of the image."
         )
     if unknown := [each for each in boxes if each not in ids]:
         count = sum(len(boxes[each]) for each in unknown)

@@ -89,7 +89,7 @@ class _CsvTable:
                 )
         delimiter = first.dialect.delimiter
         self._columns = [
-            CsvColumn(name, types.get(name), decimal or first.decimals.get(name, first.decimal), delimiter)
+            CsvColumn(name, types.get(name), decimal or first.decimals.get(name), first.decimal, delimiter)
             for name in names
         ]
 
@@ -112,10 +112,14 @@ class _CsvTable:
     def _converted(self) -> Iterator[dict[str, Any]]:
         for file in self._files:
             rows = 0
-            for count, cells in prefetched(file.cells(), 2):
+            ahead = (
+                (count, cells, [column.parse_ahead(cells[column.name]) for column in self._columns])
+                for count, cells in file.cells()
+            )
+            for count, cells, numbers in prefetched(ahead, 2):
                 yield {
-                    column.name: column.convert(cells[column.name], file.name, rows)
-                    for column in self._columns
+                    column.name: column.convert(cells[column.name], parsed, file.name, rows)
+                    for column, parsed in zip(self._columns, numbers, strict=True)
                 }
                 rows += count
             file.report()

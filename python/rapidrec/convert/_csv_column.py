@@ -21,7 +21,7 @@ pa = require("pyarrow", "arrow")
 pc = require("pyarrow.compute", "arrow")
 
 _MISSING = pa.array(MISSING_WORDS)
-_GROUPED_BY_DOT = r"^-?[1-9]\d{0,2}\.\d{3}$"
+_ONE_GROUP = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
 _SPACES = " \u00a0\u202f'\u2019"
 _AMOUNT = r"^[-(]?(\p{Sc}\pZ?-?\d[\d.,\pZ]*|\d[\d.,\pZ]*[\p{Sc}%])\)?$"
 # The kinds to try for the next batch, narrowest first, given the column's kind so far.
@@ -39,13 +39,16 @@ _WIDENINGS = {
 class CsvColumn:
     """Converts a column batch by batch. Its kind is the given one, or the narrowest that fits so far."""
 
-    def __init__(self, name: str, given: str | None, decimal: str | None, delimiter: str) -> None:
+    def __init__(
+        self, name: str, given: str | None, own: str | None, shared: str | None, delimiter: str
+    ) -> None:
+        """`own` is the decimal mark that was given or that this column shows, and `shared` that of others."""
         self.name, self.kind, self._is_given = name, given or "empty", given is not None
-        self._decimal = decimal or ("," if delimiter == ";" else None)
+        self._decimal = own or shared or ("," if delimiter == ";" else None)
         # Semicolons only suggest a decimal comma. "." separates thousands only if that comma is confirmed.
-        self._is_decimal_known = decimal is not None
-        # A value whose dot may separate thousands. It becomes False once another value rules that out.
-        self._doubtful: tuple[str, str] | bool = decimal is None and delimiter != ","
+        self._is_decimal_known = (own or shared) is not None
+        # A path and a value such as 1.234, whose mark is a guess. False once another value settles that.
+        self._doubtful: tuple[str, str] | bool = own is None and shared != "." and delimiter != ","
         self._lists = JsonKey(given)
         self._has_marked_values: bool | None = None
         self._has_warned = False
@@ -55,7 +58,17 @@ class CsvColumn:
         """Rows that were written with another form must be written again."""
         return f"list of {self._lists.arrow_type()}" if self.kind == "list" else self.kind
 
-    def convert(self, cells: Any, path: str, first_row: int) -> Any:
+    def parse_ahead(self, cells: Any) -> tuple[str, Any]:
+        """The present kind, and the cells as plain numbers of it or None. It may run on any thread."""
+        kind = self.kind
+        is_plain = kind == "int64" or (
+            kind.startswith("float") and not (self._decimal == "," and self._is_decimal_known)
+        )
+        return kind, _plain_numbers(cells, kind == "int64") if is_plain else None
+
+    def convert(self, cells: Any, parsed: tuple[str, Any], path: str, first_row: int) -> Any:
+        if parsed[0] == self.kind and (values := parsed[1]) is not None:
+            return values if self.kind == "int64" else self._checked_floats(values, cells, None, path)
         if cells.null_count == len(cells):
             return cells if self.kind == "str" else pa.nulls(len(cells))
         if self._has_marked_values is None:
@@ -82,6 +95,8 @@ class CsvColumn:
                 self.kind = kind
                 if kind.startswith("float"):
                     return self._checked_floats(values, cells, normalized, path)
+                if kind == "int64" and normalized is not None:
+                    self._note_doubt(cells, path)
                 return cells if kind == "missing" else values
         self._report_non_numbers(cells, normalized, path, first_row)
         self.kind = "str"
@@ -91,13 +106,24 @@ class CsvColumn:
         """Gives the warnings that only the whole column can settle."""
         if self.kind == "list":
             self._lists.report(self.name)
-        if self.kind.startswith("float") and isinstance(self._doubtful, tuple):
+        if self.kind.startswith(("float", "int")) and isinstance(self._doubtful, tuple):
             path, value = self._doubtful
-            warn(
-                f"{path}: in column {self.name!r}, {value} is read as a fraction, but its dot may separate "
-                f"thousands. Pass --decimal , if it means {value.replace('.', '')}, or --decimal . to "
-                "confirm."
-            )
+            whole, mark = re.sub("[.,]", "", value), "." if "." in value else ","
+            if not (self._is_decimal_known and mark == ","):
+                warn(
+                    f"{path}: in column {self.name!r}, {value} is read as "
+                    f"{whole if self._is_decimal_known else 'a fraction'}, which is a guess. Pass "
+                    f"--decimal {mark} "
+                    f"if it is a fraction, or --decimal {',' if mark == '.' else '.'} if it means {whole}."
+                )
+
+    def _note_doubt(self, cells: Any, path: str) -> None:
+        if self._doubtful:
+            marked = pc.utf8_trim_whitespace(cells.filter(pc.match_substring_regex(cells, "[.,]")))
+            if pc.match_substring_regex(marked, _ONE_GROUP).false_count:
+                self._doubtful = False
+            elif len(marked) and self._doubtful is True:
+                self._doubtful = (path, marked[0].as_py())
 
     def _text(self, cells: Any) -> Any:
         """Undoes what `to_csv` does to text and bytes."""
@@ -140,8 +166,6 @@ class CsvColumn:
             if kind == "bool":
                 is_word = pc.is_in(pc.ascii_lower(cells.drop_null()), pa.array(["true", "false"]))
                 return cells.cast(pa.bool_()) if self._is_given or is_word.false_count == 0 else None
-            if (values := _plain_numbers(cells, kind == "int64")) is not None:
-                return values
             # A cast that fails still tries every cell, which is slow. Most failures show in the first ones.
             for sample in (cells[:32], cells):
                 values = sample.cast(pa.int64() if kind == "int64" else pa.float64())
@@ -155,7 +179,10 @@ class CsvColumn:
         cells = pc.if_else(pc.is_in(pc.ascii_lower(cells), _MISSING), pa.scalar(None, pa.string()), cells)
         mark = self._decimal or "."
         if self.kind == TIME_DTYPE:
-            return cells
+            return pc.replace_substring_regex(cells, r"(?:(\.\d{6})0+)?( UTC)?$", r"\1")
+        if self._is_given and self.kind == "bool":
+            cells = pc.replace_substring_regex(cells, "(?i)^(t|y|yes)$", "true")
+            return pc.replace_substring_regex(cells, "(?i)^(f|n|no)$", "false")
         if not pc.any(pc.match_substring_regex(cells[:1000].drop_null(), r"^[-+\x{2212}]?[\d.,]")).as_py():
             return cells
         # A plus before more than 6 digits marks a telephone number, so that plus is kept.
@@ -168,16 +195,17 @@ class CsvColumn:
             self._is_given or pc.any(pc.match_substring_regex(cells, "[.,]")).as_py()
         ):
             cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{groups}]", ""), cells)
-        return pc.replace_substring(cells, ",", ".") if mark == "," else cells
+        cells = pc.replace_substring(cells, ",", ".") if mark == "," else cells
+        # pandas writes integers as floats if one is missing.
+        return (
+            pc.replace_substring_regex(cells, r"\.0{1,2}$", "")
+            if self._is_given and self.kind == "int64"
+            else cells
+        )
 
     def _checked_floats(self, values: Any, cells: Any, normalized: Any, path: str) -> Any:
         """They stay float64 unless float32 was asked for, so that the writer sees what narrowing changes."""
-        if self._doubtful:
-            dotted = pc.utf8_trim_whitespace(cells.filter(pc.match_substring_regex(cells, "[.,]")))
-            if pc.match_substring_regex(dotted, _GROUPED_BY_DOT).false_count:
-                self._doubtful = False
-            elif len(dotted) and self._doubtful is True:
-                self._doubtful = (path, dotted[0].as_py())
+        self._note_doubt(cells, path)
         if self.kind == "float64":
             texts = cells if normalized is None else normalized
             long = texts.filter(pc.match_substring_regex(texts, r"^-?\d{14}"))
@@ -228,6 +256,11 @@ class CsvColumn:
             )
         shown = cells[good].as_py()[:40]
         problem = f"{shown!r} is not {self.kind}. Correct it, or choose another --type or --decimal."
+        if self.kind == TIME_DTYPE:
+            problem = (
+                f"{shown!r} is not a time in ISO 8601, with whole microseconds. Correct it, or keep it as "
+                "str."
+            )
         return bad_input(path, problem, f"data row {first_row + good + 1}", self.name)
 
 

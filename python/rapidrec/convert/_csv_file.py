@@ -89,6 +89,11 @@ class CsvFile:
                     "values "
                     "holds a delimiter, put that value in quotes."
                 )
+            case "AfterBlankLine":
+                doubt = (
+                    "the blank line above is left out. If it is a missing value of the only column, write it "
+                    'as "".'
+                )
             case "StrayQuote":
                 doubt = f"a quote in {row} encloses no whole cell, so it is kept as text. {_QUOTE_ADVICE}"
             case _ if self._choices.quote is None:

@@ -21,6 +21,7 @@ _FORMS = {
     "URL": r"\w+://\S+|[^@\s]+@[^@\s]+\.\w+",
     "hash": r"[0-9a-f]{8}(-?[0-9a-f]{4}){2}[-0-9a-f]*",
 }
+_MAX_TITLE_LINES = 10
 _DATA_SUFFIXES = (".flac", ".ogg", ".webp", ".npy", ".npz", ".pt", ".dcm", ".gz", ".parquet", ".tfrecord")
 _VALUE_TYPE = (
     r"(?i)u?(int|integer|bigint|smallint|long|float|double|number|numeric|real|decimal|continuous"
@@ -101,6 +102,14 @@ def _detected(path: str, rows: list[Row]) -> int:
     is_certain = any(_is_name(name) and _form_of_most(values) for name, values in columns)
     for title in titles:
         _check_title(path, title, header, is_certain)
+    if is_certain and (sum(len(title.filled) > 1 for title in titles) > 1 or len(titles) > _MAX_TITLE_LINES):
+        warn(
+            f"{path}: the {len(titles)} rows from {titles[0]} on are left out, because the table starts at "
+            f"{header}. If they are data, give them the same columns. To confirm, pass --header "
+            f"{header.line}."
+        )
+    if len(header.cells) == 1 and data and _is_split_by_spaces(header, data):
+        warn(f"{path} is read as one column, {header}. If spaces separate its columns, pass --delimiter ' '.")
     numbers = [(name, values) for name, values in columns if re.fullmatch(NUMBER, name)]
     if numbers and not _are_years(numbers):
         if len(numbers) < 2 or [name for name, _ in numbers] != list(map(str, range(len(numbers)))):
@@ -120,6 +129,12 @@ def _detected(path: str, rows: list[Row]) -> int:
         if _resembles_data(columns):
             _warn_of_guess(path, header)
     return place
+
+
+def _is_split_by_spaces(header: Row, data: list[Row]) -> bool:
+    counts = {len(row.cell(0).split()) for row in data}
+    has_numbers = all(any(re.fullmatch(NUMBER, word[:99]) for word in row.cell(0).split()) for row in data)
+    return has_numbers and len(header.cell(0).split()) > 1 and counts == {len(header.cell(0).split())}
 
 
 def _first_of_table(rows: list[Row]) -> int:
@@ -194,10 +209,10 @@ def _is_name(cell: str) -> bool:
 
 
 def _resembles_data(columns: list[tuple[str, list[str]]]) -> bool:
-    """Whether a name comes again as a value, or every name is spelled like the values below it."""
+    """Whether a name is a value too, or every name is spelled like the values below it."""
     if not any(values for _, values in columns):
         return False
-    if any(name in values for name, values in columns):
+    if any(name in values or name.lower() in MISSING_WORDS[1:] for name, values in columns):
         return True
     are_identifiers = all(re.fullmatch(r"[a-z_]*", name) for name, _ in columns)
     return not are_identifiers and all(

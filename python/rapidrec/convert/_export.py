@@ -39,9 +39,11 @@ def to_parquet(
     """
     require("pyarrow.parquet", "arrow")
     from .._read.arrow import arrow_stream
+    from ._arrow_types import watch_for_raw_floats
 
     def save(plan: ReadPlan, file: BinaryIO) -> Iterator[int]:
-        return write_parquet(file, arrow_stream(plan))
+        stream = arrow_stream(plan)
+        return write_parquet(file, stream.schema, watch_for_raw_floats(stream, plan.projection().inferred))
 
     return export(
         plan_to_export(source, types, columns), destination, save, overwrite, progress, is_text=False

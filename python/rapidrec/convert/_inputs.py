@@ -14,13 +14,10 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import IO, Any, NamedTuple
 
-from .. import _native
 from .._storage.names import PathLike, is_url, local_path
-from .._storage.snapshots import snapshot_of
 from .._storage.standard_streams import is_standard
 from .._util.extras import require
 
-_REQUEST_LEN = 8 << 20
 _ARROW_CODECS = {".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
 
 
@@ -54,8 +51,13 @@ def local_input(path: str, name: str | None = None) -> Input:
 
 
 @contextmanager
-def inputs_of(source: PathLike, suffixes: tuple[str, ...]) -> Iterator[list[Input]]:
-    """A file, the matches of a glob, or the files in a folder that have one of `suffixes`."""
+def inputs_of(
+    source: PathLike, suffixes: tuple[str, ...], has_partitions: bool = False
+) -> Iterator[list[Input]]:
+    """A file, the matches of a glob, or the files in a folder that have one of `suffixes`.
+
+    With `has_partitions`, a local folder's sub-folders that are named `key=value` count too.
+    """
     name = os.fsdecode(source)
     with ExitStack() as stack:
         if is_standard(source):
@@ -64,6 +66,13 @@ def inputs_of(source: PathLike, suffixes: tuple[str, ...]) -> Iterator[list[Inpu
             found = _remote_inputs(name, suffixes)
         elif os.path.isdir(name := local_path(name)):
             paths = glob.glob(os.path.join(glob.escape(name), "*"))
+            while has_partitions and (
+                inner := [path for path in paths if "=" in os.path.basename(path) and os.path.isdir(path)]
+            ):
+                paths = [
+                    *set(paths).difference(inner),
+                    *(each for path in inner for each in glob.glob(os.path.join(glob.escape(path), "*"))),
+                ]
             found = [
                 local_input(path) for path in paths if _has_suffix(path, suffixes) and os.path.isfile(path)
             ]
@@ -92,37 +101,8 @@ def _copy_of(pipe: IO[bytes], name: str, stack: ExitStack) -> Input:
 
 
 def _remote_inputs(url: str, suffixes: tuple[str, ...]) -> list[Input]:
+    from .._storage.remote.file import open_object
     from .._storage.remote.listing import objects_named
 
-    def opened(name: str, remote: Any) -> IO[bytes]:
-        return io.BufferedReader(_RemoteFile(snapshot_of([name], [remote])), 1 << 16)
-
     objects = objects_named(url, partial(_has_suffix, suffixes=suffixes))
-    return [Input(each.location.url, partial(opened, each.location.url, each)) for each in objects]
-
-
-class _RemoteFile(io.RawIOBase):
-    """Its requests grow while it is read in order."""
-
-    def __init__(self, snapshot: _native.Files) -> None:
-        self._snapshot, self._position, self._start, self._fetched = snapshot, 0, 0, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._snapshot.sizes[0])[whence]
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        if not 0 <= (skip := self._position - self._start) < len(self._fetched):
-            ahead = min(4 * skip, _REQUEST_LEN) if skip == len(self._fetched) else 0
-            self._start, skip = self._position, 0
-            self._fetched = self._snapshot.read(self._start, self._start + max(len(buffer), ahead))
-        piece = memoryview(self._fetched)[skip : skip + len(buffer)]
-        buffer[: len(piece)] = piece
-        self._position += len(piece)
-        return len(piece)
+    return [Input(each.location.url, partial(open_object, each)) for each in objects]

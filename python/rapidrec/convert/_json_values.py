@@ -10,10 +10,22 @@ from .._schema.media import Raw
 from .._schema.specs import TIME_DTYPE, Nullable, Spec, Steps, VarLen
 from .._util.errors import warn
 from .._util.extras import require
+from ._types import is_changed_by_float64, warn_of_long_numbers
 
 _KINDS = {bool: "int64", int: "int64", float: "float", str: "str", bytes: "str"}
 # JSON has no numbers for these, so they are written as text.
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")
+
+
+class _Written(float):
+    """A number that keeps the digits it was written with."""
+
+    text: str
+
+
+def _written(text: str) -> _Written:
+    (number := _Written(text)).text = text
+    return number
 
 
 @dataclass
@@ -25,6 +37,8 @@ class JsonKey:
     depth: int = 0
     has_null_items: bool = False
     has_not_finite: bool = False
+    long_number: str | None = None
+    """A number that even a float64 would change."""
     shapes: set[tuple[int, ...]] = field(default_factory=set)
     """Up to two of the shapes that storing loses."""
 
@@ -48,12 +62,20 @@ class JsonKey:
             raise ValueError("a list mixes objects with other values.")
         elif self.given:
             self.convert(value)
+            if isinstance(value, _Written) and abs(value) >= 1e13 and is_changed_by_float64(value.text):
+                self.long_number = value.text
         elif value in _NOT_FINITE:
             self.has_not_finite = True
-        elif "str" in (kinds := {_KINDS[type(value)], self.kind} - {None}) and len(kinds) > 1:
+        elif (
+            "str"
+            in (kinds := {_KINDS[float if isinstance(value, float) else type(value)], self.kind} - {None})
+            and len(kinds) > 1
+        ):
             raise ValueError("it holds both numbers and text. Choose with --type.")
         else:
             self.kind = "float" if len(kinds) > 1 else kinds.pop()
+            if type(value) is int and abs(value) > 2**53 and is_changed_by_float64(str(value)):
+                self.long_number = str(value)
 
     @property
     def dtype(self) -> str:
@@ -94,7 +116,11 @@ class JsonKey:
         if isinstance(value, list):
             return list(map(self.convert, value))
         if value is None or self.dtype == "str":
-            return value if isinstance(value, str | bytes | None) else json.dumps(value)
+            return (
+                value
+                if isinstance(value, str | bytes | None)
+                else getattr(value, "text", None) or json.dumps(value)
+            )
         try:
             if self.dtype == TIME_DTYPE:
                 return datetime.datetime.fromisoformat(value)
@@ -111,6 +137,8 @@ class JsonKey:
         raise ValueError(f"{str(value)[:40]!r} is not {self.dtype}. Correct it, or choose another --type.")
 
     def report(self, name: str) -> None:
+        if self.long_number and self.dtype in ("float", "float64"):
+            warn_of_long_numbers(name, [self.long_number])
         if self.is_flattened:
             warn_of_flattening(name, self.depth, next(iter(self.shapes)) if len(self.shapes) == 1 else None)
 
@@ -151,3 +179,5 @@ def _flattened(pairs: list[tuple[str, Any]]) -> dict[str, Any] | bytes:
 
 
 DECODER = json.JSONDecoder(object_pairs_hook=_flattened)
+# This is slower, so it is used only if a type was given that keeps more digits than float32.
+EXACT_DECODER = json.JSONDecoder(object_pairs_hook=_flattened, parse_float=_written)

@@ -7,11 +7,12 @@ from typing import Any, TextIO, Unpack
 
 from .._schema.specs import Schema
 from .._storage.names import PathLike
+from .._util.errors import warn
 from .._write import write
 from .._write.sources import WriteSource
 from ._common import Converted, WriteOptions, bad_input, chosen_keys, converter_narrowing
 from ._inputs import Input, inputs_of
-from ._json_values import DECODER, JsonKey
+from ._json_values import DECODER, EXACT_DECODER, JsonKey
 from ._types import stored_types
 
 _BLOCK_LEN = 1 << 20
@@ -19,6 +20,7 @@ _MAX_OBJECT_LEN = 256 << 20
 # An error this near the end of a block may come from a value that continues in the next.
 _MAX_CUT_LEN = 32
 _SPACE = re.compile("[ \t\n\ufeff]*")
+_WRAPPERS = ("data", "rows", "records", "items", "results")
 _COCO_KEYS = {"images/file_name", "annotations/bbox"}
 
 
@@ -54,7 +56,7 @@ def from_jsonl(
                 return WriteSource(schema, None, lambda: count, converter_narrowing())
 
             def __iter__(self) -> Iterator[dict[str, Any]]:
-                for _, _, row in _rows(inputs):
+                for _, _, row in _rows(inputs, given):
                     yield {
                         name: keys[name].convert(value)
                         for name, value in row.items()
@@ -69,7 +71,7 @@ def _scan(
 ) -> tuple[dict[str, JsonKey], int]:
     keys: dict[str, JsonKey] = {}
     count = 0
-    for path, line, row in _rows(inputs):
+    for path, line, row in _rows(inputs, given):
         count += 1
         for name, value in row.items():
             key = keys.get(name) or keys.setdefault(name, JsonKey(given.get(name)))
@@ -79,14 +81,24 @@ def _scan(
                 raise bad_input(path, str(error), f"line {line}", name) from None
     if not count:
         raise bad_input(inputs[0].name, "the file has no rows.")
+    has_inner_rows = any(
+        name.endswith("/0") or (key.depth and name.partition("/")[0] in _WRAPPERS)
+        for name, key in keys.items()
+    )
+    if count == 1 and has_inner_rows:
+        warn(
+            f"{inputs[0].name} holds one object, so it becomes one record. If the rows are inside it, "
+            "save them as "
+            'an array of objects, as with orient="records" in pandas, or `jq .data`.'
+        )
     return keys, count
 
 
-def _rows(inputs: list[Input]) -> Iterator[tuple[str, int, dict[str, Any]]]:
+def _rows(inputs: list[Input], given: dict[str, str]) -> Iterator[tuple[str, int, dict[str, Any]]]:
     for each in inputs:
         # Bad bytes are kept until their line is reached, so that the error can name it.
         with each.text(errors="surrogateescape") as file:
-            reader = _Reader(file)
+            reader = _Reader(file, EXACT_DECODER if {"str", "float64"} & set(given.values()) else DECODER)
             try:
                 for row in reader.objects():
                     yield each.name, reader.line, row
@@ -101,7 +113,8 @@ def _rows(inputs: list[Input]) -> Iterator[tuple[str, int, dict[str, Any]]]:
 class _Reader:
     """Reads objects that follow one another or are in arrays, with one block of the text in memory."""
 
-    def __init__(self, file: TextIO) -> None:
+    def __init__(self, file: TextIO, decoder: json.JSONDecoder) -> None:
+        self._decoder = decoder
         self._file, self._text, self._position, self._counted = file, "", 0, 0
         # The line on which the latest object starts.
         self.line = 1
@@ -144,7 +157,7 @@ class _Reader:
     def _object(self) -> dict[str, Any]:
         while True:
             try:
-                row, end = DECODER.raw_decode(self._text, self._position)
+                row, end = self._decoder.raw_decode(self._text, self._position)
                 break
             except json.JSONDecodeError as error:
                 is_cut = error.pos > len(self._text) - _MAX_CUT_LEN or error.msg.startswith("Unterminated")

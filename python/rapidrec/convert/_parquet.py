@@ -1,9 +1,12 @@
 """Converts Parquet files to records, in batches."""
 
+import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Unpack
+from urllib.parse import unquote
 
-from .._storage.names import PathLike
+from .._storage.names import PathLike, is_url, local_path
 from .._util.extras import require
 from ._common import Converted, WriteOptions, bad_input, chosen_keys, converter_narrowing, store
 from ._inputs import inputs_of
@@ -23,6 +26,7 @@ def from_parquet(
     """Converts Parquet files to TFRecord, with one record for each row. Needs the `arrow` extra.
 
     Each field of a struct gets its own key, with the names joined by "/". A map has `key` and `value`.
+    A named pandas index, and the `key=value` sub-folders of a local folder, become columns too.
 
     Args:
         source: A file, a glob, a folder or a URL; or "-" for standard input.
@@ -45,7 +49,12 @@ def from_parquet(
                 open_file() as stream,
                 parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False) as file,
             ):
-                keys = chosen_keys(leaf_names(file.schema_arrow), wanted, given, path)
+                stored, done = leaf_names(file.schema_arrow), 0
+                ranges = {
+                    key: each for key, each in _range_indexes(file.schema_arrow).items() if key not in stored
+                }
+                constants = {key: each for key, each in partitions[path].items() if key not in stored}
+                keys = chosen_keys([*ranges, *stored, *constants], wanted, given, path)
                 fields = [
                     name
                     for name in file.schema_arrow.names
@@ -55,11 +64,16 @@ def from_parquet(
                     file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)
                 )
                 rows = file.metadata.num_rows * _BATCH_BYTES // max(size, 1)
-                for batch in file.iter_batches(min(max(rows, 1), 65536), columns=wanted and fields):
-                    leaves = leaves_of(batch)
+                for batch in file.iter_batches(min(max(rows, 1), 65536), columns=(wanted and fields) or None):
+                    leaves = leaves_of(batch) | {
+                        key: pa.repeat(each, len(batch)) for key, each in constants.items()
+                    }
+                    leaves |= {key: pa.array(each[done : done + len(batch)]) for key, each in ranges.items()}
+                    done += len(batch)
                     yield {key: caster.cast(key, leaves[key], path) for key in keys}
 
-    with inputs_of(source, (".parquet", ".pq")) as inputs:
+    with inputs_of(source, (".parquet", ".pq"), has_partitions=True) as inputs:
+        partitions = _partitions(os.fsdecode(source), [each.name for each in inputs])
         try:
             rows = 0
             for each in inputs:
@@ -70,3 +84,38 @@ def from_parquet(
             return store(destination, batches(), rows, schema, converter_narrowing(), options)
         except pa.ArrowException as error:
             raise bad_input(path, f"it cannot be read as Parquet ({error}).") from None
+
+
+def _range_indexes(schema: Any) -> dict[str, range]:
+    """pandas keeps an index of consecutive numbers in the metadata, and not in a column."""
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    named = (each for each in indexes if isinstance(each, dict) and each.get("name"))
+    return {each["name"]: range(each["start"], each["stop"], each["step"]) for each in named}
+
+
+def _partitions(source: str, paths: list[str]) -> dict[str, dict[str, Any]]:
+    """For each path, the values of its `key=value` folders. A key of only whole numbers is int64."""
+    if is_url(source) or not os.path.isdir(root := local_path(source)):
+        return {path: {} for path in paths}
+    folders = {
+        path: (name.partition("=") for name in os.path.relpath(path, root).split(os.sep)[:-1])
+        for path in paths
+    }
+    texts = {
+        path: {
+            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for key, _, value in pairs
+        }
+        for path, pairs in folders.items()
+    }
+    is_whole = re.compile(r"0|-?[1-9]\d{0,17}").fullmatch
+    text_keys = {
+        key
+        for each in texts.values()
+        for key, text in each.items()
+        if text is not None and not is_whole(text)
+    }
+    return {
+        path: {key: text if text is None or key in text_keys else int(text) for key, text in each.items()}
+        for path, each in texts.items()
+    }

@@ -23,17 +23,17 @@ class Rows(NamedTuple):
     """Each comes with its number of rows."""
 
 
-def write_parquet(file: BinaryIO, stream: Any) -> Iterator[int]:
+def write_parquet(file: BinaryIO, schema: Any, batches: Iterable[Any]) -> Iterator[int]:
     pa, parquet = require("pyarrow", "arrow"), require("pyarrow.parquet", "arrow")
     group, size = [], 0
-    with parquet.ParquetWriter(file, stream.schema) as writer:
-        for batch in stream:
+    with parquet.ParquetWriter(file, schema) as writer:
+        for batch in batches:
             group.append(batch)
             yield len(batch)
             if (size := size + batch.nbytes) >= _ROW_GROUP_BYTES:
                 writer.write_table(pa.Table.from_batches(group))
                 group, size = [], 0
-        writer.write_table(pa.Table.from_batches(group, stream.schema))
+        writer.write_table(pa.Table.from_batches(group, schema))
 
 
 def write_jsonl(file: BinaryIO, rows: Rows) -> Iterator[int]:

@@ -1,5 +1,6 @@
 """`--type`: how a column is stored when it is converted, and decoded when it is read back."""
 
+import struct
 from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import replace
@@ -9,7 +10,7 @@ from typing import Any
 from .. import _native
 from .._columns import BytesArray
 from .._columns.nested import innermost
-from .._columns.text import as_float64
+from .._columns.text import as_float64, as_text
 from .._read.plan import ReadPlan
 from .._read.reader import read_batches
 from .._schema.fields import flatten
@@ -64,10 +65,14 @@ def exact_floats(types: Mapping[str, str], keys: Collection[str]) -> Schema:
     return {key: Nullable(Raw("float64")) for key, kind in types.items() if kind == "float64" and key in keys}
 
 
+def is_changed_by_float64(text: str) -> bool:
+    return Decimal(repr(float(text))) != Decimal(text) != Decimal(float(text))
+
+
 def warn_of_long_numbers(key: str, texts: list[str]) -> bool:
     """Warns if even a float64 would change one of `texts`, and says whether it did."""
     for text in texts:
-        if Decimal(repr(float(text))) != Decimal(text) != Decimal(float(text)):
+        if is_changed_by_float64(text):
             warn(
                 f"column {key!r} has more digits than float64 keeps: {text} becomes {float(text)!r}. "
                 f"To keep them all, pass --type {key}=str."
@@ -98,17 +103,21 @@ def retyped(key: str, spec: Spec, dtype: str, column: Any) -> Spec:
         values = innermost(column)
         strings = values._flat() if isinstance(values, BytesArray) else _native.Strings(())
         texts = [strings.get(place) for place in range(min(len(strings), 100))]
-        if not (strings.lengths() % 8).any() and not (texts and all(map(_is_numeral, texts))):
+        if not (strings.lengths() % 8).any() and not (texts and all(map(_is_plainly_text, texts))):
             raw = Raw("float64", () if (strings.lengths() == 8).all() else None)
             return with_key(raw if is_single else VarLen(raw), spec.key)
     elif (field.dtype in STRING_DTYPES) == (dtype in STRING_DTYPES):
         return with_key(Fixed(dtype, spec.shape) if isinstance(spec, Fixed) else VarLen(dtype), spec.key)
     held = "text or bytes" if field.dtype in STRING_DTYPES else "numbers"
-    raise ValueError(f"{key!r} holds {held}, so it cannot be read as {dtype}. `rapidrec query` can cast it.")
+    raise ValueError(
+        f"{key!r} holds {held}, so it cannot be read as {dtype}. To convert it, use CAST in `rapidrec query`."
+    )
 
 
-def _is_numeral(value: bytes) -> bool:
-    return not value.strip(b"0123456789+-.,e ")
+def _is_plainly_text(value: bytes) -> bool:
+    """The bytes of a number such as 76.8 are text too, but text is seldom a number of an everyday size."""
+    numbers = struct.unpack(f"<{len(value) // 8}d", value)
+    return as_text(value) is not None and not all(1e-20 < abs(number) < 1e20 for number in numbers)
 
 
 def with_types(plan: ReadPlan, types: Mapping[str, str], columns: Collection[str] | None = None) -> ReadPlan:

@@ -73,14 +73,21 @@ def _globbed(location: Location) -> tuple[dict[str, Object], list[str]]:
     return listed, [each for each in listed if _matches(each.split("/"), pattern)]
 
 
+def object_at(url: str) -> Object | None:
+    """The object of exactly this name, unless it only marks a folder."""
+    location = Location.of(url, None)
+    if location.is_bucket and _is_folder(location.key):
+        return None
+    [found] = location.store.find([location.key])
+    is_marker = found and not found["size"] and location.is_bucket and listing(location, location.key)
+    return Object.of(location, found) if found and not is_marker else None
+
+
 def objects_named(url: str, is_wanted: Callable[[str], bool]) -> list[Object]:
     """Files of any format: one object, the matches of a glob, or the wanted objects of a folder."""
-    location = Location.of(url, None)
-    [exact] = (
-        [None] if location.is_bucket and _is_folder(location.key) else location.store.find([location.key])
-    )
-    if not location.is_bucket or (exact and exact["size"]):
-        return [Object.of(location, exact)] if exact else []
+    location, exact = Location.of(url, None), object_at(url)
+    if not location.is_bucket or exact:
+        return [exact] if exact else []
     if glob.has_magic(location.key):
         listed, keys = _globbed(location)
         return [listed[key] for key in keys]

@@ -235,6 +235,8 @@ pub enum Remark {
     SurplusSeparator,
     /// Its quotes enclose line ends, but each of its lines would be a whole row.
     MergedLines,
+    /// It follows a blank line in a table of one column, where that could be a missing value.
+    AfterBlankLine,
 }
 
 /// The first row to which a [`Remark`] applies.
@@ -275,6 +277,7 @@ impl Table {
         let is_blank = |cell: &Cell| {
             is_missing(cell) || !cell.is_quoted && text[cell.text.clone()].trim_ascii().is_empty()
         };
+        let mut was_blank = false;
         loop {
             if let Err(stop) = rows.read(&mut row) {
                 if stop == Stop::OpenQuote {
@@ -282,7 +285,11 @@ impl Table {
                 }
                 return table;
             }
-            if !row.cells.iter().all(is_blank) {
+            let follows_blank = std::mem::replace(&mut was_blank, row.cells.iter().all(is_blank));
+            if !was_blank {
+                if follows_blank && shape.columns == 1 {
+                    table.note(Remark::AfterBlankLine, &row);
+                }
                 let is_empty = |cell: &Cell| cell.text.is_empty() || is_blank(cell);
                 if row.cells.len() < shape.min_cells || !row.cells.iter().skip(shape.columns).all(is_empty) {
                     table.note(Remark::WrongWidth, &row);

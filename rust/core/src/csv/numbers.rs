@@ -1,6 +1,6 @@
 //! Parses columns whose cells are all plain numbers, which most are.
 //!
-//! A plain number has no sign but a minus, no leading zero, no exponent, and few enough digits to be exact.
+//! A plain number has no sign but a minus, and no leading zero. If it is whole, it is short enough to be exact.
 //! Each function gives `None` at any other cell, and the converter then applies its full rules.
 
 use crate::column::POWERS_OF_TEN;
@@ -17,21 +17,25 @@ pub fn plain_integers(offsets: &[i32], data: &[u8]) -> Option<Vec<i64>> {
     })
 }
 
-/// As [`plain_integers`], for numbers that may have a fraction after a dot.
+/// As [`plain_integers`], for numbers that may have a fraction after a dot, and an exponent.
 pub fn plain_floats(offsets: &[i32], data: &[u8]) -> Option<Vec<f64>> {
     parse_all(offsets, data, |text, is_negative| {
         let (whole, fraction) = match text.iter().position(|byte| *byte == b'.') {
             Some(dot) => (&text[..dot], &text[dot + 1..]),
             None => (text, &[][..]),
         };
-        let value = if whole.is_empty() {
-            return None;
-        } else if whole.len() + fraction.len() <= MAX_FLOAT_DIGITS {
-            append_digits(append_digits(0, whole)?, fraction)? as f64 / POWERS_OF_TEN[fraction.len()]
-        } else if !fraction.is_empty() && whole.iter().chain(fraction).all(u8::is_ascii_digit) {
-            str::from_utf8(text).ok()?.parse().ok()?
+        let is_short = whole.len() + fraction.len() <= MAX_FLOAT_DIGITS;
+        let mantissa = if is_short {
+            append_digits(0, whole).and_then(|start| append_digits(start, fraction))
         } else {
-            return None;
+            None
+        };
+        let value = match mantissa {
+            _ if !text[0].is_ascii_digit() => return None,
+            Some(mantissa) => mantissa as f64 / POWERS_OF_TEN[fraction.len()],
+            // Many digits without a fraction or an exponent may be an id.
+            None if text.iter().all(u8::is_ascii_digit) => return None,
+            None => str::from_utf8(text).ok()?.parse().ok()?,
         };
         Some(if is_negative { -value } else { value })
     })
