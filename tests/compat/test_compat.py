@@ -1,5 +1,6 @@
 """The same scripts, under TensorFlow and under `rapidrec.compat`."""
 
+import functools
 import gc
 import io
 import itertools
@@ -7,6 +8,7 @@ import re
 
 import numpy as np
 import pytest
+from comparison import plain
 
 import rapidrec as rr
 from conftest import peer
@@ -19,23 +21,6 @@ SCRIPTS = []
 def script(function):
     SCRIPTS.append(function)
     return function
-
-
-def plain(value):
-    """Types, shapes and values, in a form that compares."""
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [type(value).__name__, *map(plain, value)]
-    if hasattr(value, "dense_shape"):
-        return "sparse", plain([value.indices, value.values, value.dense_shape])
-    if hasattr(value, "row_splits"):
-        return "ragged", plain([value.row_splits, value.values])
-    if hasattr(value, "numpy"):
-        return "tensor", plain(value.numpy())
-    if isinstance(value, np.ndarray | np.generic):
-        return type(value).__name__, value.dtype.name, value.shape, value.tolist()
-    return value
 
 
 def write_pets(tf, path, options=None, rows=11):
@@ -255,14 +240,12 @@ def test_an_abandoned_pipeline_frees_its_threads(path):
     ("name", "advice"),
     [
         ("Session", "no graph mode"),
-        ("compat.v1", "no graph mode"),
+        ("compat.v1.placeholder", "no graph mode"),
         ("train.Coordinator", "no graph mode"),
-        ("python_io", "under tf.io"),
-        ("reduce_sum", "use NumPy"),
+        ("einsum", "use NumPy"),
         ("io.parse_exampel", "Did you mean 'parse_example'"),
-        ("data.Dataset", "TFRecordDataset"),
-        ("data.TFRecordDataset([]).padded_batch", "Batch first"),
-        ("io.gfile.GFile", "open"),
+        ("keras.layers", "To train"),
+        ("data.TFRecordDataset([]).element_spec", "first element"),
     ],
 )
 def test_other_names_say_what_to_use(name, advice):
@@ -270,11 +253,27 @@ def test_other_names_say_what_to_use(name, advice):
         eval(f"tf.{name}", {"tf": compat})
 
 
+def names_in(module, owner="tf"):
+    for name in module.__all__:
+        yield f"{owner}.{name}"
+        if isinstance(inner := getattr(module, name), type(compat)):
+            yield from names_in(inner, f"{owner}.{name}")
+
+
 def test_every_name_is_tensorflows_and_is_listed(tf):
-    page = (ROOT / "docs/tensorflow.md").read_text()
-    for owner in ("tf", "tf.io", "tf.io.gfile", "tf.data", "tf.image", "tf.sparse", "tf.train"):
-        for name in eval(owner, {"tf": compat}).__all__:
-            assert hasattr(eval(owner), name) and re.search(rf"[`.]{name}\b", page)
+    def is_in(module, name):
+        return (
+            functools.reduce(lambda owner, part: getattr(owner, part, False), name.split(".")[1:], module)
+            is not False
+        )
+
+    names, page = list(names_in(compat)), (ROOT / "docs/tensorflow.md").read_text()
+    # TensorFlow 2 has dropped tf.contrib.
+    others = [
+        name for name in names if not (is_in(tf, name) or is_in(tf.compat.v1, name) or ".contrib" in name)
+    ]
+    assert others == []
+    assert [name for name in names if not re.search(rf"[`.]{name.rpartition('.')[2]}\b", page)] == []
 
 
 @pytest.mark.parametrize("odd_from", [3, 64])

@@ -1,34 +1,24 @@
-"""Errors that say what to use instead of an unsupported TensorFlow name."""
+"""Modules whose errors say what to use instead of an unsupported TensorFlow name."""
 
+import sys
 from collections.abc import Callable, Iterable
-from typing import NoReturn
+from types import ModuleType
+from typing import Any, NoReturn
 
 from .._util.errors import suggestion
 
 _BY_NAME = {
-    "Session InteractiveSession Graph GraphKeys placeholder compat get_default_graph TFRecordReader "
-    "global_variables_initializer local_variables_initializer string_input_producer Coordinator "
-    "start_queue_runners shuffle_batch make_one_shot_iterator make_initializable_iterator": (
+    "Session InteractiveSession Graph GraphKeys placeholder get_default_graph reset_default_graph group "
+    "TFRecordReader global_variables_initializer local_variables_initializer initialize_all_variables "
+    "string_input_producer Coordinator start_queue_runners batch shuffle_batch make_initializable_iterator "
+    "disable_eager_execution disable_v2_behavior Iterator MonitoredTrainingSession": (
         "There is no graph mode: iterate over tf.data.TFRecordDataset, and call .numpy() on its elements."
     ),
-    "function py_function numpy_function enable_eager_execution executing_eagerly": (
-        "Everything runs eagerly, as plain Python: call the function directly."
+    "element_spec output_shapes output_types": "Look at the first element, which is next(iter(dataset)).",
+    "layers models Model Sequential applications nn optimizers losses GradientTape Variable estimator": (
+        "To train, see rapidrec.torch and rapidrec.keras, or use TensorFlow."
     ),
-    "python_io FixedLenFeature VarLenFeature FixedLenSequenceFeature parse_example parse_single_example "
-    "decode_raw read_file gfile": "Use its TensorFlow 2 name, under tf.io.",
-    "tf_record_iterator": "Use rapidrec.Dataset(path).records().",
-    "errors": "Catch rapidrec.CorruptRecordError, rapidrec.SchemaError or FileNotFoundError.",
-    "Tensor": "Use type(tf.constant(0)), or numpy.ndarray.",
-    "convert_to_tensor": "Use tf.constant.",
-    "experimental": "AUTOTUNE is tf.data.AUTOTUNE. For ignore_errors, see rapidrec.Dataset's on_corrupt.",
-    "Dataset from_tensor_slices": "Write arrays with rapidrec.write, and read files with TFRecordDataset.",
-    "list_files interleave": "Use tf.data.TFRecordDataset(tf.io.gfile.glob(pattern), num_parallel_reads=n).",
-    "cache with_options": "Leave it out: the operating system caches the files.",
-    "padded_batch": "Batch first and then parse with FixedLenSequenceFeature, which pads.",
-    "keras nn optimizers losses GradientTape Variable": "To train, see rapidrec.torch, or use TensorFlow.",
-    "GFile exists makedirs mkdir listdir remove isdir": "Use Python's own open, os and pathlib.",
-    "encode_jpeg encode_png": "Write arrays with a rapidrec.Image spec, or encode them with Pillow.",
-    "strings": "A string's .numpy() is bytes: use the methods of Python's bytes.",
+    "decode_bmp decode_gif": "Read those formats with rapidrec.Image.",
 }
 
 
@@ -40,6 +30,19 @@ def unsupported_name(owner: str, name: str, supported: Iterable[str]) -> Attribu
         + suggestion(name, names, 0.8),
     )
     return AttributeError(f"rapidrec.compat has no {owner}.{name}. {advice} {owner} has: {', '.join(names)}.")
+
+
+def namespace(owner: str, *bases: ModuleType, **members: Any) -> ModuleType:
+    """A module that has `members`, and the other names of `bases`. It can be imported too."""
+    module = ModuleType(__name__.rpartition(".")[0] + owner.removeprefix("tf"), f"`{owner}`.")
+    members = {name: getattr(base, name) for base in bases for name in base.__all__} | members
+    vars(module).update(members, __all__=sorted(members), __getattr__=module_getattr(owner, list(members)))
+    sys.modules[module.__name__] = module
+    return module
+
+
+def named(module: ModuleType, names: str) -> dict[str, Any]:
+    return {name: getattr(module, name) for name in names.split()}
 
 
 def module_getattr(owner: str, supported: list[str]) -> Callable[[str], NoReturn]:

@@ -1,4 +1,4 @@
-"""Sparse and ragged tensors, and stacking tensors into a batch."""
+"""Sparse and ragged tensors."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ import numpy as np
 
 from .._columns import Ragged
 from .._columns.nested import splits_of
-from .._util.errors import SchemaError
 from ._tensor import Shape, Tensor, tensor
 
 
@@ -22,12 +21,13 @@ class SparseTensor:
     values: Tensor
     dense_shape: Tensor
 
-    @classmethod
-    def of(cls, indices: Any, values: Any, shape: Any) -> SparseTensor:
-        return cls(tensor(np.asarray(indices, np.int64)), tensor(values), tensor(np.array(shape, np.int64)))
+    def __post_init__(self) -> None:
+        shape = np.array(self.dense_shape, np.int64)
+        indices = np.asarray(self.indices, np.int64).reshape(-1, len(shape))
+        vars(self).update(indices=tensor(indices), values=tensor(self.values), dense_shape=tensor(shape))
 
     @classmethod
-    def of_lists(cls, column: Any) -> SparseTensor:
+    def _of_lists(cls, column: Any) -> SparseTensor:
         """Converts a ragged column. The size of each dimension is the length of its longest list."""
         indices, shape = np.arange(len(column))[:, None], [len(column)]
         while isinstance(column, Ragged):
@@ -35,14 +35,16 @@ class SparseTensor:
             places = np.arange(len(column.values)) - np.repeat(column.row_splits[:-1], lengths)
             indices = np.column_stack([np.repeat(indices, lengths, axis=0), places])
             column, shape = column.values, [*shape, lengths.max(initial=0)]
-        return cls.of(indices, column, shape)
+        return cls(*map(tensor, (indices, column, np.array(shape))))
 
     @property
     def shape(self) -> Shape:
+        """The same as `dense_shape`."""
         return Shape(self.dense_shape.tolist())
 
     @property
     def dtype(self) -> Any:
+        """The dtype of the values."""
         return self.values.dtype
 
 
@@ -54,40 +56,50 @@ class RaggedTensor:
     row_splits: Tensor
 
     @classmethod
-    def of(cls, column: Any, splits_dtype: Any) -> Any:
+    def _of(cls, column: Any, splits_dtype: Any) -> Any:
         """A column that is not `Ragged` becomes a dense tensor."""
         if not isinstance(column, Ragged):
             return tensor(column)
-        return cls(cls.of(column.values, splits_dtype), tensor(column.row_splits.astype(splits_dtype)))
+        return cls(cls._of(column.values, splits_dtype), tensor(column.row_splits.astype(splits_dtype)))
 
     def _column(self) -> Ragged:
-        values = self.values._column() if isinstance(self.values, RaggedTensor) else self.values.numpy()
+        values = self.values._column() if isinstance(self.values, RaggedTensor) else np.asarray(self.values)
         return Ragged._of(values, self.row_splits.numpy().astype(np.int64))
 
     @property
     def flat_values(self) -> Any:
+        """The values inside all the ragged dimensions."""
         return getattr(self.values, "flat_values", self.values)
 
     @property
     def nested_row_splits(self) -> tuple[Tensor, ...]:
+        """The row splits of each ragged dimension, outermost first."""
         return (self.row_splits, *getattr(self.values, "nested_row_splits", ()))
 
     @property
     def shape(self) -> Shape:
+        """A ragged dimension has the size None."""
         return Shape((len(self), None, *self.values.shape[1:]))
 
     @property
     def dtype(self) -> Any:
+        """The dtype of the values."""
         return self.values.dtype
 
     def row_lengths(self) -> Tensor:
+        """The length of each row."""
         return tensor(np.diff(self.row_splits))
 
     def to_list(self) -> list[Any]:
+        """The rows as nested lists."""
         return self._column().tolist()
 
-    def to_tensor(self, default_value: Any = None) -> Tensor:
-        return tensor(self._column().pad(fill_value(default_value, self.dtype)))
+    def to_tensor(self, default_value: Any = None, name: str | None = None, shape: Any = None) -> Tensor:
+        """Pads the rows to the longest. After its first size, `shape` may give other lengths."""
+        if shape is not None and shape[0] not in (None, len(self)):
+            raise ValueError(f"the first size of shape must be None or the number of rows, not {shape[0]}")
+        lengths = None if shape is None else list(shape[1:])
+        return tensor(self._column().pad(fill_value(default_value, self.dtype), lengths))
 
     def numpy(self) -> Any:
         """A dense array if all rows have the same shape, and otherwise an object array of rows."""
@@ -100,10 +112,10 @@ class RaggedTensor:
         return len(self.row_splits) - 1
 
     def __getitem__(self, key: Any) -> Any:
-        return self.of(self._column()[key], self.row_splits.dtype)
+        return self._of(self._column()[key], self.row_splits.dtype)
 
     def __iter__(self) -> Iterator[Any]:
-        return (self.of(row, self.row_splits.dtype) for row in self._column())
+        return (self._of(row, self.row_splits.dtype) for row in self._column())
 
     def __repr__(self) -> str:
         return f"<tf.RaggedTensor {self.to_list()}>"
@@ -125,41 +137,3 @@ def _concat(columns: Sequence[Any]) -> Any:
         return np.concatenate(columns)
     lengths = np.concatenate([column.lengths for column in columns])
     return Ragged._of(_concat([column.values for column in columns]), splits_of(lengths))
-
-
-def stack_chunk(rows: Sequence[Any]) -> Any:
-    """Stacks some rows of a batch. Sparse and ragged tensors stay in a list until `concat_chunks`."""
-    return _stacked(rows) if isinstance(rows[0], Tensor) else list(rows)
-
-
-def concat_chunks(chunks: Sequence[Any]) -> Any:
-    if isinstance(chunks[0], list):
-        return _stacked([row for chunk in chunks for row in chunk])
-    _check_shapes([chunk[0] for chunk in chunks])
-    return np.concatenate(chunks).view(Tensor)
-
-
-def _stacked(rows: Sequence[Any]) -> Any:
-    first = rows[0]
-    if isinstance(first, RaggedTensor):
-        return RaggedTensor.of(ragged_of_rows([row._column() for row in rows]), first.row_splits.dtype)
-    if isinstance(first, SparseTensor):
-        numbers = np.repeat(np.arange(len(rows)), [len(row.values) for row in rows])
-        indices = np.column_stack([numbers, np.concatenate([row.indices for row in rows])])
-        shape = [len(rows), *np.max([row.shape for row in rows], axis=0)]
-        return SparseTensor.of(indices, np.concatenate([row.values for row in rows]), shape)
-    try:
-        if first.ndim == 0 and first.dtype == object:
-            return np.fromiter(map(Tensor.item, rows), object, len(rows)).view(Tensor)
-        return (np.stack(rows) if first.dtype == object else np.array(rows)).view(Tensor)
-    except ValueError:
-        _check_shapes(rows)
-        raise
-
-
-def _check_shapes(rows: Sequence[Tensor]) -> None:
-    if len(shapes := sorted({row.shape for row in rows})) > 1:
-        raise SchemaError(
-            f"tensors of the shapes {shapes[0]} and {shapes[1]} cannot be batched. Give them one shape "
-            "in map, as with tf.image.resize, or batch the records first and then parse them."
-        ) from None

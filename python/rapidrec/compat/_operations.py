@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._columns.nested import splits_of
 from .._util.errors import SchemaError
 from ._composites import RaggedTensor, SparseTensor, fill_value
 from ._tensor import DType, Tensor, as_dtype, tensor
@@ -24,6 +25,43 @@ def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None 
     return (
         reshape(array, shape) if array.size != 1 else np.full(_sizes(shape), array.ravel()[:1]).view(Tensor)
     )
+
+
+def convert_to_tensor(value: Any, dtype: Any = None, dtype_hint: Any = None, name: str | None = None) -> Any:
+    """As `constant`, but a tensor of the right dtype is returned as it is."""
+    return (
+        value
+        if is_tensor(value) and (dtype is None or as_dtype(dtype) == value.dtype)
+        else constant(value, dtype)
+    )
+
+
+def identity(input: Any, name: str | None = None) -> Any:
+    """The same tensor."""
+    return convert_to_tensor(input)
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is a dense, sparse or ragged tensor."""
+    return isinstance(x, Tensor | SparseTensor | RaggedTensor)
+
+
+def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
+    """As `cast`, but values outside the range of `dtype` become its limits."""
+    values, wanted = np.asarray(tensor(value)), as_dtype(dtype)
+    low, high = np.array([wanted.min, wanted.max], wanted.dtype)
+    with np.errstate(all="ignore"):
+        return tensor(
+            np.where(values <= low, low, np.where(values >= high, high, values.astype(wanted.dtype)))
+        )
+
+
+def ragged_constant(pylist: Any, dtype: Any = None, name: str | None = None) -> Any:
+    """A ragged tensor of nested lists."""
+    if not any(isinstance(item, list | tuple | np.ndarray) for item in pylist):
+        return constant(pylist, dtype)
+    values = ragged_constant([item for row in pylist for item in row], dtype)
+    return RaggedTensor(values, tensor(splits_of(list(map(len, pylist)))))
 
 
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
@@ -61,7 +99,7 @@ def to_dense(
             f"expected a sparse tensor from VarLenFeature or SparseFeature, not {type(sp_input).__name__}"
         )
     dense = np.full(sp_input.shape, fill_value(default_value, sp_input.dtype), sp_input.dtype)
-    places = np.ravel_multi_index(tuple(sp_input.indices.numpy().T), dense.shape) if dense.size else []
+    places = np.ravel_multi_index(tuple(np.asarray(sp_input.indices).T), dense.shape) if dense.size else []
     if validate_indices and (np.diff(places) <= 0).any():
         raise SchemaError(
             "the indices repeat or are out of order. To accept that, pass validate_indices=False."

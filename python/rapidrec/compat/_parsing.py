@@ -4,8 +4,7 @@ import functools
 import pickle
 from collections.abc import Mapping
 from contextlib import suppress
-from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,22 +14,18 @@ from .._columns.decoder import decoder
 from .._schema.specs import Schema
 from .._util.errors import Error
 from ._features import FixedLenFeature, FixedLenSequenceFeature
+from ._origins import Record, add_place
 from ._recipes import recipe, step_counts
 from ._tensor import DType, Tensor, as_dtype, strings_of
 
 _Features = Mapping[str, Any]
 _Tensors = dict[str, Any]
-_item = np.ndarray.__getitem__
 
 
-class RecordGroup:
-    """Records that were read together. Decoding them all costs little more than decoding one."""
-
-    __slots__ = ("decoded", "payloads")
-
-    def __init__(self, payloads: _native.Strings) -> None:
-        self.payloads = payloads
-        self.decoded: dict[_Parser, Batch | None] = {}
+class _Decoded(NamedTuple):
+    batch: Batch
+    numbers: _Tensors
+    """The columns that are numbers of a fixed shape."""
 
 
 class _Parser:
@@ -54,32 +49,32 @@ class _Parser:
             if isinstance(feature, FixedLenFeature) and as_dtype(feature.dtype) is not DType.string
         ]
 
-    def _decode(self, payloads: _native.Strings) -> Batch:
+    def _decode(self, payloads: _native.Strings) -> _Decoded:
         batch = self._decoder.parse(payloads)
-        return batch | {key: np.asarray(batch[key]).view(Tensor) for key in self._numbers}
+        return _Decoded(batch, {key: np.asarray(batch[key]).view(Tensor) for key in self._numbers})
 
-    def columns(self, serialized: Tensor) -> tuple[Batch, int | None]:
+    def columns(self, serialized: Tensor) -> tuple[_Decoded, int | None]:
         """The decoded columns, and the record's row in them. The row is None if `serialized` is a batch."""
-        group, row = getattr(serialized, "origin", (None, 0))
-        if group:
+        if type(origin := getattr(serialized, "origin", None)) is Record:
+            group, row = origin
             if self not in group.decoded:
                 # If the group fails, each record is decoded alone, so only the bad one raises.
                 group.decoded[self] = None
                 with suppress(Error):
                     group.decoded[self] = self._decode(group.payloads)
-            if (batch := group.decoded[self]) is not None:
-                return batch, row
+            if (decoded := group.decoded[self]) is not None:
+                return decoded, row
         payloads = _native.Strings(serialized.ravel().tolist())
         return self._decode(payloads), None if serialized.ndim else 0
 
-    def tensors(self, batch: Batch, row: int | None) -> _Tensors:
+    def tensors(self, decoded: _Decoded, row: int | None) -> _Tensors:
         # Most features are numbers of a fixed shape, so these avoid a Python call for each feature.
-        places, columns = repeat(... if row is None else (row, ...)), map(batch.__getitem__, self._numbers)
-        numbers = dict(zip(self._numbers, map(_item, columns, places), strict=True))
+        numbers = decoded.numbers if row is None else _native.row_views(decoded.numbers, row)
         if len(numbers) == len(self._makers):
             return numbers
         return {
-            key: numbers[key] if key in numbers else make(batch, row) for key, make in self._makers.items()
+            key: numbers[key] if key in numbers else make(decoded.batch, row)
+            for key, make in self._makers.items()
         }
 
 
@@ -118,7 +113,11 @@ def _parse(records: Tensor, features: _Features) -> _Tensors:
     if not features:
         raise ValueError("features is empty: name at least one")
     parser = _parser(features, "features")
-    return parser.tensors(*parser.columns(records))
+    try:
+        return parser.tensors(*parser.columns(records))
+    except Error as error:
+        add_place(error, records)
+        raise
 
 
 def parse_example(
@@ -153,10 +152,14 @@ def parse_sequence_example(
         _parser(context_features, "context_features"),
         _parser(sequence_features, "sequence_features"),
     )
-    batch, row = lists.columns(records)
     dense = (key for key, feature in lists.features.items() if isinstance(feature, FixedLenSequenceFeature))
-    lengths = {key: step_counts(batch[key], row) for key in dense}
-    return context.tensors(*context.columns(records)), lists.tensors(batch, row), lengths
+    try:
+        decoded, row = lists.columns(records)
+        lengths = {key: step_counts(decoded.batch[key], row) for key in dense}
+        return context.tensors(*context.columns(records)), lists.tensors(decoded, row), lengths
+    except Error as error:
+        add_place(error, records)
+        raise
 
 
 def parse_single_sequence_example(

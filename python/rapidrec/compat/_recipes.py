@@ -55,7 +55,7 @@ def recipe(key: str, feature: Any, argument: str) -> Recipe:
             return Recipe({key: spec}, partial(_padded, key, fill))
         case VarLenFeature():
             return Recipe(
-                {key: lists(dtype)}, lambda batch, row: SparseTensor.of_lists(_select(batch[key], row))
+                {key: lists(dtype)}, lambda batch, row: SparseTensor._of_lists(_select(batch[key], row))
             )
         case SparseFeature():
             keys = [feature.index_key] if isinstance(feature.index_key, str) else list(feature.index_key)
@@ -124,7 +124,7 @@ def _sparse(feature: SparseFeature, keys: list[str], batch: Batch, row: int | No
             raise SchemaError(f"an index in {key!r} is negative or not below the size, {size}.", feature=key)
     order = slice(None) if feature.already_sorted else np.lexsort(axes[::-1])
     shape, values = ([len(values), *sizes], values.values) if row is None else (sizes, values)
-    return SparseTensor.of(np.column_stack(axes)[order], values[order], shape)
+    return SparseTensor(*map(tensor, (np.column_stack(axes)[order], values[order], shape)))
 
 
 def _ragged(
@@ -144,7 +144,7 @@ def _ragged(
 
     columns = [_select(batch[name], row) for name in (key, *partition_keys)]
     column = divided(columns, depth - (row is not None)) if feature.partitions else columns[0]
-    return RaggedTensor.of(column, as_dtype(feature.row_splits_dtype).dtype)
+    return RaggedTensor._of(column, as_dtype(feature.row_splits_dtype).dtype)
 
 
 def _rows(columns: list[Any], key: str) -> Any:

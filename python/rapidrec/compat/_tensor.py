@@ -2,7 +2,8 @@
 
 import builtins
 import enum
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,33 @@ class DType(enum.Enum):
 
     @property
     def as_numpy_dtype(self) -> Any:
+        """The NumPy scalar type."""
         return self.dtype.type
+
+    @property
+    def size(self) -> int:
+        """The bytes of one element."""
+        return int(self.dtype.itemsize)
+
+    @property
+    def is_integer(self) -> builtins.bool:
+        """Whether it is a signed or unsigned integer."""
+        return "int" in self.name
+
+    @property
+    def is_floating(self) -> builtins.bool:
+        """Whether it is a real floating-point type."""
+        return "float" in self.name
+
+    @property
+    def min(self) -> Any:
+        """The least finite value."""
+        return (np.iinfo if self.is_integer else np.finfo)(self.dtype).min
+
+    @property
+    def max(self) -> Any:
+        """The greatest finite value."""
+        return (np.iinfo if self.is_integer else np.finfo)(self.dtype).max
 
     def __eq__(self, other: object) -> builtins.bool:
         try:
@@ -48,6 +75,7 @@ class DType(enum.Enum):
 
 
 def as_dtype(dtype: Any) -> DType:
+    """The `DType` of a name or of a NumPy dtype."""
     if isinstance(dtype, DType):
         return dtype
     name = getattr(dtype, "name", dtype)
@@ -60,14 +88,34 @@ def as_dtype(dtype: Any) -> DType:
 
 
 class Shape(tuple[Any, ...]):
+    """The size of each dimension. None is an unknown size."""
+
     __slots__ = ()
 
     def as_list(self) -> list[Any]:
+        """The sizes."""
         return list(self)
 
     @property
     def rank(self) -> int:
+        """The number of dimensions."""
         return len(self)
+
+    ndims = rank
+
+    def num_elements(self) -> int | None:
+        """The product of the sizes, if all are known."""
+        return None if None in self else math.prod(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        item = super().__getitem__(key)
+        return Shape(item) if isinstance(key, slice) else item
+
+    def __add__(self, other: Any) -> "Shape":
+        return Shape((*self, *other))
+
+    def __radd__(self, other: Any) -> "Shape":
+        return Shape((*other, *self))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, list | tuple) and tuple(self) == tuple(other)
@@ -83,15 +131,68 @@ def _not_in_place(self: Any, other: Any) -> Any:
     return NotImplemented
 
 
+def aligned(left: Any, right: Any) -> tuple[Any, Any]:
+    """Two operands as plain arrays. As in TensorFlow, one that is no tensor takes the other's dtype.
+
+    TensorFlow refuses integers with a Python float. Here they become float32, or float64 from 64 bits.
+    """
+    if isinstance(right, Tensor):
+        return (
+            (np.asarray(left), np.asarray(right)) if isinstance(left, Tensor) else aligned(right, left)[::-1]
+        )
+    array = np.asarray(tensor(left))
+    if array.dtype == object:
+        return array, np.asarray(tensor(right))
+    other = np.asarray(right)
+    if other.dtype.kind == "f" and array.dtype.kind in "biu":
+        array = array.astype(np.float32 if array.itemsize < 8 else np.float64)
+    if other.dtype.kind not in "biuf" or array.dtype.kind == "b":
+        return array, other
+    with np.errstate(all="ignore"):
+        cast = other.astype(array.dtype)
+    return array, cast if array.dtype.kind not in "iu" or (cast == other).all() else other
+
+
+def true_divide(left: Any, right: Any) -> Any:
+    """Integers of up to 16 bits give float32, and wider ones float64."""
+    first, second = (each.dtype for each in (left, right))
+    # A divisor such as 256 does not fit the dtype of the pixels, so `aligned` leaves it wider.
+    size = (
+        min(first.itemsize, second.itemsize)
+        if 0 in (left.ndim, right.ndim)
+        else max(first.itemsize, second.itemsize)
+    )
+    is_narrow = first.kind in "iu" and second.kind in "iu" and size <= 2
+    return np.true_divide(left, right, dtype=np.float32 if is_narrow else None)
+
+
+_ARITHMETIC = (np.add, np.subtract, np.multiply, np.true_divide, np.floor_divide, np.mod, np.power)
+
+
+def _operators(function: Callable[[Any, Any], Any]) -> tuple[Any, Any]:
+    """A method and its reflected form."""
+
+    def method(self: Any, other: Any) -> Any:
+        return tensor(function(*aligned(self, other)))
+
+    return method, lambda self, other: method(other, self)
+
+
 class Tensor(np.ndarray[Any, Any]):
     """A NumPy array with `.numpy()`, whose scalars are tensors too. Strings are `bytes` objects."""
 
     def numpy(self) -> Any:
-        """The value as a plain array, a NumPy scalar or `bytes`."""
-        return self.view(np.ndarray)[()]
+        """A copy of the value, as a plain array, a NumPy scalar or `bytes`."""
+        array = self.view(np.ndarray)
+        return array.copy() if array.ndim else array[()]
+
+    def get_shape(self) -> Shape:
+        """The same as `shape`."""
+        return self.shape
 
     @property
     def shape(self) -> Shape:
+        """The size of each dimension."""
         return Shape(super().shape)
 
     @shape.setter
@@ -111,9 +212,24 @@ class Tensor(np.ndarray[Any, Any]):
     def __iter__(self) -> Iterator[Any]:
         return (self[row, ...] for row in range(len(self)))
 
-    def __truediv__(self, other: Any) -> Any:
-        is_narrow = self.dtype.kind in "iu" and self.itemsize <= 2
-        return np.true_divide(self.astype(np.float32) if is_narrow else self, other)
+    def __index__(self) -> int:
+        # TensorFlow's tutorial puts a boolean tensor into an Int64List.
+        return int(self) if self.dtype == np.bool_ and not self.ndim else super().__index__()
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """A NumPy scalar on the left of an operator does not defer to this class. This corrects its result."""
+        if context and context[0] in _ARITHMETIC and isinstance(context[1][0], np.generic):
+            operate = true_divide if context[0] is np.true_divide else context[0]
+            array = operate(*aligned(*context[1][:2]))
+        return _as_tensor(array)
+
+    __add__, __radd__ = _operators(np.add)
+    __sub__, __rsub__ = _operators(np.subtract)
+    __mul__, __rmul__ = _operators(np.multiply)
+    __truediv__, __rtruediv__ = _operators(true_divide)
+    __floordiv__, __rfloordiv__ = _operators(np.floor_divide)
+    __mod__, __rmod__ = _operators(np.mod)
+    __pow__, __rpow__ = _operators(np.power)
 
     def __eq__(self, other: Any) -> Any:
         return _as_tensor(self.view(np.ndarray) == self._comparable(other))
@@ -128,7 +244,7 @@ class Tensor(np.ndarray[Any, Any]):
     __iand__ = __ior__ = __ixor__ = _not_in_place
 
     def __str__(self) -> str:
-        shown = self.numpy()
+        shown = self.view(np.ndarray)[()]
         return f"tf.Tensor({shown!s}, shape={self.shape}, dtype={as_dtype(self.dtype).name})"
 
     def __repr__(self) -> str:
@@ -148,6 +264,8 @@ def tensor(value: Any) -> Tensor:
         return np.array(value.encode() if isinstance(value, str) else bytes(value), object).view(Tensor)
     if isinstance(value, BytesArray):
         return _as_tensor(value)
+    if hasattr(value, "dense_shape") or hasattr(value, "nested_row_splits"):
+        raise TypeError("this takes a dense tensor. Convert with tf.sparse.to_dense, or with to_tensor().")
     first = value
     while isinstance(first, list | tuple) and first:
         first = first[0]
@@ -156,6 +274,13 @@ def tensor(value: Any) -> Tensor:
     if array.dtype.kind in "OSUT":
         items = (item.item() if isinstance(item, np.ndarray) else item for item in array.flat)
         return _as_tensor(BytesArray._of(_native.Strings(items), array.shape))
+    if (
+        isinstance(value, list | tuple)
+        and (model := next((each for each in value if isinstance(each, Tensor)), None)) is not None
+    ):
+        # Python's numbers take the dtype of the tensors beside them.
+        cast = array.astype(model.dtype)
+        return (cast if model.dtype.kind == "f" or (cast == array).all() else array).view(Tensor)
     if type(first) in (int, float, list, tuple) and array.dtype in (np.int64, np.float64):
         narrow = array.astype(f"{array.dtype.kind}4")
         array = narrow if array.dtype.kind == "f" or (narrow == array).all() else array

@@ -38,16 +38,16 @@ mod _native {
 
     #[pymodule_export]
     use super::{
-        blocks::BlockTable, blocks::SeekRange, blocks::WindowStore, columns::serialize, compare::differences,
-        compare::first_changed_by_narrowing, compare::kinds_of, csv::plain_numbers, csv::sample_csv,
-        csv::split_csv, decoder::Decoder, exit::prepare_for_exit, files::Files, files::append_journal_path,
-        index::RecordIndex, index::find_offsets, media::Codec, media::format_of, media::image_headers,
-        media::wav_headers, order::Order, order::fetch_rows, order::mix_draws, pipe::Pipe, position::Cursor,
-        position::Position, random::decoding_seed, random::permuted, random::row_seeds,
-        random::salts_of_selection, reader::ReadBatch, reader::Reader, rows::Rule, selection::Bitmap,
-        stats::stats_of_order, stats::stats_of_payloads, storage::Store, storage::Uploads, strings::Strings,
-        strings::Vocabulary, timers::Timers, views::Packing, views::Stage, views::View, writer::Writer,
-        writer::frame,
+        arrays::row_views, arrays::stack_numbers, blocks::BlockTable, blocks::SeekRange, blocks::WindowStore,
+        columns::serialize, compare::differences, compare::first_changed_by_narrowing, compare::kinds_of,
+        csv::plain_numbers, csv::sample_csv, csv::split_csv, decoder::Decoder, exit::prepare_for_exit,
+        files::Files, files::append_journal_path, index::RecordIndex, index::find_offsets, media::Codec,
+        media::format_of, media::image_headers, media::wav_headers, order::Order, order::fetch_rows,
+        order::mix_draws, pipe::Pipe, position::Cursor, position::Position, random::decoding_seed,
+        random::permuted, random::row_seeds, random::salts_of_selection, reader::ReadBatch, reader::Reader,
+        rows::Rule, selection::Bitmap, stats::stats_of_order, stats::stats_of_payloads, storage::Store,
+        storage::Uploads, strings::Strings, strings::Vocabulary, timers::Timers, views::Packing,
+        views::Stage, views::View, writer::Writer, writer::frame,
     };
 
     #[pymodule_export]

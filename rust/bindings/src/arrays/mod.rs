@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod reusable;
+mod rows;
 
 use std::ffi::c_int;
 use std::ptr;
@@ -15,6 +16,7 @@ use pyo3::prelude::*;
 use rapidrec_core::column::{self, Span};
 use rapidrec_core::memory::{Buffer, Shared};
 pub use reusable::ReusableArray;
+pub use rows::{row_views, stack_numbers};
 
 /// The `base` object of a NumPy array. It keeps the buffer alive, and never accesses it.
 #[pyclass(frozen, module = "rapidrec._native")]
