@@ -177,3 +177,10 @@ def test_an_append_of_another_mount_is_not_undone(mount, kind, monkeypatch):
     journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-1]))
     rr.write(ours / "data", {"id": NEW}, append=True)
     assert read(ours / "data") == OLD + NEW
+
+
+def test_a_hidden_folder_is_removed_although_a_file_in_it_was_open(mount):
+    (folder := mount() / ".data.0123456789ab.rapidrec-tmp").mkdir()
+    threading.Timer(0.03, open(folder / ".journal", "w").close).start()  # noqa: SIM115
+    commits.remove_hidden(str(folder))
+    assert not folder.exists()

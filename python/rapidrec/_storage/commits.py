@@ -29,6 +29,7 @@ _JOURNAL = ".journal"
 _JOURNAL_VERSION = 2
 _FILES_BETWEEN_TOUCHES = 64
 _MAX_PLAIN_NAME = 40
+_REMOVAL_PAUSES = (0.01, 0.03, 0.1, 0.3, 0)
 
 
 class Journal(NamedTuple):
@@ -213,5 +214,12 @@ def remove_hidden(folder: str) -> None:
             os.remove(os.path.join(folder, name))
         os.rmdir(folder)
         return
-    if not folder.endswith(COMMIT_SUFFIX):
+    # The next writer may already have taken the name of a commit.
+    if folder.endswith(COMMIT_SUFFIX):
+        return
+    # NFS and FUSE keep a deleted file under another name while it is open, as by a reader of the journal.
+    for pause in _REMOVAL_PAUSES:
         shutil.rmtree(folder, ignore_errors=True)
+        if not os.path.exists(folder):
+            return
+        time.sleep(pause)
