@@ -140,6 +140,7 @@ class Handler(BaseHTTPRequestHandler):
             status, body = fault or 404, f"refused {self.path} {self.headers['Authorization']}".encode()
         else:
             headers = {"ETag": f'"{zlib.adler32(body[:99])}"'} if server.has_tags else {}
+            headers |= {"Last-Modified": "Thu, 01 Jan 2026 00:00:00 GMT"} if server.has_tags else {}
             if server.has_ranges and (
                 asked := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or "")
             ):
@@ -147,29 +148,36 @@ class Handler(BaseHTTPRequestHandler):
                 status, body = 206 if start < size else 416, body[start : int(asked[2]) + 1]
                 headers["Content-Range"] = f"bytes {start}-{start + len(body) - 1}/{size}"
         self.send_response(status)
-        for name, value in (headers | {"Content-Length": len(body)}).items():
+        headers |= server.more_headers | ({"Content-Length": len(body)} if server.has_lengths else {})
+        for name, value in headers.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.close_connection = isinstance(fault, float)
+        self.close_connection = isinstance(fault, float) or not server.has_lengths
         with server.lock:
             server.sent += len(body)
-        self.wfile.write(body[: int(len(body) * fault)] if self.close_connection else body)
+        if self.command != "HEAD":
+            self.wfile.write(body[: int(len(body) * fault)] if isinstance(fault, float) else body)
+
+    do_HEAD = do_GET
 
     def log_message(self, *_):
         pass
 
 
 @contextmanager
-def http_server(files):
+def http_server(files, tls=None):
     """Serves `files`, a dict from paths to bytes, and counts what it has `sent`.
 
-    Its `fault` gives for a request a status, the share of the body to send, or None.
+    Its `fault` gives for a request a status, the share of the body to send, or None. `tls` is an
+    `ssl.SSLContext`.
     """
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.socket.listen(256)
         server.files, server.requests, server.sent, server.lock = files, [], 0, threading.Lock()
         server.fault, server.has_ranges, server.has_tags = lambda _: None, True, True
-        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.has_lengths, server.more_headers = True, {}
+        server.socket = tls.wrap_socket(server.socket, server_side=True) if tls else server.socket
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
             yield server

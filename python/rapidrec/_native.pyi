@@ -343,7 +343,8 @@ class Store:
         environment: _Pairs,
         options: _Pairs,
         headers: _Pairs,
-        retries: int,
+        retries: int | None,
+        certificates: bytes,
         secrets: Sequence[str],
     ) -> Self: ...
     def listing(self, folder: str, deep: bool) -> list[_ListedObject]: ...

@@ -45,7 +45,7 @@ def _under(url: str) -> dict[str, Any]:
 def open_binary(path: str) -> IO[bytes]:
     if not is_url(path):
         return open(local_path(path), "rb")
-    from .._storage.remote.file import open_object
+    from .._storage.remote_file import open_object
 
     if (found := _object(path)) is None:
         raise _not_found(path)

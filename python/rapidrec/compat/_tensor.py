@@ -217,7 +217,7 @@ class Tensor(np.ndarray[Any, Any]):
         return int(self) if self.dtype == np.bool_ and not self.ndim else super().__index__()
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        """A NumPy scalar on the left of an operator does not defer to this class. This corrects its result."""
+        """Corrects the result of an operator whose left side is a NumPy scalar, which does not defer."""
         if context and context[0] in _ARITHMETIC and isinstance(context[1][0], np.generic):
             operate = true_divide if context[0] is np.true_divide else context[0]
             array = operate(*aligned(*context[1][:2]))

@@ -101,8 +101,8 @@ def _copy_of(pipe: IO[bytes], name: str, stack: ExitStack) -> Input:
 
 
 def _remote_inputs(url: str, suffixes: tuple[str, ...]) -> list[Input]:
-    from .._storage.remote.file import open_object
     from .._storage.remote.listing import objects_named
+    from .._storage.remote_file import open_object
 
     objects = objects_named(url, partial(_has_suffix, suffixes=suffixes))
     return [Input(each.location.url, partial(open_object, each)) for each in objects]

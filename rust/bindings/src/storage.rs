@@ -41,11 +41,12 @@ impl Store {
         environment: Pairs,
         options: Pairs,
         headers: Pairs,
-        retries: usize,
+        retries: Option<usize>,
+        certificates: Vec<u8>,
         secrets: Vec<String>,
     ) -> PyResult<Self> {
         // Keep the GIL, so that a fork cannot copy a partly initialised runtime.
-        let settings = Settings { root, environment, options, headers, retries, secrets };
+        let settings = Settings { root, environment, options, headers, retries, certificates, secrets };
         rapidrec_remote::Store::connect(settings).map(Self).or_raise()
     }
 

@@ -9,6 +9,7 @@ use rapidrec_core::pipeline::{Limits, Pipeline, Scheduler, WorkItem, lock};
 use rapidrec_core::read::{Delivery, Reader};
 
 use crate::errors::OrRaise;
+use crate::exit::calling_python;
 
 const SIGNAL_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -22,6 +23,9 @@ pub fn wait_for<T: Send>(
             return result.or_raise();
         }
         py.check_signals()?;
+        if let Some(warning) = rapidrec_remote::take_warning() {
+            calling_python(py, || py.import("rapidrec._util.errors")?.call_method1("warn", (warning,)))?;
+        }
     }
 }
 

@@ -6,7 +6,8 @@ use rapidrec_core::csv::{Dialect, Shape, Table, sample};
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let &[options, cut, ref text @ ..] = input else { return };
     let delimiter = b",\t; "[usize::from(options & 3)];
-    let dialect = Dialect { delimiter, quote: (options & 4 == 0).then_some(b'"'), is_spaced: options & 8 != 0 };
+    let dialect =
+        Dialect { delimiter, quote: (options & 4 == 0).then_some(b'"'), is_spaced: options & 8 != 0 };
     let columns = usize::from(options >> 5) + 1;
     let shape = Shape { columns, min_cells: 1, usual_cells: columns, has_empty_text: options & 16 != 0 };
     sample(text, dialect, true, 100);

@@ -5,11 +5,15 @@ use std::time::Duration;
 
 use object_store::aws::AmazonS3Builder;
 use object_store::azure::MicrosoftAzureBuilder;
-use object_store::client::{HttpClient, HttpConnector, ReqwestConnector};
+use object_store::client::{HttpClient, HttpConnector};
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::http::HttpBuilder;
 use object_store::path::Path;
-use object_store::{BackoffConfig, ClientOptions, HeaderMap, ObjectStore, Result, RetryConfig};
+use object_store::{BackoffConfig, Certificate, ClientOptions, HeaderMap, ObjectStore, Result, RetryConfig};
+
+use crate::transport::Connector;
+
+const DEFAULT_RETRIES: usize = 8;
 
 /// How to reach a bucket or a server.
 pub struct Settings {
@@ -21,10 +25,18 @@ pub struct Settings {
     pub options: Vec<(String, String)>,
     /// Sent with each request.
     pub headers: Vec<(String, String)>,
-    /// How many times a request is retried.
-    pub retries: usize,
+    /// How many times a request is retried. With `None`, an outage of a server that has answered is waited out.
+    pub retries: Option<usize>,
+    /// Certificates in PEM form, which are trusted beside the system's.
+    pub certificates: Vec<u8>,
     /// Strings that must not appear in any message.
     pub secrets: Vec<String>,
+}
+
+impl Settings {
+    pub(crate) fn max_retries(&self) -> usize {
+        self.retries.unwrap_or(DEFAULT_RETRIES)
+    }
 }
 
 pub(crate) enum Client {
@@ -45,12 +57,15 @@ impl HttpConnector for SharedConnections {
 impl Client {
     pub fn new(settings: &Settings) -> Result<Self> {
         let backoff = BackoffConfig { max_backoff: Duration::from_secs(5), ..BackoffConfig::default() };
-        let retry = RetryConfig { backoff, max_retries: settings.retries, ..RetryConfig::default() };
+        let retry = RetryConfig { backoff, max_retries: settings.max_retries(), ..RetryConfig::default() };
         // A stalled transfer times out, but a long one does not.
         let options = ClientOptions::new()
             .with_timeout_disabled()
             .with_read_timeout(Duration::from_secs(60))
             .with_default_headers(header_map(&settings.headers)?);
+        let certificates = Certificate::from_pem_bundle(&settings.certificates)?;
+        let options = certificates.into_iter().fold(options, ClientOptions::with_root_certificate);
+        let connector = Connector { outlasts_outages: settings.retries.is_none() };
         macro_rules! configured {
             ($builder:expr) => {{
                 let mut builder = $builder;
@@ -68,7 +83,9 @@ impl Client {
         macro_rules! bucket {
             ($builder:ty) => {{
                 let builder = <$builder>::new().with_url(&settings.root).with_client_options(options);
-                Self::Bucket(Arc::new(configured!(builder).with_retry(retry).build()?))
+                Self::Bucket(Arc::new(
+                    configured!(builder).with_retry(retry).with_http_connector(connector).build()?,
+                ))
             }};
         }
         Ok(match settings.root.split(':').next() {
@@ -76,8 +93,7 @@ impl Client {
             Some("gs") => bucket!(GoogleCloudStorageBuilder),
             Some("az") => bucket!(MicrosoftAzureBuilder),
             _ => {
-                let client =
-                    ReqwestConnector::default().connect(&configured!(options.with_allow_http(true)))?;
+                let client = connector.connect(&configured!(options.with_allow_http(true)))?;
                 Self::Server(SharedConnections(client), retry)
             }
         })

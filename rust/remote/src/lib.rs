@@ -5,10 +5,12 @@ mod connect;
 mod object;
 mod runtime;
 mod store;
+mod transport;
 mod upload;
 
 pub use connect::Settings;
 pub use object::Object;
 pub use runtime::Pending;
 pub use store::{Listed, Store};
+pub use transport::take_warning;
 pub use upload::Uploads;

@@ -115,7 +115,7 @@ impl Reader {
                 return Ok(buffer);
             };
             failures = if buffer.len() > received { 1 } else { failures + 1 };
-            if failures > self.store.settings.retries {
+            if failures > self.store.settings.max_retries() {
                 return Err(self.store.failure(&self.listed.key, &error));
             }
             tokio::time::sleep(Duration::from_millis(10 << failures.min(9))).await;

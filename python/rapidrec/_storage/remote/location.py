@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 from ... import _native
 from .settings import Settings, settings_for
 
-_SCHEMES = {"s3a": "s3", "gcs": "gs", "azure": "az"}
+_SCHEMES = {"s3a": "s3", "gcs": "gs", "azure": "az", "abfs": "az", "abfss": "az"}
 
 
 @functools.cache

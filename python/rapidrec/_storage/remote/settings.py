@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from ..._util.arguments import whole_number
 
-_DEFAULT_RETRIES = 8
 _ENVIRONMENT_PREFIXES = {"s3": "AWS_", "gs": "GOOGLE_", "az": "AZURE_"}
 # Maps the option names of fsspec and the AWS tools to ours.
 _ALIASES = {
@@ -20,6 +19,16 @@ _ALIASES = {
     "endpoint_url_s3": "endpoint",
 }
 _AWS_KEYS = ("access_key_id", "secret_access_key", "session_token")
+_AWS_ROLES = (
+    "web_identity_token_file",
+    "container_credentials_relative_uri",
+    "container_credentials_full_uri",
+)
+_CA_VARIABLES = ["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"]
+_ENDPOINT_KEY = "(azure_(storage_)?|google_)?((metadata_|sts_|msi_|identity_)?endpoint|base_url)"
+_ENDPOINT = (
+    r"(?ai)(?P<scheme>https?)://([^/@\s]*@)?([\w.-]+|\[[0-9a-f:.]+\])(:(?P<port>\d{1,5}))?(/[\w.~%/@:+=-]*)?"
+)
 _IS_SECRET = re.compile(
     "secret|token|(?<!skip_)signature|key(?!_id)|password|credential|cookie|auth|proxy_url"
 ).search
@@ -34,7 +43,8 @@ class Settings(NamedTuple):
     environment: _Pairs
     options: _Pairs
     headers: _Pairs
-    retries: int
+    retries: int | None
+    certificates: bytes
     secrets: tuple[str, ...]
 
 
@@ -44,19 +54,26 @@ def settings_for(root: str, storage_options: Mapping[str, Any]) -> Settings:
     given |= given.pop("client_kwargs", None) or {}
     given = {key.lower(): value for key, value in given.items() if value is not None}
     headers = {str(name): str(value) for name, value in given.pop("headers", {}).items()}
-    retries = given.pop("retries", _DEFAULT_RETRIES)
-    retries = whole_number("retries", int(retries) if isinstance(retries, str) else retries, minimum=0)
+    if (retries := given.pop("retries", None)) is not None:
+        retries = whole_number("retries", int(retries) if isinstance(retries, str) else retries, minimum=0)
     if "anon" in given:
         given["skip_signature"] = given.pop("anon")
     options = {
         key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in given.items()
     }
     prefix = _ENVIRONMENT_PREFIXES.get(scheme)
+    # A variable that is set to nothing counts as unset, as it does for the stores' own tools.
     environment = {
-        key.lower(): os.environ[key] for key in sorted(os.environ) if prefix and key.startswith(prefix)
+        key.lower(): value
+        for key, value in sorted(os.environ.items())
+        if prefix and key.startswith(prefix) and value
     }
     if scheme == "s3":
         environment, options = _for_aws(_normalize_names(environment), _normalize_names(options))
+    options = _with_checked_endpoints(options)
+    environment = _with_checked_endpoints(
+        {key: value for key, value in environment.items() if key not in options}
+    )
     everything = [*environment.items(), *options.items()]
     if any(
         key.endswith(("endpoint", "base_url")) and value.startswith("http://") for key, value in everything
@@ -66,7 +83,36 @@ def settings_for(root: str, storage_options: Mapping[str, Any]) -> Settings:
         value for key, value in [*everything, *headers.items()] if _IS_SECRET(key.lower()) and len(value) > 5
     ]
     defaults, chosen, sent = (tuple(pairs.items()) for pairs in (environment, options, headers))
-    return Settings(root, defaults, chosen, sent, retries, tuple(secrets))
+    return Settings(root, defaults, chosen, sent, retries, _certificates(scheme), tuple(secrets))
+
+
+def _with_checked_endpoints(settings: dict[str, str]) -> dict[str, str]:
+    """Leaves out empty addresses. object_store panics on one that is no URL."""
+    checked = dict(settings)
+    for key in filter(re.compile(_ENDPOINT_KEY).fullmatch, settings):
+        if not (address := checked.pop(key).strip()):
+            continue
+        # The message leaves the address out, because it may hold a login.
+        if not (url := re.fullmatch(_ENDPOINT, address)) or int(url["port"] or 0) > 65535:
+            raise ValueError(
+                f"the {key} is not a URL such as https://HOST or http://HOST:PORT. "
+                "Correct it in storage_options or in the environment."
+            )
+        checked[key] = url["scheme"].lower() + address[url.end("scheme") :]
+    return checked
+
+
+def _certificates(scheme: str) -> bytes:
+    for name in (["AWS_CA_BUNDLE"] if scheme == "s3" else []) + _CA_VARIABLES if scheme != "http" else ():
+        if (path := os.environ.get(name)) and not os.path.isdir(path):
+            try:
+                with open(path, "rb") as file:
+                    return file.read()
+            except OSError as error:
+                raise ValueError(
+                    f"{name} names {path}, which cannot be read ({error.strerror}). Correct or unset it."
+                ) from None
+    return b""
 
 
 def _normalize_names(settings: Mapping[str, str]) -> dict[str, str]:
@@ -93,6 +139,10 @@ def _for_aws(environment: dict[str, str], options: dict[str, str]) -> tuple[dict
             'environment first: eval "$(aws configure export-credentials --format env)"'
         )
     rest = {key: value for key, value in (profile | environment).items() if key not in _AWS_KEYS}
+    has_role = any(name in environment or name in options for name in _AWS_ROLES)
+    if not (keys or has_role) and environment.get("ec2_metadata_disabled", "").lower() == "true":
+        # Nothing is left to ask for credentials, but the bucket may be public.
+        rest.setdefault("skip_signature", "true")
     return rest | {key: keys[key] for key in _AWS_KEYS if key in keys}, options
 
 

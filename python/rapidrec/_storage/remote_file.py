@@ -4,9 +4,9 @@ import io
 import os
 from typing import IO, Any
 
-from ... import _native
-from ..snapshots import snapshot_of
-from .location import Object
+from .. import _native
+from .remote.location import Object
+from .snapshots import snapshot_of
 
 _REQUEST_LEN = 8 << 20
 
