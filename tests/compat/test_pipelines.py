@@ -4,6 +4,7 @@
 import argparse
 import functools
 import gzip
+import pickle
 
 import numpy as np
 import pytest
@@ -307,3 +308,10 @@ def test_booleans_are_integers():
         assert compat.train.Int64List(value=value).value == [1, 2]
     with pytest.raises(TypeError):
         compat.train.Int64List(value=[1.5])
+
+
+def test_a_dataset_of_files_can_be_pickled(path, monkeypatch):
+    monkeypatch.chdir(save(path, b"one").parent)
+    stored = b"crapidrec.compat._dataset\nTFRecordDataset\n)\x81(V_paths\n(Vdata.tfrecord\nlV_compression\nVauto\nV_cycle\nI1\ndb."
+    for pickled in (stored, pickle.dumps(compat.data.TFRecordDataset(path))):
+        assert [batch.tolist() for batch in pickle.loads(pickled).batch(2).as_numpy_iterator()] == [[b"one"]]

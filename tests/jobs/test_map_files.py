@@ -153,7 +153,7 @@ def test_tasks_must_agree_on_kinds_and_warnings_come_once(source, out):
     ):
         rr.write(source, {"id": np.arange(ROWS)}, shards=4, overwrite=True)
         run(
-            lambda batch: {"id": batch["id"] * (1 if batch["id"][0] < 250 else 1.0)},
+            lambda batch: {"id": batch["id"] * (1 if batch["id"][0] < 250 else 1 / 7)},
             source,
             out,
             batch_size=999,

@@ -66,8 +66,8 @@ def test_class_names_tables_and_copies(prepared, path):
         "ragged",
         "id",
     ]
-    with pytest.warns(UserWarning, match="float64"):
-        rr.write(path, dataset)
+    # Its float64 features were stored as float32, so narrowing them again changes nothing.
+    rr.write(path, dataset)
     assert as_lists(rr.Dataset(path, dataset.schema).read()) == as_lists(dataset.read())
 
 

@@ -1,6 +1,7 @@
 """Worker processes. Each runs one task at a time, so if a worker dies the error can name its task."""
 
 import os
+import re
 import threading
 import time
 import traceback
@@ -64,8 +65,9 @@ def run(work: Work, splits: Mapping[int, Split], workers: int) -> Generator[tupl
                         splits[task].paths[0],
                     ) from error.__cause__
                 for warning in caught:
-                    if warning not in warned:
-                        warned.add(warning)
+                    # Each task has its own example of a narrowed value.
+                    if (matter := re.sub(r"\S+ becomes \S+", "", warning[0])) not in warned:
+                        warned.add(matter)
                         warnings.warn(*warning, stacklevel=3)
                 if isinstance(result, Error):
                     raise result

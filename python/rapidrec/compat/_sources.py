@@ -2,9 +2,9 @@
 
 import gzip
 import os
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from .._read.plan import Batching
 from .._read.reader import read_payloads
 from .._util.arguments import compression_name, thread_count
 from .._util.errors import Error
-from ._dataset import AUTOTUNE, Dataset, OnError
+from ._dataset import AUTOTUNE, UNKNOWN_CARDINALITY, Dataset, OnError
 from ._gfile import open_binary, path_of
 from ._orders import interleaved
 from ._origins import Record, RecordGroup
@@ -23,14 +23,10 @@ from ._tensor import Tensor, one_string, tensor
 _GROUP_RECORDS = 256
 
 
-def _names(filenames: Any) -> Dataset:
-    """A dataset of names stays one, because it may be shuffled anew for each pass."""
-    if isinstance(filenames, Dataset):
-        return filenames
+def _paths(filenames: Any) -> list[str]:
     is_one = isinstance(filenames, str | bytes | os.PathLike) or getattr(filenames, "ndim", 1) == 0
     listed = [filenames] if is_one else filenames.ravel() if isinstance(filenames, np.ndarray) else filenames
-    paths = list(map(path_of, listed))
-    return Dataset(lambda _: paths, len(paths))
+    return list(map(path_of, listed))
 
 
 def _compression(given: Any) -> str:
@@ -52,6 +48,11 @@ class TFRecordDataset(Dataset):
     `n` files, one record at a time. It is not needed for speed: without it, reading uses every core.
     """
 
+    # Pickles may lack these.
+    _count = UNKNOWN_CARDINALITY
+    _source: Dataset | None = None
+    """A dataset of the names, which may be shuffled anew for each pass. Otherwise they are in `_paths`."""
+
     def __init__(
         self,
         filenames: Any,
@@ -60,16 +61,19 @@ class TFRecordDataset(Dataset):
         num_parallel_reads: int | None = None,
         name: str | None = None,
     ) -> None:
-        super().__init__(partial(self._records, threads=None))
-        self._names, self._are_listed = _names(filenames), not isinstance(filenames, Dataset)
+        self._source = filenames if isinstance(filenames, Dataset) else None
+        self._paths = [] if self._source else _paths(filenames)
         self._compression, self._cycle = _compression(compression_type), _cycle(num_parallel_reads)
+
+    def _iterate(self, on_error: OnError) -> Iterator[Any]:
+        return self._records(on_error, None)
 
     def _iterate_among_others(self, on_error: OnError) -> Iterator[Any]:
         return self._records(on_error, 1)
 
     def _records(self, on_error: OnError, threads: int | None) -> Iterator[Tensor]:
-        paths = map(path_of, self._names._iterate(on_error))
-        if self._cycle == 1 and self._are_listed and not on_error:
+        paths = map(path_of, self._source._iterate(on_error) if self._source else self._paths)
+        if self._cycle == 1 and not (self._source or on_error):
             return self._records_of(list(paths), threads, None)
         threads = threads if self._cycle == 1 else 1
         return interleaved((self._records_of([path], threads, on_error) for path in paths), self._cycle, 1)
@@ -96,14 +100,18 @@ class TFRecordDataset(Dataset):
             on_error(error)
 
     def _batches(self, size: int, drop_remainder: bool, on_error: OnError) -> Iterator[Any]:
-        if self._cycle > 1 or on_error or not self._are_listed:
+        if self._cycle > 1 or on_error or self._source:
             yield from super()._batches(size, drop_remainder, on_error)
             return
-        for group in self._groups(list(self._names._iterate(None)), size, None):
+        for group in self._groups(self._paths, size, None):
             if len(payloads := group.payloads) == size or not drop_remainder:
                 records: Any = np.fromiter(payloads.tolist(), object, len(payloads)).view(Tensor)
                 records.origin = group
                 yield records
+
+
+# Pickles name the class in that module.
+vars(sys.modules[Dataset.__module__])["TFRecordDataset"] = TFRecordDataset
 
 
 class TextLineDataset(Dataset):
@@ -117,7 +125,8 @@ class TextLineDataset(Dataset):
         num_parallel_reads: int | None = None,
         name: str | None = None,
     ) -> None:
-        names, cycle = _names(filenames), _cycle(num_parallel_reads)
+        names = filenames if isinstance(filenames, Dataset) else Dataset.from_tensor_slices(_paths(filenames))
+        cycle = _cycle(num_parallel_reads)
         if (compression := compression_name(_compression(compression_type))) == "zlib":
             raise ValueError("the compression of text must be 'GZIP', '' or None, not 'ZLIB'")
 

@@ -8,8 +8,7 @@ Each function takes a source and a destination, and returns a `Converted`. It re
 from ._coco import from_coco
 from ._common import Converted
 from ._csv import from_csv
-from ._export import to_csv, to_jsonl, to_parquet
-from ._export_images import to_images
+from ._export import to_csv, to_images, to_jsonl, to_parquet
 from ._folder import from_images
 from ._jsonl import from_jsonl
 from ._parquet import from_parquet

@@ -1,4 +1,4 @@
-"""Converts records to Parquet, JSON Lines and CSV."""
+"""Converts records to Parquet, JSON Lines, CSV and image files."""
 
 import copy
 import os
@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
+from .._columns.rows import rows_of
 from .._read.dataset import Dataset, plan_of
 from .._read.plan import ReadPlan
 from .._read.reader import read_batches, with_widening
@@ -17,6 +18,7 @@ from .._util.errors import Error, SchemaError
 from .._util.extras import require
 from .._util.progress import progress_bar
 from ._common import Converted
+from ._export_images import image_folder, save_images
 from ._table_files import Rows, write_csv, write_jsonl, write_parquet
 from ._types import given_types, warn_of_raw_floats, with_types
 
@@ -98,6 +100,28 @@ def to_csv(
         return write_csv(file, _rows(plan), delimiter_for(destination))
 
     return export(plan_to_export(source, types, columns), destination, save, overwrite, progress)
+
+
+def to_images(
+    source: Source | Dataset,
+    destination: PathLike,
+    *,
+    columns: Iterable[str] | None = None,
+    overwrite: bool = False,
+    progress: bool = False,
+) -> Converted:
+    """Saves each image in the records as a file, in a sub-folder for each `label`.
+
+    Raw uint8 pixels become PNG. A file is named after the record's `filename`, without its folders.
+    If there is no `filename`, the record's number is used.
+    """
+    plan, root = plan_to_export(source, None, columns), image_folder(destination, overwrite)
+    # Saved files cannot be undone for a restart, so infer the schema from all records first.
+    if plan.projection().sampled and not plan.files.pipe:
+        plan.projection(from_all_records=True)
+    return save_images(
+        (row for batch in read_batches(plan) for row in rows_of(batch.data, batch.rows)), root, progress
+    )
 
 
 def delimiter_for(destination: PathLike) -> str:

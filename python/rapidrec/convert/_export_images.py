@@ -12,37 +12,11 @@ from typing import Any
 import numpy as np
 
 from .._columns.images import NO_IMAGES_MESSAGE, find_scalar, images_in, suffix_of
-from .._columns.rows import rows_of
-from .._read.dataset import Dataset
-from .._read.reader import read_batches
-from .._storage.names import PathLike, Source, local_path
+from .._storage.names import PathLike, local_path
 from .._storage.standard_streams import is_standard
 from .._util.errors import SchemaError, warn
 from .._util.progress import progress_bar
 from ._common import Converted
-from ._export import plan_to_export
-
-
-def to_images(
-    source: Source | Dataset,
-    destination: PathLike,
-    *,
-    columns: Iterable[str] | None = None,
-    overwrite: bool = False,
-    progress: bool = False,
-) -> Converted:
-    """Saves each image in the records as a file, in a sub-folder for each `label`.
-
-    Raw uint8 pixels become PNG. A file is named after the record's `filename`, without its folders.
-    If there is no `filename`, the record's number is used.
-    """
-    plan, root = plan_to_export(source, None, columns), image_folder(destination, overwrite)
-    # Saved files cannot be undone for a restart, so infer the schema from all records first.
-    if plan.projection().sampled and not plan.files.pipe:
-        plan.projection(from_all_records=True)
-    return save_images(
-        (row for batch in read_batches(plan) for row in rows_of(batch.data, batch.rows)), root, progress
-    )
 
 
 def image_folder(destination: PathLike, overwrite: bool) -> str:
