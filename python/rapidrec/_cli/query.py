@@ -27,7 +27,7 @@ from ..convert._common import Converted, converter_narrowing, store
 from ..convert._export import delimiter_for, export, no_second_attempt
 from ..convert._export_images import image_folder, save_images
 from ..convert._table_files import Rows, write_csv, write_jsonl, write_parquet
-from ..convert._types import exact_floats, stored_specs_of, with_types
+from ..convert._types import exact_floats, stored_specs_of, stored_types, with_types
 from .content import brief
 from .convert import output_format
 from .output import say, say_written, shows_progress
@@ -173,7 +173,7 @@ class _Query:
                 return array
             return array.cast(pa.large_list(array.type.value_field.with_name(STEP)))
 
-        types = {key: "str" if dtype == "bytes" else dtype for key, dtype in self._types.items()}
+        types = stored_types(self._types)
         batches = (
             {key: restored(key, array) for key, array in batch.items()}
             for _, batch in self._arrays(result, Caster(types))

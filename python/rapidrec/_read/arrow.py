@@ -18,8 +18,7 @@ def for_arrow(projection: Projection, columns: Iterable[str] | None = None) -> P
     schema = arrow_compatible(projection.table_schema)
     if columns is None:
         return projection._replace(schema=schema)
-    kept = {key: schema[key] for key in columns}
-    return projection._replace(schema=kept, closed=False)
+    return projection._replace(schema={key: schema[key] for key in columns}, closed=False)
 
 
 def arrow_stream(plan: ReadPlan) -> Any:

@@ -110,6 +110,14 @@ class InferredProjection:
         return Projection(schema, table_schema, keys, closed, sampled, stats.sparsity(keys))
 
 
+def column_keys(columns: Iterable[str] | None) -> list[str] | None:
+    """Checks the argument `columns`, which may be one key."""
+    keys = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    if keys is not None and not (keys and all(isinstance(key, str) for key in keys)):
+        raise ValueError(f"columns must be a list of one or more keys, not {columns!r}")
+    return keys
+
+
 class Request(NamedTuple):
     """The arguments of `Dataset` that choose its columns."""
 
@@ -130,9 +138,7 @@ class Request(NamedTuple):
             None if schema is None else as_schema(schema),
             as_schema(overrides or {}, "overrides"),
         )
-        keys = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-        if keys is not None and not (keys and all(isinstance(key, str) for key in keys)):
-            raise ValueError(f"columns must be a list of one or more keys, not {columns!r}")
+        keys = column_keys(columns)
         unknown = [name for name, spec in replacements.items() if name not in (specs or {}) and not spec.key]
         if specs is not None and unknown:
             raise unknown_key(unknown[0], list(specs), "the schema")

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, NotRequired, TypedDict
 
+from .._schema.projection import column_keys
 from .._storage.names import PathLike
 from .._util.errors import SchemaError, suggestion
 from .._write import write
@@ -64,11 +65,7 @@ def chosen_keys(
 ) -> list[str]:
     """The keys to convert. It checks that the `columns` and the `typed` keys are among `keys`."""
     known = list(keys)
-    chosen = (
-        known if columns is None else list(dict.fromkeys([columns] if isinstance(columns, str) else columns))
-    )
-    if columns is not None and not chosen:
-        raise ValueError("columns must be a list of one or more keys")
+    chosen = list(dict.fromkeys(column_keys(columns) or known))
     for key in sorted({*chosen, *typed}.difference(known)):
         raise ValueError(f"{path} has no column {key!r}.{suggestion(key, known)}")
     return chosen

@@ -11,6 +11,7 @@ from .._columns.rows import rows_of
 from .._read.dataset import Dataset, plan_of
 from .._read.plan import ReadPlan
 from .._read.reader import read_batches, with_widening
+from .._schema.projection import column_keys
 from .._storage.names import PathLike, Source
 from .._storage.standard_streams import is_standard, standard_output
 from .._storage.target import atomic_file, target_of
@@ -135,8 +136,7 @@ def plan_to_export(
         dataset = copy.copy(source)
     else:
         dataset = Dataset(sys.stdin.buffer if is_standard(source) else source)
-    keys = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
-    return with_types(plan_of(dataset), given_types(types), keys)
+    return with_types(plan_of(dataset), given_types(types), column_keys(columns))
 
 
 def _rows(plan: ReadPlan) -> Rows:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TextIO, Unpack
 
+from .._schema.projection import column_keys
 from .._schema.specs import Schema
 from .._storage.names import PathLike
 from .._util.errors import warn
@@ -43,7 +44,7 @@ def from_jsonl(
         columns: The only keys to convert.
     """
     given = stored_types(types)
-    wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    wanted = column_keys(columns)
     with inputs_of(source, (".jsonl", ".ndjson", ".json")) as inputs:
         keys, count = _scan(inputs, given, wanted)
         keys = {name: keys[name] for name in chosen_keys(keys, wanted, given, inputs[0].name)}

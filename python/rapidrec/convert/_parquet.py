@@ -1,12 +1,16 @@
 """Converts Parquet files to records, in batches."""
 
 import os
-import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Unpack
 from urllib.parse import unquote
 
+from .._schema.fields import flatten
+from .._schema.partitions import partition_specs
+from .._schema.projection import column_keys
 from .._storage.names import PathLike, is_url, local_path
+from .._storage.partitions import values_of
 from .._util.extras import require
 from ._common import Converted, WriteOptions, bad_input, chosen_keys, converter_narrowing, store
 from ._inputs import inputs_of
@@ -39,7 +43,7 @@ def from_parquet(
     from ._arrow_types import Caster, leaf_names
 
     given, path = stored_types(types), ""
-    wanted = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    wanted = column_keys(columns)
     caster = Caster(given)
 
     def batches() -> Iterator[dict[str, Any]]:
@@ -97,25 +101,14 @@ def _partitions(source: str, paths: list[str]) -> dict[str, dict[str, Any]]:
     """For each path, the values of its `key=value` folders. A key of only whole numbers is int64."""
     if is_url(source) or not os.path.isdir(root := local_path(source)):
         return {path: {} for path in paths}
-    folders = {
-        path: (name.partition("=") for name in os.path.relpath(path, root).split(os.sep)[:-1])
-        for path in paths
-    }
-    texts = {
-        path: {
-            unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-            for key, _, value in pairs
-        }
-        for path, pairs in folders.items()
-    }
-    is_whole = re.compile(r"0|-?[1-9]\d{0,17}").fullmatch
-    text_keys = {
-        key
-        for each in texts.values()
-        for key, text in each.items()
-        if text is not None and not is_whole(text)
-    }
+    found, every = {}, defaultdict[str, set[str | None]](set)
+    for path in paths:
+        keys = [unquote(name.partition("=")[0]) for name in os.path.relpath(path, root).split(os.sep)[:-1]]
+        found[path] = values_of(keys, [path])
+        for key, values in found[path].items():
+            every[key] |= values
+    numbers = {key for key, spec in partition_specs(every).items() if flatten(key, spec).dtype == "int64"}
     return {
-        path: {key: text if text is None or key in text_keys else int(text) for key, text in each.items()}
-        for path, each in texts.items()
+        path: {key: int(text) if text and key in numbers else text for key, [text] in each.items()}
+        for path, each in found.items()
     }

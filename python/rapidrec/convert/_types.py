@@ -120,10 +120,9 @@ def _is_plainly_text(value: bytes) -> bool:
     return as_text(value) is not None and not all(1e-20 < abs(number) < 1e20 for number in numbers)
 
 
-def with_types(plan: ReadPlan, types: Mapping[str, str], columns: Collection[str] | None = None) -> ReadPlan:
-    """`plan`, decoding the keys of `types` as those. With `columns`, it decodes only them."""
-    if columns is not None:
-        keys = [columns] if isinstance(columns, str) else list(columns)
+def with_types(plan: ReadPlan, types: Mapping[str, str], keys: list[str] | None = None) -> ReadPlan:
+    """`plan`, decoding the keys of `types` as those. With `keys`, it decodes only them."""
+    if keys is not None:
         if isinstance(plan.columns, InferredProjection):
             plan = replace(plan, columns=plan.columns.of_columns(keys))
         else:
