@@ -56,3 +56,6 @@ def our_warnings():
 if __name__ == "__main__":
     module, name, result, *arguments = sys.argv[1:]
     Path(result).write_text(json.dumps(getattr(importlib.import_module(module), name)(*arguments)))
+    # Gloo's threads can abort a process that exits while they are still running.
+    if (distributed := sys.modules.get("torch.distributed")) and distributed.is_initialized():
+        distributed.destroy_process_group()
