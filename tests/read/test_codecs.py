@@ -166,3 +166,20 @@ def test_the_command_line_recompresses(path, cli):
     assert cli("reshard", path, out := path.with_name("out.zst"), "--compression-level", 19).status == 0
     assert cli("inspect", "--json", path, out).json_lines[0]["compression"] == "snappy and zstd"
     assert rr.Dataset(out).read()["blob"].tolist() == stored.blobs(100)
+
+
+@pytest.mark.filterwarnings("ignore:.*is damaged")
+def test_a_reserved_deflate_code_gives_the_right_record_or_a_reported_loss(path):
+    """libdeflate reads the length code 286 as 285, which zlib refuses to do. Indexing uses only zlib."""
+    compressor, payload = zlib.compressobj(wbits=31, strategy=zlib.Z_FIXED), bytes(200_000)
+    valid = compressor.compress(framed(payload)) + compressor.flush(zlib.Z_SYNC_FLUSH) + compressor.flush()
+    counts = set()
+    # A length of 258 and a distance of 1 take 13 bits.
+    for bit in range(8 * 400, 8 * 400 + 13):
+        path.write_bytes((int.from_bytes(valid, "little") ^ 3 << bit).to_bytes(len(valid), "little"))
+        scanned, indexed = (rr.Dataset(path, on_corrupt="skip") for _ in range(2))
+        records = list(iter(scanned.records()))
+        assert records == [payload] or (records == [] and scanned.skipped)
+        assert len(indexed) == 1 or indexed.skipped
+        counts.add((len(records), len(indexed)))
+    assert (1, 0) in counts

@@ -63,7 +63,11 @@ libfuzzer_sys::fuzz_target!(|input: (u8, Flips, Flips, Vec<Piece>)| {
         Reader::start(ReadPlan { skip_corrupt: true, ..ReadPlan::new(order, 1) }, Arc::new(Payloads)).unwrap()
     };
     let listed: Vec<_> = through_table(&bytes).flat_map(|batch| payloads_of(&batch.unwrap())).collect();
-    assert!(listed == scanned);
+    // libdeflate reads the codes that deflate reserves, which zlib refuses. The checksums still decide.
+    let has_reserved_code = indexed.skipped.iter().any(|each| each.error.message.contains(" code)"));
+    let mut earlier = scanned.iter();
+    assert!(listed.iter().all(|payload| earlier.any(|each| each == payload)));
+    assert!(listed.len() == scanned.len() || has_reserved_code);
     let mut earlier = scanned.iter();
     for batch in through_table(&flipped(bytes, &input.2)) {
         match batch {

@@ -26,12 +26,13 @@ libfuzzer_sys::fuzz_target!(init: ignore_library_panics(), |stored: &[u8]| {
     let as_indices = choice(0, 2) == 0;
     let filters = [Interpolation::Nearest, Interpolation::Bilinear, Interpolation::Bicubic];
     let normalization = (choice(2, 1) == 0).then_some(Normalization { mean: [0.5; 4], std: [0.2; 4] });
+    let is_resized = choice(11, 2) > 0;
     let image = Image {
-        size: Some((9, 7)),
+        size: is_resized.then_some((9, 7)),
         channels: Some([1, 1, 3, 4][choice(0, 2)]),
         sample: if choice(3, 2) == 0 { Sample::Word } else { Sample::Byte },
         as_indices,
-        fit: Some(fits[choice(5, 2)]),
+        fit: is_resized.then_some(fits[choice(5, 2)]),
         interpolation: filters[choice(7, 2) % 3],
         random_flip: true,
         fast: choice(9, 1) == 0,

@@ -1,10 +1,13 @@
 //! Helpers for the fuzz targets: files in memory, and a simple reference reader.
 
+mod wire;
+
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use arbitrary::Arbitrary;
+use highway::{HighwayHash, HighwayHasher, Key};
 use rapidrec_core::column::{Batch, Strings, Values};
 use rapidrec_core::framing::Frames;
 use rapidrec_core::media::{Codec, WithMedia};
@@ -14,6 +17,7 @@ use rapidrec_core::read::{Payloads, ReadPlan, Reader, Sequential};
 use rapidrec_core::records::Records;
 use rapidrec_core::source::{Completion, Compression, ReadOptions, Remote, SourceFile};
 use rapidrec_core::{Error, Skipped};
+pub use wire::{Wire, encoded};
 
 /// A fuzzer cannot guess checksums, so it builds files from these pieces.
 #[derive(Arbitrary, Debug)]
@@ -64,6 +68,15 @@ pub fn valid_payload(bytes: &[u8]) -> Option<&[u8]> {
     let (payload, footer) =
         rest.strip_prefix(&checksum(len))?.split_at_checked(u64::from_le_bytes(*len) as usize)?;
     footer.starts_with(&checksum(payload)).then_some(payload)
+}
+
+/// The header of an ArrayRecord chunk, with the right hashes.
+pub fn riegeli_header(kind: u8, records: usize, payloads_len: usize, data: &[u8]) -> Vec<u8> {
+    let [first, second] = [b"Riegeli/", b"records\n"].map(|word| u64::from_le_bytes(*word));
+    let hash = |bytes: &[u8]| HighwayHasher::new(Key([first, second, first, second])).hash64(bytes);
+    let words = [data.len() as u64, hash(data), (records as u64) << 8 | u64::from(kind), payloads_len as u64];
+    let words = words.map(u64::to_le_bytes).concat();
+    [&hash(&words).to_le_bytes()[..], &words].concat()
 }
 
 struct InMemory(Vec<u8>);
