@@ -104,3 +104,29 @@ def test_classes_that_sound_like_splits(tmp_path):
     assert convert.from_images(make(tmp_path / "a", "train/1.jpg", "car/1.jpg"), tmp_path / "c").records == 2
     root = make(tmp_path / "b", "train/1.jpg", "test/1.jpg")
     assert convert.from_images(root, tmp_path / "d", classes=["train", "test"]).records == 2
+
+
+@pytest.mark.parametrize(
+    "old, new", [('"car"', r'"\ud800"'), ('"width": 60', '"width": ' + "9" * 400), ("[6,", f"[{'9' * 400},")]
+)
+def test_a_value_that_only_json_can_hold_is_refused(old, new, tmp_path, path):
+    root = make(tmp_path / "coco", "1.jpg", "2.jpg")
+    (root / "instances.json").write_text(json.dumps(COCO).replace(old, new))
+    with pytest.raises(rr.Error, match="not a COCO file"):
+        convert.from_coco(root, path)
+
+
+def test_given_classes_match_however_their_accents_are_spelled(cli, tmp_path, path):
+    root, label_map = make(tmp_path / "coco", "1.jpg", "2.jpg"), tmp_path / "labels.pbtxt"
+    (root / "instances.json").write_text(json.dumps(COCO).replace("car", "v\\u00e9lo"))
+    convert.from_coco(root, tmp_path / "expected", classes=["bus", "ve\u0301lo"])
+    assert rr.Dataset(tmp_path / "expected")[0]["image/object/class/label"].tolist() == [2, 1]
+    # protobuf's text format writes each byte in octal.
+    for name in ("vélo", r"v\303\251lo"):
+        label_map.write_text(f'item {{ id: 1 name: "bus" }} item {{ id: 2 name: "{name}" }}')
+        assert cli("convert", root, path, "--classes", label_map, "--overwrite").status == 0
+        assert path.read_bytes() == (tmp_path / "expected").read_bytes()
+    label_map.write_text(r'item { id: 1 name: "\x" }')
+    assert "wrong escape" in cli("convert", root, path, "--classes", label_map, "--overwrite").err
+    with pytest.raises(TypeError, match="list of names"):
+        convert.from_coco(root, tmp_path / "other", classes=label_map)

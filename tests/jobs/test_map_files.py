@@ -260,7 +260,10 @@ def test_an_engine_replaces_every_earlier_part_of_its_folder(tmp_path):
         lambda manifest: json.dumps(manifest | {"plan": 5}),
         lambda manifest: json.dumps(manifest | {"plan": []}),
         lambda manifest: json.dumps(manifest | {"plan": [[[9, 0, 0, 99]]]}),
+        lambda manifest: json.dumps(manifest | {"plan": manifest["plan"] + manifest["plan"][-1:]}),
+        lambda manifest: json.dumps(manifest | {"plan": [[[0, 0, 0, 99]], *manifest["plan"][1:]]}),
         lambda manifest: json.dumps(manifest | {"request": {"inputs": []}}),
+        lambda manifest: json.dumps(manifest | {"request": manifest["request"] | {"inputs": [5]}}),
     ],
 )
 @pytest.mark.slow

@@ -48,6 +48,7 @@ def leave_commit(path, journal, **owner):
         {"version": 2, "remove": [1], "publish": ["a"]},
         {"version": 1, "remove": ["../outside"], "publish": ["a"]},
         {"version": 1, "remove": [], "publish": [".."]},
+        {"version": 1, "remove": [], "publish": ["\ud800"]},
     ],
     ids=lambda journal: str(journal)[:60],
 )

@@ -1,11 +1,12 @@
 """`convert`: choosing a converter, and giving it the options that it takes."""
 
-import ast
 import glob
 import inspect
 import os
 import re
 from argparse import Namespace
+
+from google.protobuf.text_encoding import CUnescape
 
 from .. import convert as converters
 from .._storage.names import is_url
@@ -116,7 +117,10 @@ def _class_names(path: str) -> list[str]:
         label = re.search(r"\bid\s*:\s*(\d+)", item)
         quoted = re.search(r"""\bname\s*:\s*("(?:\\.|[^"\\\n])*"|'[^'\\\n]*')""", item)
         if label and quoted and int(label[1]):
-            names[int(label[1])] = ast.literal_eval(quoted[1])
+            try:
+                names[int(label[1])] = CUnescape(quoted[1][1:-1]).decode()
+            except UnicodeError:
+                raise ValueError(f"the name {quoted[1]} in {path} has a wrong escape. Correct it.") from None
     if sorted(names) != list(range(1, len(names) + 1)):
         raise ValueError(f"the ids in {path} must count from 1 with no gap")
     return [name for _, name in sorted(names.items())]

@@ -12,6 +12,7 @@ import os
 import struct
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from .. import _native
 from .._columns import Array
 from .._storage.snapshots import snapshot_of
 from .._util.errors import Error
+from .._util.json_forms import has_form
 
 if TYPE_CHECKING:
     from .._storage.remote.location import Object
@@ -30,6 +32,37 @@ _VERSION = 1
 _HEADER = struct.Struct("<8sIIQQ")
 # Tables that are closer than this are read together.
 _MAX_GAP = 1 << 20
+
+_SECTION = (int, int, int)
+_SKIPPED = {
+    "path": str,
+    "record": {int, None},
+    "offset": int,
+    "end": {int, None},
+    "feature": {str, None},
+    "reason": str,
+    "searched": bool,
+    "is_foreign": bool,
+    "lost": int,
+}
+_DIRECTORY = {
+    "files": [(str, int, int, int, int, int, [_SKIPPED])],
+    "tables": int,
+    "sample": _SECTION,
+    "note": object,
+    "views": {str: [_SECTION]},
+}
+_FEATURE = {
+    "key": str,
+    "is_list": bool,
+    "records": int,
+    "kindless": int,
+    "kind": {"int64", "float32", "bytes", None},
+    "lengths": {(int, int), None},
+    "is_text": bool,
+    "conflict": None,
+}
+_SAMPLE = {"records": int, "features": [_FEATURE], "failure": None}
 
 
 class Section(NamedTuple):
@@ -128,22 +161,20 @@ class IndexFile(NamedTuple):
                 path,
             )
         if len(header) < _HEADER.size:
-            raise index._damage()
+            raise index.damage()
         _, version, checksum, start, length = _HEADER.unpack(header)
         if version > _VERSION:
             raise Error(f"{path}: the index has version {version}, which needs a newer rapidrec.", path)
         if version != _VERSION or start + length != file.sizes[0]:
-            raise index._damage()
-        directory = index._load_json(file, Section(start, start + length, checksum))
+            raise index.damage()
+        directory = index._load_json(file, Section(start, start + length, checksum), _DIRECTORY)
         entries, end = [], directory["tables"]
         for *facts, table_len, table_checksum, skipped in directory["files"]:
             name, size, records, windows_start = facts
             table = Section(end, end := end + table_len, table_checksum)
             entries.append(Entry(name, size, records, windows_start, table, skipped))
         sample = Section(*directory["sample"])
-        views = {
-            key: [Section(*each) for each in sections] for key, sections in directory.get("views", {}).items()
-        }
+        views = {key: [Section(*each) for each in sections] for key, sections in directory["views"].items()}
         return cls(
             path, remote, entries, sample if sample.end > sample.start else None, directory["note"], views
         )
@@ -169,25 +200,36 @@ class IndexFile(NamedTuple):
         return [tables[entry.table] for entry in self.entries]
 
     def load_sample(self) -> Any:
-        return self.sample and self._load_json(self.snapshot(), self.sample)
+        return self.sample and self._load_json(self.snapshot(), self.sample, _SAMPLE)
 
     def load_arrays(self, key: str) -> list[Array]:
         """The arrays of a view, or none if they were not saved."""
-        sections = self.views.get(key, ())
-        return [np.frombuffer(self._load(self.snapshot(), each), "<u4").copy() for each in sections]
+        stored = [self._load(self.snapshot(), each) for each in self.views.get(key, ())]
+        if any(len(each) % 4 for each in stored):
+            raise self.damage()
+        return [np.frombuffer(each, "<u4").copy() for each in stored]
 
-    def _load_json(self, file: _native.Files, section: Section) -> Any:
-        return json.loads(self._load(file, section))
+    def _load_json(self, file: _native.Files, section: Section, form: dict[str, Any]) -> Any:
+        with suppress(ValueError, RecursionError):
+            if isinstance(stored := json.loads(self._load(file, section)), dict):
+                # A directory may lack views, and a later release may add fields.
+                fields = {key: ({"views": {}} | stored).get(key) for key in form}
+                if has_form(fields, form):
+                    return fields
+        raise self.damage()
 
     def _load(self, file: _native.Files, section: Section) -> bytes:
-        return zlib.decompress(self._checked(file.read(section.start, section.end), section))
+        try:
+            return zlib.decompress(self._checked(file.read(section.start, section.end), section))
+        except zlib.error:
+            raise self.damage() from None
 
     def _checked(self, stored: bytes, section: Section) -> bytes:
         if not stored or zlib.crc32(stored) != section.checksum:
-            raise self._damage()
+            raise self.damage()
         return stored
 
-    def _damage(self) -> Error:
+    def damage(self) -> Error:
         return Error(
             f"{self.path}: the index is damaged, or was replaced while in use. Save it again.", self.path
         )

@@ -4,6 +4,7 @@
 end the outputs too. `work/done/N.json` lists the files of task N, and is written when they are complete.
 """
 
+import itertools
 import json
 import os
 from collections.abc import Iterator
@@ -11,18 +12,24 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from .._storage.locks import try_lock
+from .._storage.snapshots import END_OF_FILE
 from .._storage.target import LocalTarget, Target
 from .._util.errors import Error
+from .._util.json_forms import has_form
 from .parts import Part, hidden_folder
 
 _VERSION = 1
+_INPUTS, _PLAN, _OUTPUTS = [(str, int, int)], [[(int, int, int, int)]], {str: int}
 
 
-def _is_task(ranges: object) -> bool:
-    return isinstance(ranges, list) and all(
-        isinstance(each, list) and len(each) == 4 and all(type(n) is int and 0 <= n < 2**64 for n in each)
-        for each in ranges
-    )
+def _covers_files(tasks: list[list[list[int]]], files: int) -> bool:
+    """Whether the ranges cover each file once and in order. Any other plan would lose or repeat records."""
+    position = (0, 0)
+    for file, start, _, end in itertools.chain(*tasks):
+        if (file, start) != position or end < start:
+            return False
+        position = (file + 1, 0) if end == END_OF_FILE else (file, end)
+    return all(tasks) and position == (files, 0)
 
 
 class ManifestStore:
@@ -53,10 +60,10 @@ class ManifestStore:
                 raise Error(
                     f"the job for {self._target.path} needs a newer rapidrec. Upgrade it.", self._target.path
                 )
-            case {"version": 1, "job": str(), "request": {"inputs": list()}, "plan": list(tasks)} if all(
-                map(_is_task, tasks)
-            ) and isinstance(manifest.get("outputs", {}), dict):
-                return dict(manifest)
+            case {"version": 1, "job": str(), "request": {"inputs": inputs}, "plan": tasks}:
+                parts = [inputs, tasks, manifest.get("outputs", {})]
+                if has_form(parts, (_INPUTS, _PLAN, _OUTPUTS)) and _covers_files(tasks, len(inputs)):
+                    return dict(manifest)
         raise self.damage()
 
     def damage(self) -> Error:

@@ -180,9 +180,6 @@ def _manifest_to_resume(
                 "To start again, pass overwrite=True without resume.",
                 target.path,
             )
-    # A plan that leaves out a file would lose its records without an error.
-    if {each[0] for task in manifest["plan"] for each in task} != set(range(len(request["inputs"]))):
-        raise store.damage()
     return manifest
 
 

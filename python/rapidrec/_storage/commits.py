@@ -74,12 +74,12 @@ class Journal(NamedTuple):
 
 
 def _is_file_name(name: object) -> bool:
-    return (
-        isinstance(name, str)
-        and os.path.basename(name) == name
-        and name.strip(".") != ""
-        and "\0" not in name
-    )
+    if not (isinstance(name, str) and os.path.basename(name) == name and name.strip(".")):
+        return False
+    try:
+        return b"\0" not in os.fsencode(name)
+    except UnicodeEncodeError:
+        return False
 
 
 def hidden_prefix(name: str) -> str:

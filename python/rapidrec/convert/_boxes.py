@@ -12,7 +12,7 @@ from .._schema.specs import VarLen
 from .._storage.names import PathLike
 from .._util.errors import warn
 from ._common import Converted, WriteOptions, bad_input
-from ._image_files import load, write_rows
+from ._image_files import class_names, load, write_rows
 
 EDGES = ("xmin", "xmax", "ymin", "ymax")
 _SCHEMA = {
@@ -40,7 +40,7 @@ class Annotation(NamedTuple):
 
 def labels_of(path: str, seen: set[str], classes: Sequence[str]) -> dict[str, int]:
     """The label of each class. They count from 1."""
-    labels = {name: label for label, name in enumerate(classes, 1)}
+    labels = {name: label for label, name in enumerate(class_names(classes), 1)}
     if unknown := sorted(seen - labels.keys()):
         raise bad_input(path, f"the class {unknown[0]!r} is not among the given classes. Add it to them.")
     return labels

@@ -66,6 +66,7 @@ def from_coco(
                     break
     except (
         LookupError,
+        OverflowError,
         TypeError,
         AttributeError,
         json.JSONDecodeError,
@@ -122,7 +123,8 @@ def _id(value: Any) -> str:
 def _category_names(path: str, categories: Any) -> dict[str, str]:
     names: dict[str, str] = {}
     for each in categories:
-        name = unicodedata.normalize("NFC", str(each["name"]))
+        # JSON can spell half of a surrogate pair, which is no text.
+        name = unicodedata.normalize("NFC", str(each["name"]).encode().decode())
         if each["name"] in (None, "") or names.setdefault(_id(each["id"]), name) != name:
             raise bad_input(
                 path, f"the category {each['id']} has no name, or has two. Give each id one name."

@@ -13,7 +13,7 @@ from .._util.errors import warn
 from .._util.older_python import Unpack
 from ._coco import coco_files
 from ._common import Converted, WriteOptions, bad_input
-from ._image_files import SUFFIXES, files_under, is_ignored, load, write_rows
+from ._image_files import SUFFIXES, class_names, files_under, is_ignored, load, write_rows
 
 _SPLIT = (
     r"(?i)([a-z]+[-_ ])?(train(ing)?|val(id(ation)?)?|test(ing)?|dev|eval(uation)?)([-_ ]?(\d+|set|data|"
@@ -129,11 +129,7 @@ def _labels(root: str, images: list[str], classes: Sequence[str] | None) -> tupl
         return {name: int(name) for name in folders}, []
     # macOS stores accents as separate characters.
     spelled = {name: unicodedata.normalize("NFC", name) for name in folders}
-    names = (
-        sorted(set(spelled.values()))
-        if classes is None
-        else [unicodedata.normalize("NFC", name) for name in classes]
-    )
+    names = sorted(set(spelled.values())) if classes is None else class_names(classes)
     places = {name: place for place, name in enumerate(names)}
     if unknown := sorted(set(spelled.values()) - places.keys()):
         raise bad_input(root, f"the folder {unknown[0]!r} is not among the given classes. Add it to them.")

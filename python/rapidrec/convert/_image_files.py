@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
@@ -154,6 +155,13 @@ def write_rows(
                 file.write(sidecar[1])
             paths = [*write(destination, Rows(), schema, **options), beside]
     return Converted(paths, len(items) + failures - len(unreadable), unreadable)
+
+
+def class_names(classes: Sequence[str]) -> list[str]:
+    """The names, with accents in the form that folders and annotations are compared in."""
+    if isinstance(classes, os.PathLike) or (isinstance(classes, str) and os.path.isfile(classes)):
+        raise TypeError(f"classes must be a list of names, not the file {classes}. Pass its lines.")
+    return [unicodedata.normalize("NFC", name) for name in classes]
 
 
 def skip_file(unreadable: dict[str, str], path: str, reason: str) -> None:

@@ -116,6 +116,8 @@ def first_pass(
     )
     key, given = digest_of(*facts), source.files.given_index
     if given and (saved := given.load_arrays(key)):
+        if not _fits(saved, source.count_rows(), episodes and episodes[1]):
+            raise given.damage()
         return FirstPass(key, saved)
     if isinstance(source.rows, ViewRows):
         reader = None
@@ -135,6 +137,13 @@ def first_pass(
             for name, values in batch.data.items():
                 found[name] += (values if name == "strings" else _at_places(values, places)).data
     return FirstPass(key, [np.frombuffer(each, np.uint32).copy() for each in found.values()])
+
+
+def _fits(arrays: list[Array], rows: int, names: EpisodeNames | None) -> bool:
+    """Whether saved arrays have the sizes that the core relies on. Skipped rows at the end have no length."""
+    lengths, *others = arrays
+    sizes = [len(lengths), 3 * len(names[1]) * int(lengths.sum(dtype=np.uint64))] if names else []
+    return len(lengths) <= rows and list(map(len, others)) == sizes
 
 
 def _at_places(values: Array, places: Array) -> Array:
