@@ -20,7 +20,10 @@ FIXED_LENS |= {Field.TYPE_DOUBLE: 8, Field.TYPE_FIXED64: 8, Field.TYPE_SFIXED64:
 def class_of(file, name):
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(f"{file.package}.{name}"))
+    # protobuf 4.22 crashes if the class of a field is collected, so the one that is returned keeps them all.
+    classes = message_factory.GetMessageClassesForFiles([file.name], pool)
+    (wanted := classes[f"{file.package}.{name}"]).all_classes = classes
+    return wanted
 
 
 def random_type(rng):

@@ -203,6 +203,6 @@ def test_partitions_and_filters_on_fields_that_are_left_out(tmp_path):
 
 def test_a_partition_that_hides_a_field_gives_a_warning(tmp_path):
     (tmp_path / "name=1").mkdir()
-    rr.write(tmp_path / "name=1" / "part", [type_pb2.Type(name="own", edition="1")])
+    rr.write(tmp_path / "name=1" / "part", [type_pb2.Type(name="own", oneofs=["a"])])
     with pytest.warns(match="both a partition and a field"):
         assert rr.Dataset(tmp_path, message=type_pb2.Type).read()["name"].tolist() == [1]
