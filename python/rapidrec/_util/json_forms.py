@@ -9,6 +9,10 @@ def has_form(value: Any, form: Any) -> bool:
     `[a]` is a list of any length, `(a, b)` is a list of those two, and `{a, b}` is either. A dict has exactly
     its keys, and `{str: a}` has any.
     """
+    if form is int:
+        return type(value) is int and 0 <= value < 2**64
+    if isinstance(form, type):
+        return isinstance(value, form)
     if isinstance(form, set):
         return any(has_form(value, each) for each in form)
     if isinstance(form, dict):
@@ -21,6 +25,4 @@ def has_form(value: Any, form: Any) -> bool:
             return False
         items = form * len(value) if isinstance(form, list) else form
         return len(items) == len(value) and all(map(has_form, value, items))
-    if form is int:
-        return type(value) is int and 0 <= value < 2**64
-    return isinstance(value, form) if isinstance(form, type) else bool(value == form)
+    return bool(value == form)
