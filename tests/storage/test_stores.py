@@ -303,3 +303,14 @@ writer.close(), file.close()
 """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
     assert store.objects == {"a": framed(b"one"), "b": b"text"}
+
+
+@only("s3")
+@pytest.mark.parametrize("name", ["a/b-*", "a/b"])
+def test_a_directory_bucket_is_asked_only_for_whole_folders(store, name):
+    def refuse_partial_names(request):
+        return error(400, "InvalidRequest") if request.query.get("prefix", "").rpartition("/")[2] else None
+
+    add(store, "a/b-00000-of-00001", "a/c")
+    store.intercept, url = refuse_partial_names, f"{store.url}--x-s3"
+    assert rr.Dataset(f"{url}/{name}", storage_options=store.options).files == [f"{url}/a/b-00000-of-00001"]
