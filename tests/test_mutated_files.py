@@ -28,6 +28,7 @@ from support import DATA, ids
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SEEDS = int(os.environ.get("RAPIDREC_SEEDS", "60"))
+FORMER_FAILURES = [93, 114, 136, 217, 780, 2911]
 ROWS = {"id": range(40), "tokens": [[*range(row % 5)] for row in range(40)], "words": [[b"a", b"b"]] * 40}
 
 
@@ -238,7 +239,7 @@ def is_explained(error):
 def test_a_changed_file_works_or_gives_an_explained_error(case, tmp_path, monkeypatch):
     (folder := tmp_path / "files").mkdir()
     run, successes, surprises = case(folder, monkeypatch), 0, {}
-    for seed in range(SEEDS):
+    for seed in sorted({*range(SEEDS), *FORMER_FAILURES}):
         try:
             run(random.Random(seed))
             successes += 1

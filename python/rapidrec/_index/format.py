@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import struct
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -53,7 +54,8 @@ _DIRECTORY = {
     "views": {str: [_SECTION]},
 }
 _FEATURE = {
-    "key": str,
+    # JSON can spell half of a surrogate pair, which no key has.
+    "key": re.compile(r"[^\ud800-\udfff]*"),
     "is_list": bool,
     "records": int,
     "kindless": int,

@@ -86,7 +86,7 @@ class ManifestStore:
             with suppress(ValueError, RecursionError):
                 match json.loads(marker):
                     case {"files": [str(), *_] as files, "rows": int(rows), "kinds": dict(kinds), "job": id}:
-                        if id == job:
+                        if id == job and len(set(map(str, files))) == len(files):
                             parts[int(name.removesuffix(".json"))] = Part(list(map(str, files)), rows, kinds)
         return {task: part for task, part in parts.items() if self._has_files(part)}
 

@@ -1,5 +1,6 @@
 """Checks that parsed JSON has the structure that its reader relies on."""
 
+import re
 from typing import Any
 
 
@@ -7,7 +8,7 @@ def has_form(value: Any, form: Any) -> bool:
     """`int` stands for an unsigned 64-bit number, another type for its instances, and a constant for itself.
 
     `[a]` is a list of any length, `(a, b)` is a list of those two, and `{a, b}` is either. A dict has exactly
-    its keys, and `{str: a}` has any.
+    its keys, and `{str: a}` has any. A regular expression stands for the strings that it matches.
     """
     if form is int:
         return type(value) is int and 0 <= value < 2**64
@@ -25,4 +26,6 @@ def has_form(value: Any, form: Any) -> bool:
             return False
         items = form * len(value) if isinstance(form, list) else form
         return len(items) == len(value) and all(map(has_form, value, items))
+    if isinstance(form, re.Pattern):
+        return isinstance(value, str) and bool(form.fullmatch(value))
     return bool(value == form)
