@@ -15,10 +15,12 @@ test: .venv/test.group .venv/oldest build
 test-quick: .venv/quick.group dev
 	tests/loopback $(BIN)/python -m pytest --quick $(ARGS)
 
+# Nothing is linked, so the fuzz targets need no libFuzzer, which would take a C++ compiler.
 lint: .venv/lint.group dev
 	cargo fmt --check
 	cargo fmt --check --manifest-path rust/fuzz/Cargo.toml
 	$(ACTIVE) cargo clippy --locked --workspace --all-targets -- -D warnings
+	CUSTOM_LIBFUZZER_PATH=./libunused.a cargo clippy --locked --manifest-path rust/fuzz/Cargo.toml --target-dir target -- -D warnings
 	$(ACTIVE) RUSTDOCFLAGS="-D warnings" cargo doc --locked --no-deps --package rapidrec-core
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check

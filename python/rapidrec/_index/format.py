@@ -215,7 +215,8 @@ class IndexFile(NamedTuple):
         with suppress(ValueError, RecursionError):
             if isinstance(stored := json.loads(self._load(file, section)), dict):
                 # A directory may lack views, and a later release may add fields.
-                fields = {key: ({"views": {}} | stored).get(key) for key in form}
+                stored.setdefault("views", {})
+                fields = {key: stored.get(key) for key in form}
                 if has_form(fields, form):
                     return fields
         raise self.damage()

@@ -3,8 +3,11 @@
 
 use rapidrec_core::source::{Compression, ReadOptions};
 
-// Each chunk is its number of records, their length, and its data. The file stays within its first 64 KiB.
-libfuzzer_sys::fuzz_target!(|input: (Vec<(u8, u16, &[u8])>, &[u8], bool)| {
+/// The number of records, their length, and the data.
+type Chunk<'a> = (u8, u16, &'a [u8]);
+
+// The file stays within its first 64 KiB. `array_record_footer` makes whole files.
+libfuzzer_sys::fuzz_target!(|input: (Vec<Chunk>, &[u8], bool)| {
     let (chunks, tail, skip) = input;
     let mut file = vec![0; 24];
     for (records, payloads_len, data) in [(0, 0, &[][..])].into_iter().chain(chunks) {

@@ -11,7 +11,8 @@ use rapidrec_fuzz::{Wire, encoded};
 libfuzzer_sys::fuzz_target!(|input: (u16, u8, Vec<Vec<Wire>>)| {
     let (seed, copies, records) = input;
     let schema = oracle::Schema::random(&mut fastrand::Rng::with_seed(seed.into()));
-    let keys: Vec<_> = schema.keys.iter().map(|key| (key.name.as_str(), key.kind as u8)).collect();
+    let keys: Vec<_> =
+        schema.keys.iter().map(|key: &oracle::Key| (key.name.as_str(), key.kind as u8)).collect();
     let records: Vec<Vec<u8>> = records.iter().take(6).map(|record| encoded(record, &keys)).collect();
     // Copies of the first record make the decoder use its fast path for a repeated layout.
     let copies = records.iter().take(1).cycle().take(usize::from(copies % 2) * 10);
