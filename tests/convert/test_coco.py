@@ -122,7 +122,7 @@ def test_given_classes_match_however_their_accents_are_spelled(cli, tmp_path, pa
     convert.from_coco(root, tmp_path / "expected", classes=["bus", "ve\u0301lo"])
     assert rr.Dataset(tmp_path / "expected")[0]["image/object/class/label"].tolist() == [2, 1]
     # protobuf's text format writes each byte in octal.
-    for name in ("vélo", r"v\303\251lo"):
+    for name in ("vélo", r"v\303\251lo", r"v\xe9lo", r"v\351lo", r"v\u00e9lo"):
         label_map.write_text(f'item {{ id: 1 name: "bus" }} item {{ id: 2 name: "{name}" }}')
         assert cli("convert", root, path, "--classes", label_map, "--overwrite").status == 0
         assert path.read_bytes() == (tmp_path / "expected").read_bytes()

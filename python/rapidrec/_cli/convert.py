@@ -1,12 +1,12 @@
 """`convert`: choosing a converter, and giving it the options that it takes."""
 
+import ast
 import glob
 import inspect
 import os
 import re
 from argparse import Namespace
-
-from google.protobuf.text_encoding import CUnescape
+from contextlib import suppress
 
 from .. import convert as converters
 from .._storage.names import is_url
@@ -117,10 +117,19 @@ def _class_names(path: str) -> list[str]:
         label = re.search(r"\bid\s*:\s*(\d+)", item)
         quoted = re.search(r"""\bname\s*:\s*("(?:\\.|[^"\\\n])*"|'[^'\\\n]*')""", item)
         if label and quoted and int(label[1]):
-            try:
-                names[int(label[1])] = CUnescape(quoted[1][1:-1]).decode()
-            except UnicodeError:
-                raise ValueError(f"the name {quoted[1]} in {path} has a wrong escape. Correct it.") from None
+            names[int(label[1])] = _unquoted(quoted[1], path)
     if sorted(names) != list(range(1, len(names) + 1)):
         raise ValueError(f"the ids in {path} must count from 1 with no gap")
     return [name for _, name in sorted(names.items())]
+
+
+def _unquoted(quoted: str, path: str) -> str:
+    try:
+        name: str = ast.literal_eval(quoted)
+    except (SyntaxError, ValueError):
+        raise ValueError(f"the name {quoted} in {path} has a wrong escape. Correct it.") from None
+    # protobuf's text format writes each byte of UTF-8 in octal.
+    if re.search(r"\\[23][0-7]{2}", quoted):
+        with suppress(UnicodeError):
+            return name.encode("latin-1").decode()
+    return name
