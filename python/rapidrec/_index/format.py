@@ -169,7 +169,7 @@ class IndexFile(NamedTuple):
             raise Error(f"{path}: the index has version {version}, which needs a newer rapidrec.", path)
         if version != _VERSION or start + length != file.sizes[0]:
             raise index.damage()
-        directory = index._load_json(file, Section(start, start + length, checksum), _DIRECTORY)
+        directory = index._load_json(file, Section(start, start + length, checksum), _DIRECTORY, views={})
         entries, end = [], directory["tables"]
         for *facts, table_len, table_checksum, skipped in directory["files"]:
             name, size, records, windows_start = facts
@@ -211,12 +211,11 @@ class IndexFile(NamedTuple):
             raise self.damage()
         return [np.frombuffer(each, "<u4").copy() for each in stored]
 
-    def _load_json(self, file: _native.Files, section: Section, form: dict[str, Any]) -> Any:
+    def _load_json(self, file: _native.Files, section: Section, form: dict[str, Any], **defaults: Any) -> Any:
         with suppress(ValueError, RecursionError):
             if isinstance(stored := json.loads(self._load(file, section)), dict):
-                # A directory may lack views, and a later release may add fields.
-                stored.setdefault("views", {})
-                fields = {key: stored.get(key) for key in form}
+                # A later release may add fields.
+                fields = {key: (defaults | stored).get(key) for key in form}
                 if has_form(fields, form):
                     return fields
         raise self.damage()
