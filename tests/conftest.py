@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import pytest
@@ -179,4 +180,7 @@ def cli(capsys):
 
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
-    monkeypatch.setenv("RAPIDREC_CACHE", str(tmp_path_factory.mktemp("cache")))
+    # pytest would keep a folder from `mktemp` until the run ends.
+    with TemporaryDirectory(dir=tmp_path_factory.getbasetemp(), ignore_cleanup_errors=True) as folder:
+        monkeypatch.setenv("RAPIDREC_CACHE", folder)
+        yield

@@ -47,7 +47,9 @@ def seaweed(weed, folder):
         f"-master.volumeSizeLimitMB=256 -volume.preStopSeconds=0 -s3 -s3.port={S3_PORT} -s3.port.iceberg=0"
     )
     keys = {"AWS_ACCESS_KEY_ID": "testkey", "AWS_SECRET_ACCESS_KEY": "testsecret"}
-    command = [weed, "server", f"-dir={folder}", *flags.split()]
+    # By default the server refuses writes once 99% of the disk is used, however much room that leaves.
+    flags += " -volume.minFreeSpace=100MiB"
+    command = [weed, f"-logdir={folder}", "server", f"-dir={folder}", *flags.split()]
     with (
         open(Path(folder, "log"), "wb") as log,
         subprocess.Popen(command, cwd=folder, env=os.environ | keys, stdout=log, stderr=log) as server,
