@@ -225,6 +225,29 @@ def test_ctrl_c_ends_a_stalled_upload_and_aborts_it(store):
     assert not store.uploads and not store.objects
 
 
+@pytest.mark.slow
+@only("gs")
+def test_ctrl_c_leaves_no_half_record_in_an_upload_that_is_then_closed(store, from_environment):
+    released, interrupt = threading.Event(), threading.Timer(0, os.kill, [os.getpid(), signal.SIGINT])
+
+    def stall(request):
+        if request.query.get("partNumber") == "16":
+            interrupt.start()
+        if "partNumber" in request.query:
+            released.wait(60)
+
+    # The record is larger than the 128 MiB that may be on their way at once.
+    store.intercept, record = stall, bytes(150_000_000)
+    with tf.io.TFRecordWriter(f"{store.url}/a") as writer:
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                writer.write(record)
+        finally:
+            released.set()
+        writer.write(b"last")
+    assert list(map(len, records(store, "a"))) == [len(record), 4]
+
+
 @only("gs")
 def test_two_spellings_of_a_key_lose_nothing(store, from_environment, cli):
     add(store, "d/a", "e//a")
