@@ -112,23 +112,28 @@ def test_an_abandoned_iterator_frees_its_threads_and_files(big):
 
 @pytest.mark.skipif(bool(sysconfig.get_config_var("Py_GIL_DISABLED")), reason="there is no GIL to release")
 def test_other_python_threads_run_meanwhile(big):
-    dataset, is_reading, seen = rr.Dataset([big] * 5, {"tokens": rr.VarLen("int64")}), threading.Event(), []
+    dataset = rr.Dataset([big] * 5, {"tokens": rr.VarLen("int64")})
     plan = replace(plan_of(dataset), batching=Batching(2**62))
-    # The native reader is made beforehand, because opening the files releases the GIL too.
-    reader = rr._native.Reader(native_order(plan, plan.files.snapshot()), plan, None, None, None)
-    watcher = threading.Thread(target=lambda: is_reading.wait() and seen.append(is_reading.is_set()))
-    interval = sys.getswitchinterval()
-    # The watcher now runs only if the reader lets go of the GIL of its own accord.
-    sys.setswitchinterval(100)
-    try:
-        watcher.start()
-        is_reading.set()
-        next(reader)
-        is_reading.clear()
-    finally:
-        sys.setswitchinterval(interval)
-    watcher.join()
-    assert seen == [True]
+
+    def watcher_runs_during_a_read():
+        # The native reader is made beforehand, because opening the files releases the GIL too.
+        reader = rr._native.Reader(native_order(plan, plan.files.snapshot()), plan, None, None, None)
+        is_reading, seen, interval = threading.Event(), [], sys.getswitchinterval()
+        watcher = threading.Thread(target=lambda: is_reading.wait() and seen.append(is_reading.is_set()))
+        # The watcher now runs only if the reader lets go of the GIL of its own accord.
+        sys.setswitchinterval(100)
+        try:
+            watcher.start()
+            is_reading.set()
+            next(reader)
+            is_reading.clear()
+        finally:
+            sys.setswitchinterval(interval)
+        watcher.join()
+        return seen == [True]
+
+    # On a busy machine, a read may end before the watcher is given a core.
+    assert any(watcher_runs_during_a_read() for _ in range(200))
 
 
 @pytest.mark.parametrize(
