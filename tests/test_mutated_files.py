@@ -28,7 +28,7 @@ from support import DATA, ids
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SEEDS = int(os.environ.get("RAPIDREC_SEEDS", "60"))
-FORMER_FAILURES = [93, 114, 136, 217, 780, 2911]
+FORMER_FAILURES = [93, 114, 136, 217, 409, 780, 2911]
 ROWS = {"id": range(40), "tokens": [[*range(row % 5)] for row in range(40)], "words": [[b"a", b"b"]] * 40}
 
 

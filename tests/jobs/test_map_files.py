@@ -14,7 +14,7 @@ import pytest
 import rapidrec as rr
 from conftest import peer
 from rapidrec._jobs.manifest import ManifestStore
-from rapidrec._jobs.parts import EngineOutput
+from rapidrec._jobs.parts import EngineOutput, Part
 from rapidrec._jobs.splits import Splitter
 from rapidrec._read.dataset import plan_of
 from rapidrec._storage.target import target_of
@@ -215,15 +215,60 @@ def test_one_job_at_a_time(source, out):
         run(dict, source, out)
 
 
-def test_a_stored_job_of_version_1_resumes(tmp_path):
-    """The fixture's first two tasks are done. Never make it again: it stands for what users have stored."""
+@pytest.fixture
+def stored_job(tmp_path):
+    """Its first two tasks are done. Never make it again: it stands for what users have stored."""
     peer("loky")
     shutil.copytree(DATA / "job-v1", tmp_path, dirs_exist_ok=True)
     os.utime(tmp_path / "in", ns=(10**18, 10**18))
     manifest = tmp_path / ".out.rapidrec-job/job.json"
     manifest.write_text(manifest.read_text().replace("FOLDER", str(tmp_path)))
-    run(lambda batch: {"id": -batch["id"]}, tmp_path / "in", tmp_path / "out", batch_size=2, resume=True)
-    assert written(tmp_path / "out") == [1, 2, 3, 4, -5, -6, -7, -8]
+    return manifest.parent
+
+
+def resume_negating(folder):
+    run(lambda batch: {"id": -batch["id"]}, folder / "in", folder / "out", batch_size=2, resume=True)
+    return written(folder / "out")
+
+
+def test_a_stored_job_of_version_1_resumes(stored_job, tmp_path):
+    assert resume_negating(tmp_path) == [1, 2, 3, 4, -5, -6, -7, -8]
+
+
+@pytest.mark.parametrize("has_checksums", [False, True])
+@pytest.mark.parametrize(
+    "damage", ["no rows", "more rows", "copied", "empty", "a record less", "cut", "gone"]
+)
+def test_a_task_with_a_damaged_marker_or_file_runs_again(stored_job, tmp_path, damage, has_checksums):
+    first, second = (stored_job / f"work/done/{task}.json" for task in range(2))
+    if has_checksums:
+        store = ManifestStore(target_of(tmp_path / "out"))
+        for task, marker in enumerate([first, second]):
+            fields = json.loads(marker.read_text())
+            store.mark_done(fields.pop("job"), task, Part(**fields))
+    fields = json.loads(first.read_text())
+    file = stored_job / "work" / fields["files"][0]
+    if damage.endswith("rows"):
+        first.write_text(json.dumps(fields | {"rows": 0 if damage == "no rows" else 3}))
+    elif damage == "copied":
+        shutil.copy(second, first)
+    elif damage == "gone":
+        file.unlink()
+    else:
+        os.truncate(file, {"empty": 0, "a record less": 31, "cut": 40}[damage])
+    # Without checksums, nothing tells which of two equal markers is the copy.
+    second_task = [-3, -4] if damage == "copied" and not has_checksums else [3, 4]
+    assert resume_negating(tmp_path) == [-1, -2, *second_task, -5, -6, -7, -8]
+
+
+@pytest.mark.parametrize("kept", [slice(0), slice(1, None), slice(-1), slice(None, None, -1)])
+def test_a_finished_job_does_not_return_a_damaged_list_of_outputs(stored_job, tmp_path, kept):
+    resume_negating(tmp_path)
+    manifest = json.loads((stored_job / "job.json").read_text())
+    outputs = dict([*manifest["outputs"].items()][kept])
+    (stored_job / "job.json").write_text(json.dumps(manifest | {"outputs": outputs}))
+    with pytest.raises(rr.Error, match="is damaged"):
+        resume_negating(tmp_path)
 
 
 def test_resume_leaves_alone_what_another_writer_made_meanwhile(source, out):

@@ -2,19 +2,24 @@
 
 `job.json` is the manifest. It holds the version, the job's arguments and each task's file ranges, and at the
 end the outputs too. `work/done/N.json` lists the files of task N, and is written when they are complete.
+Its checksum also covers the task's number and the sizes of those files.
 """
 
 import itertools
 import json
 import os
-from collections.abc import Iterator
+import re
+import zlib
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from .._storage.locks import try_lock
+from .._storage.shards import SHARD_NAME
 from .._storage.snapshots import END_OF_FILE
 from .._storage.target import LocalTarget, Target
-from .._util.errors import Error
+from .._util.errors import CorruptRecordError, Error
 from .._util.json_forms import has_form
 from .parts import Part, hidden_folder
 
@@ -30,6 +35,13 @@ def _covers_files(tasks: list[list[list[int]]], files: int) -> bool:
             return False
         position = (file + 1, 0) if end == END_OF_FILE else (file, end)
     return all(tasks) and position == (files, 0)
+
+
+def _is_shard_set(names: Collection[str]) -> bool:
+    """Whether the names are those of all the shards of a set, in order."""
+    shards = (re.fullmatch(SHARD_NAME, name) for name in names)
+    places = [shard and (int(shard["number"]), int(shard["count"])) for shard in shards]
+    return bool(names) and places == [(number, len(names)) for number in range(len(names))]
 
 
 class ManifestStore:
@@ -62,7 +74,11 @@ class ManifestStore:
                 )
             case {"version": 1, "job": str(), "request": {"inputs": inputs}, "plan": tasks}:
                 parts = [inputs, tasks, manifest.get("outputs", {})]
-                if has_form(parts, (_INPUTS, _PLAN, _OUTPUTS)) and _covers_files(tasks, len(inputs)):
+                if (
+                    has_form(parts, (_INPUTS, _PLAN, _OUTPUTS))
+                    and _covers_files(tasks, len(inputs))
+                    and ("outputs" not in manifest or _is_shard_set(manifest["outputs"]))
+                ):
                     return dict(manifest)
         raise self.damage()
 
@@ -74,25 +90,44 @@ class ManifestStore:
         self._target.save(f"{self._folder}/job.json", json.dumps({"version": _VERSION} | manifest).encode())
 
     def mark_done(self, job: str, task: int, part: Part) -> None:
-        self._target.save(f"{self.work}/done/{task}.json", json.dumps({"job": job} | part._asdict()).encode())
+        marker = {"job": job, **part._asdict(), "checksum": self._checksum(task, part)}
+        self._target.save(f"{self.work}/done/{task}.json", json.dumps(marker).encode())
 
-    def done(self, job: str) -> dict[int, Part]:
-        """The part of each finished task whose files still exist, by task number."""
-        names = [name for name in self._target.sizes(f"{self.work}/done") if name.endswith(".json")]
-        markers = self._target.load([f"{self.work}/done/{name}" for name in names])
-        parts = {}
-        for name, marker in zip(names, markers, strict=True):
-            # The task of a damaged marker runs again.
-            with suppress(ValueError, RecursionError):
-                match json.loads(marker):
-                    case {"files": [str(), *_] as files, "rows": int(rows), "kinds": dict(kinds), "job": id}:
-                        if id == job and len(set(map(str, files))) == len(files):
-                            parts[int(name.removesuffix(".json"))] = Part(list(map(str, files)), rows, kinds)
-        return {task: part for task, part in parts.items() if self._has_files(part)}
+    def done(self, job: str, tasks: int, count_records: Callable[[list[str]], int]) -> dict[int, Part]:
+        """The part of each finished task, by task number. One with a damaged marker or file is left out.
 
-    def _has_files(self, part: Part) -> bool:
+        A marker of version 1 may have no checksum. `count_records` then reads its files.
+        """
+        present = self._target.sizes(f"{self.work}/done")
+        marked = [task for task in range(tasks) if f"{task}.json" in present]
+        texts = self._target.load([f"{self.work}/done/{task}.json" for task in marked])
+        form, parts = {"job": job, "files": [str], "rows": int, "kinds": {str: str}}, {}
+        for task, text in zip(marked, texts, strict=True):
+            with suppress(ValueError, RecursionError, CorruptRecordError):
+                marker = json.loads(text)
+                if has_form(marker, form) or has_form(marker, form | {"checksum": int}):
+                    part = Part(marker["files"], marker["rows"], marker["kinds"])
+                    if self._is_intact(task, part, marker.get("checksum"), count_records):
+                        parts[task] = part
+        uses = Counter(part.files[0] for part in parts.values())
+        return {task: part for task, part in parts.items() if uses[part.files[0]] == 1}
+
+    def _is_intact(
+        self, task: int, part: Part, checksum: int | None, count_records: Callable[[list[str]], int]
+    ) -> bool:
+        if not _is_shard_set(part.files):
+            return False
+        if checksum is not None:
+            return checksum == self._checksum(task, part)
+        names = [f"{self.work}/{name}" for name in part.files]
+        return None not in self._sizes(part) and count_records(names) == part.rows
+
+    def _sizes(self, part: Part) -> list[int | None]:
         present = self._target.sizes(f"{self.work}/{os.path.dirname(part.files[0])}")
-        return all(os.path.basename(name) in present for name in part.files)
+        return [present.get(os.path.basename(name)) for name in part.files]
+
+    def _checksum(self, task: int, part: Part) -> int:
+        return zlib.crc32(json.dumps([task, part, self._sizes(part)]).encode())
 
     def clear_work(self) -> None:
         self._target.clear(self.work)

@@ -1,10 +1,11 @@
 """`map_files`: applies a function to every batch in worker processes, and writes the results."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from typing import Any
 
+from .. import _native
 from .._read.dataset import Dataset, plan_of
 from .._read.reader import read_payloads
 from .._read.save_index import scan_and_save
@@ -22,7 +23,7 @@ from .._write.codec import Codec
 from .._write.destination import index_target
 from .._write.output import check_is_file
 from .manifest import ManifestStore
-from .parts import Part, Parts
+from .parts import Parts
 from .splits import Splitter, plan_for_job
 from .workers import Work, run
 
@@ -86,6 +87,10 @@ def map_files(
             scan_and_save(plan_of(Dataset(paths, storage_options=storage_options)).files, saved_index, cores)
         return paths
 
+    def payloads_of(names: list[str]) -> Iterator[_native.Strings]:
+        dataset = Dataset([target.sibling(name).path for name in names], storage_options=storage_options)
+        return (batch.data for batch in read_payloads(plan_of(dataset)))
+
     plan = plan_for_job(
         source, schema, storage_options=None if isinstance(source, Dataset) else storage_options
     )
@@ -117,7 +122,7 @@ def map_files(
 
         parts = Parts(target, store.work, output_schema, codec if shards is None else Codec())
         splits = splitter.splits([[FileRange(*each) for each in task] for task in manifest["plan"]])
-        done = store.done(manifest["job"])
+        done = store.done(manifest["job"], len(splits), lambda names: sum(map(len, payloads_of(names))))
         remaining = {task: split for task, split in enumerate(splits) if task not in done}
         work = Work(function, columns, batch_size, max(cores // workers, 1), parts)
         sizes = sum(split.size for split in splits), sum(splits[task].size for task in done)
@@ -136,7 +141,7 @@ def map_files(
         if shards is None:
             paths = target.publish(names, overwrite)
         else:
-            records = _records_of(target, names, in_order, storage_options)
+            records = Batches(payloads_of(names), sum(part.rows for part in in_order))
             options: dict[str, Any] = {
                 "compression": codec.name,
                 "compression_level": codec.level,
@@ -181,12 +186,3 @@ def _manifest_to_resume(
                 target.path,
             )
     return manifest
-
-
-def _records_of(
-    target: Target, names: list[str], parts: list[Part], storage_options: Mapping[str, Any] | None
-) -> Batches:
-    dataset = Dataset([target.sibling(name).path for name in names], storage_options=storage_options)
-    return Batches(
-        (batch.data for batch in read_payloads(plan_of(dataset))), sum(part.rows for part in parts)
-    )
