@@ -62,6 +62,18 @@ def test_a_damaged_journal_is_named_and_stops_only_those_it_concerns(journal, pa
     assert ids(rr.Dataset(path.with_name("other")).batches(9)) == [1]
 
 
+@pytest.mark.parametrize("listed", [[0], [0, 1], [1, 2], [0, 0, 2], [0, 2, 1]], ids=str)
+def test_a_journal_that_loses_or_moves_a_shard_changes_no_file(listed, tmp_path):
+    folder = shutil.copytree(JOURNALS / "before", tmp_path / "copy")
+    [journal] = folder.glob(".*/.journal")
+    fields = json.loads(journal.read_text())
+    journal.write_text(json.dumps(fields | {"publish": [fields["publish"][number] for number in listed]}))
+    files = set(folder.rglob("*"))
+    with pytest.raises(rr.Error, match="is damaged"):
+        rr.Dataset(folder)
+    assert set(folder.rglob("*")) == files
+
+
 def test_a_later_version_is_left_alone(path):
     leave_commit(path, {"version": 3})
     with pytest.raises(rr.Error, match="Upgrade"):

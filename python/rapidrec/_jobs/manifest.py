@@ -8,15 +8,14 @@ Its checksum also covers the task's number and the sizes of those files.
 import itertools
 import json
 import os
-import re
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from .._storage.locks import try_lock
-from .._storage.shards import SHARD_NAME
+from .._storage.shards import is_shard_set
 from .._storage.snapshots import END_OF_FILE
 from .._storage.target import LocalTarget, Target
 from .._util.errors import CorruptRecordError, Error
@@ -35,13 +34,6 @@ def _covers_files(tasks: list[list[list[int]]], files: int) -> bool:
             return False
         position = (file + 1, 0) if end == END_OF_FILE else (file, end)
     return all(tasks) and position == (files, 0)
-
-
-def _is_shard_set(names: Collection[str]) -> bool:
-    """Whether the names are those of all the shards of a set, in order."""
-    shards = (re.fullmatch(SHARD_NAME, name) for name in names)
-    places = [shard and (int(shard["number"]), int(shard["count"])) for shard in shards]
-    return bool(names) and places == [(number, len(names)) for number in range(len(names))]
 
 
 class ManifestStore:
@@ -77,7 +69,7 @@ class ManifestStore:
                 if (
                     has_form(parts, (_INPUTS, _PLAN, _OUTPUTS))
                     and _covers_files(tasks, len(inputs))
-                    and ("outputs" not in manifest or _is_shard_set(manifest["outputs"]))
+                    and ("outputs" not in manifest or is_shard_set(manifest["outputs"]))
                 ):
                     return dict(manifest)
         raise self.damage()
@@ -115,7 +107,7 @@ class ManifestStore:
     def _is_intact(
         self, task: int, part: Part, checksum: int | None, count_records: Callable[[list[str]], int]
     ) -> bool:
-        if not _is_shard_set(part.files):
+        if not is_shard_set(part.files):
             return False
         if checksum is not None:
             return checksum == self._checksum(task, part)

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from .._util.errors import Error
 from .locks import Mount, locked_folder, sync_folder
-from .shards import COMMIT_SUFFIX, shards_among
+from .shards import COMMIT_SUFFIX, is_shard_set, shards_among
 
 OWNER = ".owner"
 MAX_WAIT_SECONDS = 20.0
@@ -50,7 +50,7 @@ class Journal(NamedTuple):
     @classmethod
     def load(cls, folder: str) -> "Journal | None":
         try:
-            with open(path := os.path.join(folder, _JOURNAL), encoding="utf-8") as file:
+            with open(os.path.join(folder, _JOURNAL), encoding="utf-8") as file:
                 fields = json.load(file)
         except FileNotFoundError:
             return None
@@ -62,15 +62,21 @@ class Journal(NamedTuple):
                     f"{folder} holds an unfinished write that this rapidrec cannot complete. Upgrade it.",
                     folder,
                 )
-            case {"version": 1 | 2 as version, "remove": [*old], "publish": [*new]} if new and all(
+            case {"version": 1 | 2 as version, "remove": [*old], "publish": [*new]} if all(
                 map(_is_file_name, old + new)
             ):
-                return cls(old, new, version)
-        raise Error(
-            f"{path} is damaged, so an interrupted write cannot be completed. The new files are in that "
-            "folder, named by their shard numbers. Move them into place, or delete the folder.",
-            path,
-        )
+                if len(new) == 1 or is_shard_set(new):
+                    return cls(old, new, version)
+        raise _damage(folder)
+
+
+def _damage(folder: str) -> Error:
+    path = os.path.join(folder, _JOURNAL)
+    return Error(
+        f"{path} is damaged, so an interrupted write cannot be completed. The new files are in that "
+        "folder, named by their shard numbers. Move them into place, or delete the folder.",
+        path,
+    )
 
 
 def _is_file_name(name: object) -> bool:
@@ -155,6 +161,9 @@ def _finish_if_abandoned(folder: str, idle_seconds: float) -> bool:
             else:
                 is_dead = idle_seconds > _MAX_OWNERLESS_SECONDS
             if is_dead:
+                # Completing the commit would delete a file that its journal does not list.
+                if journal and len(journal.publish) == 1 and os.path.exists(os.path.join(folder, "1")):
+                    raise _damage(folder)
                 complete(folder, journal)
             return is_dead
     except OSError as error:

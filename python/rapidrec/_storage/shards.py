@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 SHARD_NAME = r"(?s)(?P<stem>.*)-(?P<number>[0-9]+)-of-(?P<count>[0-9]+)(?P<suffix>(\.[^/\\]*)?)"
 _AT_COUNT = r"(?s)(?P<stem>.+)@(?P<count>[0-9]{1,9})(?P<suffix>(\..*)?)"
@@ -21,6 +21,13 @@ def shard_name(path: str, number: int, count: int) -> str:
     name, width = os.path.basename(path), max(len(str(count - 1)), 5)
     stem, suffix = split_name(name)
     return f"{path.removesuffix(name)}{stem}-{number:0{width}}-of-{count:05}{suffix}"
+
+
+def is_shard_set(names: Collection[str]) -> bool:
+    """Whether the names are those of all the shards of a set, in order."""
+    shards = (re.fullmatch(SHARD_NAME, name) for name in names)
+    places = [shard and (int(shard["number"]), int(shard["count"])) for shard in shards]
+    return bool(names) and places == [(number, len(names)) for number in range(len(names))]
 
 
 def shards_among(path: str, siblings: Iterable[str]) -> list[str]:
