@@ -24,11 +24,12 @@ from rapidrec._cli import main
 from rapidrec._jobs import map_files
 from rapidrec._storage import commits
 from rapidrec._storage.locks import Mount
+from stored_jobs import stored_job
 from support import DATA, ids
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 SEEDS = int(os.environ.get("RAPIDREC_SEEDS", "60"))
-FORMER_FAILURES = [93, 114, 136, 217, 409, 780, 2911]
+FORMER_FAILURES = [93, 114, 136, 217, 409, 780, 2911, 44264]
 ROWS = {"id": range(40), "tokens": [[*range(row % 5)] for row in range(40)], "words": [[b"a", b"b"]] * 40}
 
 
@@ -136,11 +137,9 @@ def job_manifest(folder, monkeypatch):
 
     def run(rng):
         shutil.rmtree(folder)
-        shutil.copytree(DATA / "job-v1", folder)
-        os.utime(folder / "in", ns=(10**18, 10**18))
-        manifest = folder / ".out.rapidrec-job/job.json"
-        manifest.write_text(manifest.read_text().replace("FOLDER", str(folder)))
-        file = rng.choice([manifest, manifest, manifest.parent / "work/done/0.json"])
+        name = rng.choice(["job.json", "job.json", "work/done/0.json"])
+        # Only the markers' checksums tell one valid plan from another.
+        file = stored_job(folder, has_checksums=name == "job.json") / name
         file.write_bytes(as_json(json.loads(file.read_text()), rng))
         options = {"batch_size": 2, "resume": True, "progress": False}
         assert ids(rr.Dataset(rr.map_files(dict, folder / "in", folder / "out", **options)).batches(9)) == [

@@ -14,11 +14,12 @@ import pytest
 import rapidrec as rr
 from conftest import peer
 from rapidrec._jobs.manifest import ManifestStore
-from rapidrec._jobs.parts import EngineOutput, Part
+from rapidrec._jobs.parts import EngineOutput, Parts
 from rapidrec._jobs.splits import Splitter
 from rapidrec._read.dataset import plan_of
 from rapidrec._storage.target import target_of
-from support import DATA, eventually, example, flipped, framed, ids, python, save
+from stored_jobs import stored_job
+from support import eventually, example, flipped, framed, ids, python, save
 
 ROWS = 1000
 
@@ -215,23 +216,14 @@ def test_one_job_at_a_time(source, out):
         run(dict, source, out)
 
 
-@pytest.fixture
-def stored_job(tmp_path):
-    """Its first two tasks are done. Never make it again: it stands for what users have stored."""
-    peer("loky")
-    shutil.copytree(DATA / "job-v1", tmp_path, dirs_exist_ok=True)
-    os.utime(tmp_path / "in", ns=(10**18, 10**18))
-    manifest = tmp_path / ".out.rapidrec-job/job.json"
-    manifest.write_text(manifest.read_text().replace("FOLDER", str(tmp_path)))
-    return manifest.parent
-
-
 def resume_negating(folder):
+    peer("loky")
     run(lambda batch: {"id": -batch["id"]}, folder / "in", folder / "out", batch_size=2, resume=True)
     return written(folder / "out")
 
 
-def test_a_stored_job_of_version_1_resumes(stored_job, tmp_path):
+def test_a_stored_job_of_version_1_resumes(tmp_path):
+    stored_job(tmp_path)
     assert resume_negating(tmp_path) == [1, 2, 3, 4, -5, -6, -7, -8]
 
 
@@ -239,15 +231,11 @@ def test_a_stored_job_of_version_1_resumes(stored_job, tmp_path):
 @pytest.mark.parametrize(
     "damage", ["no rows", "more rows", "copied", "empty", "a record less", "cut", "gone"]
 )
-def test_a_task_with_a_damaged_marker_or_file_runs_again(stored_job, tmp_path, damage, has_checksums):
-    first, second = (stored_job / f"work/done/{task}.json" for task in range(2))
-    if has_checksums:
-        store = ManifestStore(target_of(tmp_path / "out"))
-        for task, marker in enumerate([first, second]):
-            fields = json.loads(marker.read_text())
-            store.mark_done(fields.pop("job"), task, Part(**fields))
+def test_a_task_with_a_damaged_marker_or_file_runs_again(tmp_path, damage, has_checksums):
+    job = stored_job(tmp_path, has_checksums)
+    first, second = (job / f"work/done/{task}.json" for task in range(2))
     fields = json.loads(first.read_text())
-    file = stored_job / "work" / fields["files"][0]
+    file = job / "work" / fields["files"][0]
     if damage.endswith("rows"):
         first.write_text(json.dumps(fields | {"rows": 0 if damage == "no rows" else 3}))
     elif damage == "copied":
@@ -261,12 +249,36 @@ def test_a_task_with_a_damaged_marker_or_file_runs_again(stored_job, tmp_path, d
     assert resume_negating(tmp_path) == [-1, -2, *second_task, -5, -6, -7, -8]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("has_checksums", [False, True])
+@pytest.mark.parametrize("compression", ["gzip", "zlib", "zstd"])
+def test_compressed_and_empty_parts_are_kept(source, out, compression, has_checksums, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Parts, "names", lambda *_: 1 / 0)
+        run(lambda batch: {"id": batch["id"][batch["id"] >= 500]}, source, out, compression=compression)
+    for file in [] if has_checksums else out.parent.glob(".*/work/done/*.json"):
+        marker = json.loads(file.read_text())
+        del marker["checksum"]
+        file.write_text(json.dumps(marker))
+    run(lambda _: 1 / 0, source, out, compression=compression, resume=True)
+    assert written(out) == [*range(500, ROWS)]
+
+
+def test_a_task_whose_ranges_have_changed_runs_again(tmp_path):
+    file = stored_job(tmp_path, has_checksums=True) / "job.json"
+    manifest = json.loads(file.read_text())
+    manifest["plan"][1:3] = [[[0, 62, 2, 186]]]
+    file.write_text(json.dumps(manifest))
+    assert resume_negating(tmp_path) == [1, 2, -3, -4, -5, -6, -7, -8]
+
+
 @pytest.mark.parametrize("kept", [slice(0), slice(1, None), slice(-1), slice(None, None, -1)])
-def test_a_finished_job_does_not_return_a_damaged_list_of_outputs(stored_job, tmp_path, kept):
+def test_a_finished_job_does_not_return_a_damaged_list_of_outputs(tmp_path, kept):
+    job = stored_job(tmp_path)
     resume_negating(tmp_path)
-    manifest = json.loads((stored_job / "job.json").read_text())
+    manifest = json.loads((job / "job.json").read_text())
     outputs = dict([*manifest["outputs"].items()][kept])
-    (stored_job / "job.json").write_text(json.dumps(manifest | {"outputs": outputs}))
+    (job / "job.json").write_text(json.dumps(manifest | {"outputs": outputs}))
     with pytest.raises(rr.Error, match="is damaged"):
         resume_negating(tmp_path)
 

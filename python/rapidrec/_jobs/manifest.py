@@ -2,7 +2,7 @@
 
 `job.json` is the manifest. It holds the version, the job's arguments and each task's file ranges, and at the
 end the outputs too. `work/done/N.json` lists the files of task N, and is written when they are complete.
-Its checksum also covers the task's number and the sizes of those files.
+Its checksum also covers the task's ranges and the sizes of those files.
 """
 
 import itertools
@@ -81,45 +81,43 @@ class ManifestStore:
     def save(self, manifest: dict[str, Any]) -> None:
         self._target.save(f"{self._folder}/job.json", json.dumps({"version": _VERSION} | manifest).encode())
 
-    def mark_done(self, job: str, task: int, part: Part) -> None:
-        marker = {"job": job, **part._asdict(), "checksum": self._checksum(task, part)}
+    def mark_done(self, manifest: dict[str, Any], task: int, part: Part) -> None:
+        checksum = self._checksum(manifest["plan"][task], part)
+        marker = {"job": manifest["job"], **part._asdict(), "checksum": checksum}
         self._target.save(f"{self.work}/done/{task}.json", json.dumps(marker).encode())
 
-    def done(self, job: str, tasks: int, count_records: Callable[[list[str]], int]) -> dict[int, Part]:
+    def done(self, manifest: dict[str, Any], count_records: Callable[[list[str]], int]) -> dict[int, Part]:
         """The part of each finished task, by task number. One with a damaged marker or file is left out.
 
         A marker of version 1 may have no checksum. `count_records` then reads its files.
         """
+
+        def is_intact(task: int, part: Part, checksum: int | None) -> bool:
+            if checksum is not None:
+                return checksum == self._checksum(manifest["plan"][task], part)
+            names = [f"{self.work}/{name}" for name in part.files]
+            return None not in self._sizes(part) and count_records(names) == part.rows
+
         present = self._target.sizes(f"{self.work}/done")
-        marked = [task for task in range(tasks) if f"{task}.json" in present]
+        marked = [task for task in range(len(manifest["plan"])) if f"{task}.json" in present]
         texts = self._target.load([f"{self.work}/done/{task}.json" for task in marked])
-        form, parts = {"job": job, "files": [str], "rows": int, "kinds": {str: str}}, {}
+        form, parts = {"job": manifest["job"], "files": [str], "rows": int, "kinds": {str: str}}, {}
         for task, text in zip(marked, texts, strict=True):
             with suppress(ValueError, RecursionError, CorruptRecordError):
                 marker = json.loads(text)
                 if has_form(marker, form) or has_form(marker, form | {"checksum": int}):
                     part = Part(marker["files"], marker["rows"], marker["kinds"])
-                    if self._is_intact(task, part, marker.get("checksum"), count_records):
+                    if is_shard_set(part.files) and is_intact(task, part, marker.get("checksum")):
                         parts[task] = part
         uses = Counter(part.files[0] for part in parts.values())
         return {task: part for task, part in parts.items() if uses[part.files[0]] == 1}
-
-    def _is_intact(
-        self, task: int, part: Part, checksum: int | None, count_records: Callable[[list[str]], int]
-    ) -> bool:
-        if not is_shard_set(part.files):
-            return False
-        if checksum is not None:
-            return checksum == self._checksum(task, part)
-        names = [f"{self.work}/{name}" for name in part.files]
-        return None not in self._sizes(part) and count_records(names) == part.rows
 
     def _sizes(self, part: Part) -> list[int | None]:
         present = self._target.sizes(f"{self.work}/{os.path.dirname(part.files[0])}")
         return [present.get(os.path.basename(name)) for name in part.files]
 
-    def _checksum(self, task: int, part: Part) -> int:
-        return zlib.crc32(json.dumps([task, part, self._sizes(part)]).encode())
+    def _checksum(self, ranges: list[list[int]], part: Part) -> int:
+        return zlib.crc32(json.dumps([ranges, part, self._sizes(part)]).encode())
 
     def clear_work(self) -> None:
         self._target.clear(self.work)

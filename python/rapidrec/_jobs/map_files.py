@@ -122,7 +122,7 @@ def map_files(
 
         parts = Parts(target, store.work, output_schema, codec if shards is None else Codec())
         splits = splitter.splits([[FileRange(*each) for each in task] for task in manifest["plan"]])
-        done = store.done(manifest["job"], len(splits), lambda names: sum(map(len, payloads_of(names))))
+        done = store.done(manifest, lambda names: sum(map(len, payloads_of(names))))
         remaining = {task: split for task, split in enumerate(splits) if task not in done}
         work = Work(function, columns, batch_size, max(cores // workers, 1), parts)
         sizes = sum(split.size for split in splits), sum(splits[task].size for task in done)
@@ -131,7 +131,7 @@ def map_files(
             closing(run(work, remaining, workers)) as finished,
         ):
             for task, done[task] in finished:
-                store.mark_done(manifest["job"], task, done[task])
+                store.mark_done(manifest, task, done[task])
                 advance(splits[task].size)
 
         in_order = [done[task] for task in range(len(splits))]
