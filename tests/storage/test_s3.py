@@ -1,5 +1,6 @@
 """Reading and writing on a real S3 server."""
 
+import json
 import pickle
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import rapidrec as rr
 import servers
 from conftest import peer
 from rapidrec._storage.remote.settings import settings_for
+from rapidrec._storage.target import target_of
 from support import example, framed, ids
 
 NOISE = np.random.default_rng(0).random((5000, 1000), np.float32)
@@ -163,6 +165,38 @@ def test_map_files_resumes_in_a_bucket(shards, s3, bucket, client):
         *range(-75, -100, -1),
     ]
     assert names(client, f"{bucket}/out") == [*(url.rpartition("/")[2] for url in urls), "job.json"]
+
+
+@pytest.mark.parametrize("has_checksums", [False, True])
+@pytest.mark.parametrize("compression", [None, "gzip"])
+def test_parts_of_many_objects_are_kept_unless_damaged(compression, has_checksums, s3, bucket, monkeypatch):
+    rr.write(source := f"{bucket}/in/a.rec", {"id": range(36)}, shards=3, storage_options=s3)
+    options = {"workers": 1, "progress": False, "compression": compression, "storage_options": s3}
+
+    def run(function):
+        return rr.map_files(function, source, f"{bucket}/out/b", resume=True, **options)
+
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("rapidrec._jobs.parts._MAX_FILE_BYTES", 1)
+        patch.setattr("rapidrec._jobs.parts.Parts.names", lambda *_: 1 / 0)
+        run(lambda batch: batch)
+    target = target_of(f"{bucket}/out/b", s3)
+    for task in range(3):
+        name = f".b.rapidrec-job/work/done/{task}.json"
+        marker = json.loads(target.load([name])[0])
+        assert len(marker["files"]) == 12
+        if task == 1:
+            marker["files"].reverse()
+        if not has_checksums:
+            del marker["checksum"]
+        target.save(name, json.dumps(marker).encode())
+    urls = run(lambda batch: {"id": -batch["id"]})
+    assert ids([rr.Dataset(urls, storage_options=s3).read()]) == [
+        *range(12),
+        *range(-12, -24, -1),
+        *range(24, 36),
+    ]
+    assert run(lambda _: 1 / 0) == urls
 
 
 def test_other_spellings_of_a_name_hide_nothing(s3, bucket):

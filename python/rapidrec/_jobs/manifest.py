@@ -107,7 +107,7 @@ class ManifestStore:
                 marker = json.loads(text)
                 if has_form(marker, form) or has_form(marker, form | {"checksum": int}):
                     part = Part(marker["files"], marker["rows"], marker["kinds"])
-                    if is_shard_set(part.files) and is_intact(task, part, marker.get("checksum")):
+                    if part.has_files_in_order() and is_intact(task, part, marker.get("checksum")):
                         parts[task] = part
         uses = Counter(part.files[0] for part in parts.values())
         return {task: part for task, part in parts.items() if uses[part.files[0]] == 1}

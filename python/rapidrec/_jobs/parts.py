@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .._schema.specs import as_schema
 from .._storage.data_files import is_data
 from .._storage.names import PathLike
-from .._storage.shards import split_name
+from .._storage.shards import is_shard_set, split_name
 from .._storage.target import Target, target_of
 from .._util.errors import SchemaError
 from .._util.older_python import add_note
@@ -29,6 +29,11 @@ class Part(NamedTuple):
     files: list[str]
     rows: int
     kinds: dict[str, str]
+
+    def has_files_in_order(self) -> bool:
+        """Local files are named as shards. Objects in a bucket are named `0`, `1` and so on."""
+        names = list(map(posixpath.basename, self.files))
+        return is_shard_set(names) or (bool(names) and names == list(map(str, range(len(names)))))
 
 
 class Parts:
