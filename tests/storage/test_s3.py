@@ -176,8 +176,13 @@ def test_parts_of_many_objects_are_kept_unless_damaged(compression, has_checksum
     def run(function):
         return rr.map_files(function, source, f"{bucket}/out/b", resume=True, **options)
 
+    def run_in_this_process(work, splits, _):
+        """Workers would not see the lower limit on the size of a file."""
+        return ((task, work.parts.write([{"id": range(12 * task, 12 * task + 12)}])) for task in splits)
+
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr("rapidrec._jobs.parts._MAX_FILE_BYTES", 1)
+        patch.setattr("rapidrec._jobs.map_files.run", run_in_this_process)
         patch.setattr("rapidrec._jobs.parts.Parts.names", lambda *_: 1 / 0)
         run(lambda batch: batch)
     target = target_of(f"{bucket}/out/b", s3)

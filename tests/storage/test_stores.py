@@ -1,12 +1,14 @@
 """Listing, reading and writing on mocks of the three stores."""
 
 import gzip
+import itertools
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -207,43 +209,44 @@ def test_an_upload_waits_out_an_outage(store):
     assert np.array_equal(rr.Dataset(store.url, storage_options=store.options).read()["x"], NOISE[:2500])
 
 
-@only("s3")
-def test_ctrl_c_ends_a_stalled_upload_and_aborts_it(store):
-    released, interrupt = threading.Event(), threading.Timer(0, os.kill, [os.getpid(), signal.SIGINT])
+@contextmanager
+def interrupted_while_stalled(store, reply=None):
+    """Answers no part until the block ends, and sends Ctrl-C once 16 are waiting, which is the limit.
+
+    It counts them, because the client may send a later part before an earlier one.
+    """
+    released, arrivals = threading.Event(), itertools.count(1)
 
     def stall(request):
-        if request.query.get("partNumber") == "16":
-            interrupt.start()
-        return "partNumber" in request.query and released.wait(60) and error(500, "Late")
+        if "partNumber" not in request.query:
+            return None
+        if next(arrivals) == 16 and not released.is_set():
+            os.kill(os.getpid(), signal.SIGINT)
+        return released.wait(60) and reply
 
     store.intercept = stall
     try:
         with pytest.raises(KeyboardInterrupt):
-            rr.write(f"{store.url}/a", iter(lambda: bytes(1 << 20), None), storage_options=store.options)
+            yield
     finally:
         released.set()
+
+
+@only("s3")
+def test_ctrl_c_ends_a_stalled_upload_and_aborts_it(store):
+    with interrupted_while_stalled(store, error(500, "Late")):
+        rr.write(f"{store.url}/a", iter(lambda: bytes(1 << 20), None), storage_options=store.options)
     assert not store.uploads and not store.objects
 
 
 @pytest.mark.slow
 @only("gs")
 def test_ctrl_c_leaves_no_half_record_in_an_upload_that_is_then_closed(store, from_environment):
-    released, interrupt = threading.Event(), threading.Timer(0, os.kill, [os.getpid(), signal.SIGINT])
-
-    def stall(request):
-        if request.query.get("partNumber") == "16":
-            interrupt.start()
-        if "partNumber" in request.query:
-            released.wait(60)
-
     # The record is larger than the 128 MiB that may be on their way at once.
-    store.intercept, record = stall, bytes(150_000_000)
+    record = bytes(150_000_000)
     with tf.io.TFRecordWriter(f"{store.url}/a") as writer:
-        try:
-            with pytest.raises(KeyboardInterrupt):
-                writer.write(record)
-        finally:
-            released.set()
+        with interrupted_while_stalled(store):
+            writer.write(record)
         writer.write(b"last")
     assert list(map(len, records(store, "a"))) == [len(record), 4]
 
